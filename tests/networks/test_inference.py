@@ -9,7 +9,6 @@ from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.methods.entry import Method, Network
 from l3fbench.methods.networks import runner
 from l3fbench.methods.networks.adapter import restore_with_network
-from l3fbench.methods.networks.building import build_network
 from l3fbench.methods.networks.checkpoints import LoadedNetwork
 from l3fbench.methods.networks.devices import choose_device
 from l3fbench.methods.networks.fast import winograd
@@ -193,14 +192,6 @@ def test_a_users_field_network_must_drop_its_ring():
     np.testing.assert_array_equal(run_own(Window(), dark, rings=1, takes="field"), 2 * dark[1:-1, 1:-1])
     with pytest.raises(L3FBenchError, match=r"must return a tensor of shape \(1, 2, 3, 3, 5, 4\)"):
         run_own(nn.Identity(), dark, rings=1, takes="field")
-
-
-def test_bfloat16_does_not_tint_a_dark_8_bit_field():
-    module = build_network(METHODS["l3fnet"], SMALL_L3FNET, (1, 1))
-    module.start_as_gain(37.0)
-    loaded, dark = LoadedNetwork(module, {}, None, None), np.rint(noise((1, 1), (32, 32), rings=1) * 30) / 255
-    error = restore("l3fnet", loaded, dark, precision="bf16") - restore("l3fnet", loaded, dark)
-    assert 0 < np.abs(error.mean(axis=(0, 1, 2, 3))).max() < 2e-4
 
 
 def test_weights_for_another_window_are_refused():

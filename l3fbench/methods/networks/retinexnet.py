@@ -29,7 +29,11 @@ class Decomposition(nn.Module):
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """Reflectance (N, 3, H, W) and illumination (N, 1, H, W), both in (0, 1)."""
         features = self.wide(torch.cat([pictures.amax(dim=1, keepdim=True), pictures], dim=1))
-        for layer in self.hidden:
+        first, *others = self.hidden
+        # This layer's bias adds middle grey to the colours, and bf16 would miss that by up to 1e-3.
+        with torch.autocast(pictures.device.type, enabled=False):
+            features = first(features.to(pictures.dtype)).relu_()
+        for layer in others:
             features = layer(features).relu_()
         parts = self.last(features).float().sigmoid()
         return parts[:, :3], parts[:, 3:]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import product
 from math import ceil
@@ -14,6 +14,7 @@ from torch import Tensor
 from l3fbench import progress
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import LightField
+from l3fbench.methods.networks.bfloat16 import UntintedConvolutions
 from l3fbench.methods.networks.devices import is_out_of_memory
 from l3fbench.methods.networks.workers import Workers
 
@@ -105,6 +106,7 @@ class Runner:
     # Halved whenever the device runs out.
     memory: int = CPU_MEMORY
     workers: Workers = field(default_factory=Workers)
+    _untinted: UntintedConvolutions = field(default_factory=UntintedConvolutions, init=False)
 
     @classmethod
     @contextmanager
@@ -113,8 +115,14 @@ class Runner:
         with Workers(torch.get_num_threads() if on_cpu else 1) as workers:
             yield cls(device, dtype, CPU_MEMORY if on_cpu else ACCELERATOR_MEMORY, workers)
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        in_bf16 = self.dtype == torch.bfloat16
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=in_bf16),
+            self._untinted if in_bf16 else nullcontext(),
+        ):
+            yield
 
     def send(self, pictures: Sequence[LightField], piece: Piece) -> Tensor:
         """The piece's tile of each of `pictures`, (..., y, x, channel), stacked in float32 on the device."""

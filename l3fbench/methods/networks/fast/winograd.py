@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from l3fbench.methods.networks.bfloat16 import rounded
 from l3fbench.methods.networks.layers import bias_of
 from l3fbench.methods.networks.runner import Runner
 
@@ -47,7 +48,8 @@ def convolve(
 
 
 def prepared(weight: Tensor, dtype: torch.dtype) -> Tensor:
-    return weight.to(dtype).contiguous(memory_format=torch.channels_last)
+    weight = rounded(weight) if dtype == torch.bfloat16 else weight.to(dtype)
+    return weight.contiguous(memory_format=torch.channels_last)
 
 
 def _gains_by_rows(runner: Runner) -> bool:
