@@ -1,17 +1,37 @@
-"""What a release stored opens whole. Each numbered folder is a workspace of that format: never rewrite it."""
+"""What a release stored opens whole. Each numbered folder is a workspace of that format: never rewrite it.
 
+No weights are tracked. A folder keeps the header of its weights file, which `plant_weights` completes, and
+in `planted-scores.csv` what that release scored with the completed file.
+"""
+
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import l3fbench
 
 
+def plant_weights(header_path):
+    """Written byte by byte, so that today's way of saving plays no part. RandomState's stream is frozen."""
+    header = header_path.read_bytes()
+    size = max(
+        entry["data_offsets"][1] for name, entry in json.loads(header).items() if name != "__metadata__"
+    )
+    planted = np.random.RandomState(0).normal(0, 0.1, size // 4).astype("<f4")
+    path = header_path.with_suffix(".safetensors")
+    path.write_bytes(len(header).to_bytes(8, "little") + header + planted.tobytes())
+
+
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name)
 def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "workspace")
+    workspace = shutil.copytree(request.param, tmp_path / "workspace")
+    for header_path in workspace.glob("baselines/*/*/*.header"):
+        plant_weights(header_path)
+    return workspace
 
 
 def values(scores):
@@ -30,7 +50,7 @@ def test_the_experiment_and_its_weights_give_the_stored_scores(stored):
     (weights,) = stored.glob("baselines/*/*/*.safetensors")
     options = {"jobs": 1, "report": False, "out": stored / "again", "root": stored}
     scores = l3fbench.run(stored / "tones.toml", weights={"small": weights}, **options)
-    assert values(scores) == pytest.approx(values(pd.read_csv(stored / "reports/tones/scores.csv")), abs=1e-4)
+    assert values(scores) == pytest.approx(values(pd.read_csv(stored / "planted-scores.csv")), abs=1e-4)
 
 
 def test_results_are_reported_with_their_choices_marks_and_pictures(stored):
