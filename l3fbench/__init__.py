@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from l3fbench.errors import L3FBenchError, UsageError
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from l3fbench.api.alignment import align as align

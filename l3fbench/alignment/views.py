@@ -30,11 +30,6 @@ from l3fbench.progress import bar
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.threads import threaded
 
-_CODE = (
-    "alignment",
-    "geometry/rigid.py",
-    "geometry/features.py",
-)
 # Sides of the central grids that the dense estimator pools, and that `all_views` measures.
 POOLED_SIDE = 5
 ALL_VIEWS_SIDE = 9
@@ -100,9 +95,7 @@ class ScenePair:
 
     def measured(self) -> Measured:
         """The estimators' results, from the cache if possible."""
-        key = hash_values(
-            code_version(*_CODE), self.key, self._all_views, _paper_amplification(self._dataset)
-        )
+        key = hash_values(code_version(), self.key, self._all_views, _paper_amplification(self._dataset))
         stored = self._dataset.cache.value("alignments", key, self._measure)
         return Measured(
             [_from_json(row) for row in stored["estimates"]],
@@ -122,7 +115,7 @@ class ScenePair:
             in_colour = [np.repeat(mean[..., None], 3, axis=2) for mean in means]
             return to_uint8(np.stack([dark.middle * amplification, reference.middle, *in_colour]))
 
-        key = hash_values(code_version(*_CODE), self.key, amplification)
+        key = hash_values(code_version(), self.key, amplification)
         return self._dataset.cache.array("alignments", key, draw)
 
     @cached_property

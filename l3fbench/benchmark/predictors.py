@@ -49,7 +49,7 @@ class MethodPredictor:
 
     def output_key(self, dataset: Dataset, scene: Scene) -> str:
         # The source keys the cache only, so that editing l3fbench never gives an old output.
-        code = code_version("methods", "geometry", "benchmark/restorer.py")
+        code = code_version()
         return hash_values(self.record.fingerprint, code, dataset.content_key(scene, "dark"))
 
     def predict(self, scene: Scene, dark: DarkCapture, views: Grid, device: str) -> Restoration:

@@ -266,6 +266,6 @@ def network_facts(row: ResolvedRow, weights: Path, setup: EvalSetup) -> dict[str
         count = sum(parameter.numel() for parameter in loaded.module.parameters())
         return {"parameters": loaded.parameters, "parameter_count": count, "operations": operations}
 
-    code = method.name, method.source_hash, code_version("methods")
+    code = method.name, method.source_hash, code_version()
     key = hash_values(code, cache.file_hash(weights), row.set_parameters, protocol.views, sizes)
     return dict(cache.value("networks", key, inspect))

@@ -83,7 +83,7 @@ class ScoredPair:
     def _disparity_key(self, name: str) -> str:
         cut = self.protocol.views, self.protocol.bounds, self.motion and asdict(self.motion)
         content = self.dataset.content_key(self.scene, "reference")
-        return hash_values(name, content, cut, code_version("geometry"))
+        return hash_values(name, content, cut, code_version())
 
     def recall_disparities(self, reference: Subject) -> None:
         """Give the reference the disparities that an earlier run estimated."""

@@ -73,7 +73,7 @@ class EvalSetup:
         return hash_values(self.protocol.version, motion and np.round(astuple(motion), 4).tolist())
 
     def metric_key(self, scene: Scene, metric: Metric) -> str:
-        code = code_version("metrics", "geometry", "benchmark")
+        code = code_version()
         return hash_values(self.preview_key(scene), self.metric_conditions(metric), code)
 
     def saved_result(self, scene: Scene, row: MethodRecord, output_key: str) -> SceneResult:
@@ -146,7 +146,7 @@ def _pristine(dataset: Dataset) -> Pristine | None:
         tracked = progress.track(scenes, "Fitting NIQE")
         return np.vstack(fit_pristine(dataset.field(scene, "reference", (1, 1))[0, 0] for scene in tracked))
 
-    key = hash_values([dataset.content_key(scene, "reference") for scene in scenes], code_version("metrics"))
+    key = hash_values([dataset.content_key(scene, "reference") for scene in scenes], code_version())
     try:
         model = np.array(dataset.cache.array("pristine", key, fit))
     except NoValueError as reason:

@@ -135,9 +135,7 @@ def find_overlaps(dataset: Dataset, seen: Sequence[SceneIdentity], *, read: bool
     tests = [
         identify_if_present(dataset, each) if read else identify(dataset, each, read=False) for each in scenes
     ]
-    key = hash_values(
-        [list(map(astuple, side)) for side in (tests, seen)], code_version("curation", "geometry")
-    )
+    key = hash_values([list(map(astuple, side)) for side in (tests, seen)], code_version())
     found = dataset.cache.value(
         "overlaps", key, lambda: [each.model_dump() for each in _overlaps(tests, seen)]
     )

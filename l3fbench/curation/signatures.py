@@ -63,7 +63,7 @@ def signature_of(views: StoredViews) -> Signature:
 
 
 def _key(dataset: Dataset, scene: Scene, role: Role) -> str:
-    return hash_values(dataset.content_key(scene, role), code_version("curation/signatures.py"))
+    return hash_values(dataset.content_key(scene, role), code_version())
 
 
 def _clearest_role(scene: Scene) -> Role:

@@ -33,7 +33,6 @@ _BAND_SIGMAS = (0.6, 1.5, 4.0)
 _TRIED_BLURS = np.array([0, 0.3, 0.45, 0.6, 0.8, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6])
 _LEAST_STILL_SHARE = 0.2
 _PREVIEW_SIDE, _DETAIL_WIDTH = 240, 72
-_CODE = ("curation", "alignment", "geometry")
 
 # (left, top, width, height) as fractions of a view's size.
 Box = tuple[float, float, float, float]
@@ -214,7 +213,7 @@ def examine_take(dataset: Dataset, scene: Scene) -> ExaminedTake:
         gain = reference.mean() / max(dark.mean(), 1e-6)
         return np.stack([_preview(dark * gain, reference), _preview(reference, reference)])
 
-    key = hash_values(code_version(*_CODE), dataset.pair_key(scene))
+    key = hash_values(code_version(), dataset.pair_key(scene))
     stored = dataset.cache.value(
         "takes", key, lambda: measure_take(views("dark"), views("reference")).model_dump_json()
     )

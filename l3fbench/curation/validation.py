@@ -167,7 +167,7 @@ def validate(dataset: Dataset, split: Split | None = None) -> frozenset[str]:
             dataset.verified_path(scene.reference or scene.dark)
             present.append(scene)
     key = hash_values(
-        code_version("curation", "geometry"),
+        code_version(),
         address(dataset),
         str(dataset.folder),
         dataset.manifest.model_dump_json(),

@@ -97,7 +97,7 @@ def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: boo
             sketch_values=tuple(sketch(view).ravel().tolist()),
         ).model_dump(mode="json")
 
-    code = code_version("data/inspection.py", "geometry/similarity.py")
+    code = code_version()
     # Cached, so that an interrupted ingest continues and L3F's levels share their references.
     key = hash_values(code, sha256, capture.path.suffix, asdict(options), like_l3f)
     form = Form.model_validate(cache.value("forms", key, decode))

@@ -44,7 +44,7 @@ def fitted_parameters(
         (dataset.content_key(s, "dark"), dataset.content_key(s, "reference")) for dataset, s in scenes
     ]
     code = fit if isinstance(fit, str) else method.source_hash
-    key = hash_values(code, contents, exposure, code_version("methods", "geometry"))
+    key = hash_values(code, contents, exposure, code_version())
     fitted = datasets[0].cache.value("fits", key, lambda: resolve(fit)(_pairs(method, scenes), exposure))
     return {name: fitted.get(name) if value is None else value for name, value in parameters.items()}
 
@@ -77,5 +77,5 @@ def fitted_to_weights(
         )
         return {**parameters, **fitted}
     cache, contents = datasets[0].cache, sorted(scene.pair_key for _, scene in scenes)
-    key = hash_values(cache.file_hash(weights), dict(parameters), contents, code_version("methods"))
+    key = hash_values(cache.file_hash(weights), dict(parameters), contents, code_version())
     return {**parameters, **cache.value("fits", key, compute)}

@@ -31,13 +31,11 @@ def hash_values(*values: object) -> str:
 
 
 def hash_sources(*paths: Path) -> str:
-    """SHA-256 of the contents of Python files, and of those in folders. Their location does not matter."""
     files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
     return hash_values([hash_file(file) for file in files])
 
 
 @cache
-def code_version(*parts: str) -> str:
-    """A hash of the source of these parts of l3fbench and of the file readers, for use in cache keys."""
-    package = Path(__file__).parents[1]
-    return hash_sources(*(package / part for part in ("lightfield.py", "formats", *parts)))
+def code_version() -> str:
+    """A hash of all of l3fbench's source. Cache keys include it, so that an edit never gets an old value."""
+    return hash_values([hash_file(file) for file in sorted(Path(__file__).parents[1].rglob("*.py"))])

@@ -34,8 +34,6 @@ from l3fbench.progress import track
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.wording import listed
 
-_CHECKING_CODE = "benchmark/external", "curation/view_order.py", "geometry"
-
 
 @dataclass(frozen=True)
 class OutputCheck:
@@ -91,7 +89,7 @@ class ExternalOutputs:
             )
             for scene in self.dataset.scenes("test")
         ]
-        code = code_version(*_CHECKING_CODE)
+        code = code_version()
         faults = self.dataset.cache.value("checks", hash_values(contents, code, self._names()), self._faults)
         if faults:
             raise L3FBenchError(
@@ -110,7 +108,7 @@ class ExternalOutputs:
         key = hash_values(
             [source_hash(file, self.dataset.cache) for file in files],
             [(self.content_key(scene), self.dataset.pair_key(scene)) for scene in scenes],
-            code_version(*_CHECKING_CODE),
+            code_version(),
         )
         table = self.dataset.cache.array("matches", key, lambda: self._resemblances(scenes, files))
         chosen = match_by_content(table, numbered, [file.name for file in files])

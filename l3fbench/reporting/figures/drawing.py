@@ -53,7 +53,7 @@ class Drawing:
     def key(self) -> str:
         """A hash of everything that the figure depends on."""
         content = [each.to_csv() if isinstance(each, pd.DataFrame) else repr(each) for each in self.arguments]
-        code = code_version("reporting/figures", "results/previews.py")
+        code = code_version()
         return hash_values(
             self.function.__name__, self.width, content, self.footer, code, matplotlib.__version__
         )
