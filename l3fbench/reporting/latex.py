@@ -11,7 +11,7 @@ _MATH = {
     "$": r"\$", "*": r"\ast", "<": "<", ">": ">", "|": "|", "≤": r"\leq", "≥": r"\geq", "·": r"\cdot",
     "↑": r"\uparrow", "↓": r"\downarrow", "→": r"\rightarrow", "±": r"\pm", "∞": r"\infty", "°": r"{}^\circ",
     "†": r"\dagger", "‡": r"\ddagger", "§": r"\mathsection", "¶": r"\mathparagraph", "◊": r"\diamond",
-    "△": r"\triangle", "∘": r"\circ", "✓": r"\ifdefined\checkmark\checkmark\else\surd\fi",
+    "‖": r"\|", "△": r"\triangle", "∘": r"\circ", "✓": r"\ifdefined\checkmark\checkmark\else\surd\fi",
     "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": r"\times", "\N{MICRO SIGN}": r"\mu",
 }  # fmt: skip
 # LaTeX's commands are the letters' Unicode names, but for the b that Unicode leaves out of lambda.

@@ -68,21 +68,35 @@ SHORT = Mark("short training", "†", "Short training: fewer steps than a full s
 GAIN_TONE = Mark("gain's tone", "△", "Trained towards the tone of a linear gain, not that of the reference.")
 APPROXIMATE = Mark("approximate", "‡", "Approximate: known to differ from the published method.")
 BF16 = Mark("bf16", "§", "Run in bf16 precision.")
+MIXED_SEEDS = Mark("seeds of mixed precision", "‖", "Its seeds were trained in different precisions.")
 EXTERNAL_WEIGHTS = Mark("external weights", "¶", "External weights, with no record of their training.")
 EXTERNAL_OUTPUTS = Mark("outside outputs", "*", "Outputs of another program, scored here.")
 NO_RECORD = Mark("no run record", "◊", "No record of how these scores were made.")
 OUTDATED = Mark("outdated weights", "#", "Trained before its code or the training scenes last changed.")
 QUOTED = Mark("quoted", "∘", "Quoted from the cited source: not measured here, and not tested.")
-MARKS = (SHORT, GAIN_TONE, APPROXIMATE, BF16, OUTDATED, EXTERNAL_WEIGHTS, EXTERNAL_OUTPUTS, NO_RECORD, QUOTED)
+MARKS = (
+    SHORT,
+    GAIN_TONE,
+    APPROXIMATE,
+    BF16,
+    MIXED_SEEDS,
+    OUTDATED,
+    EXTERNAL_WEIGHTS,
+    EXTERNAL_OUTPUTS,
+    NO_RECORD,
+    QUOTED,
+)
 
 
 def method_marks(*records: MethodRecord) -> tuple[Mark, ...]:
-    """The marks that apply to any of the records."""
+    """Return the marks of a row, given the record of each of its seeds."""
+    precisions = {each.weights.precision for each in records if each.weights} - {None}
     applies = {
         SHORT: any(each.weights and each.weights.short for each in records),
         GAIN_TONE: any(each.weights and each.weights.tone_from_gain for each in records),
         APPROXIMATE: any(each.fidelity == "approximate" for each in records),
         BF16: any(each.precision == "bf16" for each in records),
+        MIXED_SEEDS: len(precisions) > 1,
         OUTDATED: any(each.weights and each.weights.outdated for each in records),
         EXTERNAL_WEIGHTS: any(each.weights and each.weights.budget == "external" for each in records),
         EXTERNAL_OUTPUTS: any(each.fidelity == "outside" for each in records),
@@ -92,9 +106,11 @@ def method_marks(*records: MethodRecord) -> tuple[Mark, ...]:
 
 
 def authors_note(method: MethodRecord) -> str | None:
-    """What a row's weights learnt from at their authors', if they come from there."""
+    """Say what a row's released or pretrained weights learnt from. None for weights trained only here."""
     if not (method.weights and method.weights.authors_trained_on):
         return None
+    if method.weights.budget == "pretrained":
+        return f"pretrained weights, trained on {method.weights.authors_trained_on}"
     tuned = "" if method.weights.budget == "authors" else "fine-tuned from "
     return f"{tuned}the authors' weights, trained on {method.weights.authors_trained_on}"
 

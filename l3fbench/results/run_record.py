@@ -74,15 +74,18 @@ class MetricRecord(Record):
 
 class WeightsRecord(Record):
     sha256: str
-    # quick, paper, custom (a changed number of steps), authors (their released file), or external (another
-    # file without a card, or fine-tuned from any such file).
+    # quick, paper, custom (a changed number of steps), authors (their released file), pretrained (a user's
+    # network that loads its own), or external (another file without a card, or fine-tuned from such a file).
     budget: str
     steps: int | None = None
     # Fewer steps than a full schedule: marked wherever the scores are shown.
     short: bool = False
     seed: int | None = None
+    # Of the training: fp32 or bf16. None if it was not recorded.
+    precision: str | None = None
     trained_on: tuple[str, ...] = ()
     # For the authors' released file and what was fine-tuned from it: what they trained it on.
+    # For a pretrained network: the user's PRETRAINED text.
     authors_trained_on: str | None = None
     # Trained before the method's code or the training scenes last changed.
     outdated: bool = False

@@ -136,3 +136,19 @@ def test_a_hand_made_file_may_have_seeds(tmp_path):
     pd.DataFrame(lines, columns=columns).to_csv(tmp_path / "scores.csv", index=False)
     (mine,) = l3fbench.summarise(tmp_path).itertuples()
     assert (mine.mean, mine.seeds, mine.seed_std) == (21, 2, pytest.approx(2**0.5))
+
+
+@pytest.mark.parametrize(
+    ("precisions", "is_marked"),
+    [(("fp32", "bf16"), True), (("bf16", "bf16"), False), (("fp32", None), False)],
+)
+def test_seeds_trained_in_different_precisions_are_marked(tmp_path, precisions, is_marked):
+    folder = Folder(tmp_path).dataset("D", 2).method("gain", psnr=[10, 11])
+    for seed, precision in enumerate(precisions):
+        weights = WeightsRecord(sha256=str(seed), budget="paper", precision=precision)
+        folder.method("net", seed=seed, weights=weights, seconds=1, psnr=[20, 21 + seed])
+    l3fbench.report(folder.save(), figures=False)
+    for name in ("results_l3f", "metrics_D_l3f", "paired_D_l3f", "scenes_D_l3f", "cost_D_l3f"):
+        assert ("net‖" in text_of(tmp_path, f"tables/{name}.md")) == is_marked
+        assert ("trained in different precisions" in text_of(tmp_path, f"tables/{name}.tex")) == is_marked
+    assert [*l3fbench.summarise(tmp_path).marks] == ["", "seeds of mixed precision" * is_marked]

@@ -299,3 +299,13 @@ def test_an_align_or_audit_folder_reports_alone_or_merged(tmp_path):
         merged, "tables/datasets.md"
     )
     assert {"alignment.tex", "results_l3f.tex"} <= {path.name for path in merged.glob("tables/*")}
+
+
+def test_a_pretrained_row_says_what_it_learnt_from_and_has_no_mark(tmp_path):
+    weights = WeightsRecord(sha256="0", budget="pretrained", authors_trained_on="LOL_v1 & 50% more")
+    folder = Folder(tmp_path).dataset("D", 2).method("mine", fidelity="user", weights=weights, psnr=[20, 21])
+    report(folder.save(), figures=False)
+    latex = text_of(tmp_path, "tables/results_l3f.tex")
+    assert r"mine on D: pretrained weights, trained on LOL\_v1 \& 50\% more." in latex
+    assert "textsuperscript" not in latex
+    assert [*summarise(tmp_path).marks] == ["pretrained weights, trained on LOL_v1 & 50% more"]
