@@ -99,7 +99,7 @@ def catalogue(topic: str, *, root: PathLike = ".") -> Listing:
     for release in releases_of(method.name).values():
         facts[f"authors' weights, {release.trained_on}"] = f"{release.file.url} ({release.terms})"
     for budget, recipe in method.network.recipes.items() if method.network else ():
-        facts[f"{budget} recipe"] = " ".join(f"{name}={value}" for name, value in vars(recipe).items())
+        facts[f"{budget} recipe"] = " ".join(f"{name}={value}" for name, value in recipe.flat().items())
     return [{"fact": name, "value": value} for name, value in facts.items() if value]
 
 

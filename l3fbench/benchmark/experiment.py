@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.methods.plugins import BrokenMethodError
 from l3fbench.methods.registry import find_method
 from l3fbench.methods.released import AuthorsWeights, parse_weights
-from l3fbench.methods.spec import Budget, Method, Precision, Recipe, split_settings
+from l3fbench.methods.spec import Budget, Method, Precision, split_settings
 from l3fbench.storage.records import FormatVersion, Record, describe_invalid
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.training.card import read_card
@@ -179,7 +179,7 @@ class ResolvedRow:
 
 
 def _settable(method: Method) -> list[str]:
-    return [*method.parameters, *(each.name for each in fields(Recipe) if method.network)]
+    return [*method.parameters, *(method.network.recipe_types if method.network else ())]
 
 
 def _changes(row: Row, method: Method, settings: dict[str, Any], seed: int | None) -> dict[str, Any]:
@@ -218,7 +218,7 @@ def _resolved(row: Row, experiment: Experiment, workspace: Workspace) -> Resolve
             raise UsageError(f"{own[0]} is for training, but the weights of {method.name} are given.")
         recipe_changes = {}
     for recipe in method.network.recipes.values() if method.network else ():
-        replace(recipe, **recipe_changes)  # a recipe checks its own values
+        recipe.with_changes(**recipe_changes)  # a recipe checks its own values
     settings = {name: parameters[name] for name in asked if name in parameters} | recipe_changes
     if experiment.steps is not None and "steps" in settings:
         raise UsageError(f"The steps of {method.name} are given twice: as a setting, and for the whole run.")

@@ -1,7 +1,7 @@
 """What gives a row its outputs: a method with its parameters and weights, or another program's files."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,9 @@ from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.lightfield import Grid, StoredViews
+from l3fbench.methods.recipe import deciding_fields
 from l3fbench.methods.registry import find_method
-from l3fbench.methods.spec import Precision, Recipe
+from l3fbench.methods.spec import Precision
 from l3fbench.results.migration import format1_fingerprint
 from l3fbench.results.run_record import MethodRecord, WeightsRecord
 from l3fbench.results.scene_result import SceneResult
@@ -30,7 +31,7 @@ from l3fbench.storage.cache import Cache
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import Card, load_card, read_card
-from l3fbench.training.config import authors_trained_on, deciding_fields
+from l3fbench.training.config import authors_trained_on
 from l3fbench.training.weights import same_code, training_scenes_differ
 
 # Decodes the dark capture on its first call. It is all that a predictor is given of a scene.
@@ -101,11 +102,7 @@ def is_network(predictor: Predictor) -> bool:
 
 
 def _training_hash(card: Card) -> str:
-    # Without the defaults, so that a field that recipes gain later changes no hash.
-    defaults = asdict(Recipe())
-    recipe = sorted(
-        (name, value) for name, value in deciding_fields(card.recipe).items() if value != defaults.get(name)
-    )
+    recipe = sorted(deciding_fields(card.recipe).items())
     scenes = sorted((scene.content, scene.held_out) for scene in (*card.scenes, *card.val_scenes))
     return hash_values(recipe, sorted(card.settings.items()), card.views, scenes, card.init_sha256)
 

@@ -17,7 +17,8 @@ from torch import Tensor, nn
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid, StoredViews
-from l3fbench.methods.spec import LOSS_SETTINGS, Method, Recipe
+from l3fbench.methods.recipe import LOSS_SETTINGS, Recipe
+from l3fbench.methods.spec import Method
 
 __all__ = ["LOSS_SETTINGS", "Phase", "TrainingContext", "TrainingSetup"]
 

@@ -10,7 +10,8 @@ from types import ModuleType
 from pydantic import TypeAdapter
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.methods.spec import Budget, Method, Network, Recipe
+from l3fbench.methods.recipe import Recipe
+from l3fbench.methods.spec import Budget, Method, Network
 from l3fbench.methods.user_code import code_hash, may_define, run_file
 from l3fbench.storage.hashing import hash_file, hash_sources, hash_values, is_clutter
 from l3fbench.storage.workspace import Workspace
@@ -116,8 +117,8 @@ def _describe(name: str, module: ModuleType) -> Method:
     takes = names.get("TAKES", "views")
     if takes not in ("views", "field"):
         raise ValueError(f"TAKES is 'views' or 'field', not {takes!r}")
-    quick = Recipe(**names.get("QUICK_RECIPE", {}))
-    paper = replace(quick, **{"steps": _LONG_TRAINING_STEPS, **names.get("PAPER_RECIPE", {})})
+    quick = Recipe.of(names.get("QUICK_RECIPE", {}))
+    paper = quick.with_changes(**{"steps": _LONG_TRAINING_STEPS, **names.get("PAPER_RECIPE", {})})
     recipes: dict[Budget, Recipe] = {"quick": quick, "paper": paper}
     network = Network(
         code,

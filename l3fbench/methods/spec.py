@@ -1,18 +1,19 @@
-"""Method specs, training recipes, and the parsing of a user's settings.
+"""Method specs, and the parsing of a user's settings.
 
 A spec refers to its code by name, so listing methods does not import PyTorch.
 """
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Any, Literal, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from l3fbench.errors import UsageError, unknown_choice
+from l3fbench.methods.recipe import FIELD_TYPES, Recipe
 
 Budget = Literal["quick", "paper"]
 Precision = Literal["fp32", "bf16"]
@@ -22,110 +23,6 @@ Code = str | Callable[..., Any]
 # faithful: the published algorithm. inferred: with details that its paper leaves out. approximate: known to
 # differ. ours: no publication. user: from the workspace or another package.
 Fidelity = Literal["faithful", "inferred", "approximate", "ours", "user"]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Training hyperparameters. The defaults suit a small network.
-
-    `early_share` and `pretraining_share` are fractions of `steps`, so a schedule scales with its length. A
-    new field's default must keep the earlier behaviour, because stored recipes without the field get that
-    default.
-    """
-
-    steps: int = 500
-    # Patch size in pixels, and patches per step.
-    patch: int = 48
-    batch: int = 4
-    # Views per patch that enter the loss, if the network can restore a subset of views; 0 means all.
-    sampled_views: int = 0
-
-    learning_rate: float = 1e-3
-    optimizer: Literal["adam", "adamw"] = "adam"
-    weight_decay: float = 0.0
-    # The largest norm of all gradients together; 0 leaves them unclipped.
-    gradient_clip: float = 0.0
-    # decay: a short warm-up, then linear decay to zero. one-cycle: PyTorch's, peaking at `learning_rate`.
-    # authors: the `rate` of the network's phases.
-    schedule: Literal["constant", "decay", "cosine", "one-cycle", "step", "authors"] = "decay"
-    # Where the cosine ends.
-    min_learning_rate: float = 0.0
-    # The step schedule multiplies the rate by `step_factor` after each such fraction of the steps.
-    step_share: float = 0.25
-    step_factor: float = 0.5
-    # Adam's second-moment decay. The usual 0.999 averages over more steps than a short run has.
-    adam_beta2: float = 0.95
-    # gain: initialise the network to multiply by the data's gain, and scale the learning rates to match.
-    start: Literal["default", "gain"] = "default"
-    # Fraction spent on pre-training: RetinexNet's decomposition, LLNet's layer-wise autoencoders.
-    pretraining_share: float = 0.0
-    # Train only RetinexNet's relighting in the main phase, as its released code does, not end to end.
-    freeze_decomposition: bool = False
-    # Allow bf16, which the quick budget then uses on devices that support it. The weights stay float32.
-    mixed_precision: bool = True
-
-    l1_weight: float = 1.0
-    # The L1 weight is multiplied by this during the first `early_share` of the steps.
-    early_l1_factor: float = 1.0
-    early_share: float = 0.2
-    mse_weight: float = 0.0
-    ssim_weight: float = 0.0
-    contextual_weight: float = 0.0
-    perceptual_weight: float = 0.0
-    vgg: Literal["vgg19", "vgg16"] = "vgg19"
-    # Weight of the L1 penalty on the network's parameters.
-    weight_penalty: float = 0.0
-
-    flips: bool = True
-    colour_permutation: bool = False
-    # Both parameters of the beta distribution by which Retinexformer blends patches; 0 blends none.
-    mixup: float = 0.0
-    # Target brightness and colour: those of the reference, or of the dark scene times the gain. auto uses the
-    # reference if each training scene's tone can be predicted from the other scenes.
-    tone: Literal["reference", "gain", "auto"] = "reference"
-    # Fraction of the scenes to validate on. What the val split lacks of it is held out of the training split.
-    validation_share: float = 0.0
-    # Steps between validations; 0 chooses them from `steps`.
-    validation_interval: int = 0
-    # The weights to store: those of the last step, or those with the highest validation PSNR.
-    keep: Literal["last", "best"] = "last"
-
-    def __post_init__(self) -> None:
-        for each in fields(self):
-            value = getattr(self, each.name)
-            if each.type not in (int, float):
-                continue
-            least = 1 if each.name in ("steps", "patch", "batch") else 0
-            if not (math.isfinite(value) and value >= least):
-                raise UsageError(f"{each.name} must be a number of at least {least}, not {value}.")
-            if (each.name.endswith("_share") or each.name == "adam_beta2") and value >= 1:
-                raise UsageError(f"{each.name} must be below 1, not {value}.")
-        if not self.learning_rate:
-            raise UsageError("learning_rate must be above 0.")
-        if self.min_learning_rate > self.learning_rate:
-            raise UsageError("min_learning_rate must not be above learning_rate.")
-        if not (self.step_share and self.step_factor):
-            raise UsageError("step_share and step_factor must be above 0.")
-        if not any(getattr(self, name) for name in _LOSS_WEIGHTS):
-            raise UsageError(f"One of {', '.join(_LOSS_WEIGHTS)} must be above 0.")
-
-
-_LOSS_WEIGHTS = ("l1_weight", "mse_weight", "ssim_weight", "contextual_weight", "perceptual_weight")
-# The fields that `training_step` replaces.
-LOSS_SETTINGS = (*_LOSS_WEIGHTS, "early_l1_factor", "early_share", "vgg")
-# The fields that belong to one schedule.
-SCHEDULE_SETTINGS = {"min_learning_rate": "cosine", "step_share": "step", "step_factor": "step"}
-# The fields that `configure_optimizers` replaces.
-OPTIMISER_SETTINGS = (
-    "learning_rate",
-    "optimizer",
-    "weight_decay",
-    "adam_beta2",
-    "schedule",
-    *SCHEDULE_SETTINGS,
-)
-# The fields that only a network's hooks can apply.
-NETWORK_SETTINGS = ("sampled_views", "pretraining_share", "freeze_decomposition", "mixup")
 
 
 def resolve(code: Code) -> Callable[..., Any]:
@@ -164,6 +61,12 @@ class Network:
     thread_safe: bool = False
     # The window to try first for a checkpoint that records none, such as the authors'.
     checkpoint_views: tuple[int, int] | None = None
+
+    @property
+    def recipe_types(self) -> dict[str, Any]:
+        """The type of each recipe field and own switch that a user may set."""
+        own = {name: type(value) for recipe in self.recipes.values() for name, value in recipe.own.items()}
+        return FIELD_TYPES | own
 
 
 @dataclass(frozen=True)
@@ -224,7 +127,7 @@ class Method:
 
 def split_settings(method: Method, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Validate `settings` and return (the method's updated parameters, the changed recipe fields)."""
-    recipe_types = get_type_hints(Recipe) if method.network else {}
+    recipe_types = method.network.recipe_types if method.network else {}
     parameters, recipe_changes = dict(method.parameters), {}
     for name, value in settings.items():
         if name in parameters:

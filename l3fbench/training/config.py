@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -13,8 +13,9 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import Grid
+from l3fbench.methods.recipe import Recipe, deciding_fields
 from l3fbench.methods.released import identify_release
-from l3fbench.methods.spec import Budget, Method, Network, Recipe, require_precision, split_settings
+from l3fbench.methods.spec import Budget, Method, Network, require_precision, split_settings
 from l3fbench.storage.hashing import hash_file, hash_values
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import Card, SeenScene, load_card, read_card
@@ -77,14 +78,6 @@ class FirstWeights:
         }
 
 
-def deciding_fields(recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a recipe that bear on the weights. Those that a stored one lacks take their defaults."""
-    complete = asdict(Recipe()) | dict(recipe)
-    if complete["keep"] == "last":
-        del complete["validation_interval"]
-    return complete
-
-
 @dataclass(frozen=True)
 class TrainingPlan:
     """A checked `TrainConfig` with its method and datasets."""
@@ -113,7 +106,7 @@ class TrainingPlan:
     @cached_property
     def recipe(self) -> Recipe:
         steps: dict[str, Any] = {} if self.steps is None else {"steps": self.steps}
-        return replace(self._unchanged_recipe, **self.recipe_changes, **steps)
+        return self._unchanged_recipe.with_changes(**self.recipe_changes, **steps)
 
     @property
     def _unchanged_recipe(self) -> Recipe:
@@ -147,11 +140,11 @@ class TrainingPlan:
             if value != self.method.parameters[name] and name not in self.network.inference_parameters
         }
         # Spelling out a recipe's own value must not cost a second training.
-        own, deciding = asdict(self._unchanged_recipe), deciding_fields(asdict(self.recipe))
+        own = self._unchanged_recipe.flat()
         changed |= {
             name: value
             for name, value in self.recipe_changes.items()
-            if value != own[name] and name in deciding
+            if value != own.get(name) and (name != "validation_interval" or self.recipe.keep == "best")
         }
         return json.loads(json.dumps(changed))
 
@@ -205,7 +198,7 @@ class TrainingPlan:
     def fingerprint(self) -> str:
         """A hash of all that an interrupted training must share with the one that continues it."""
         scenes = [scene.model_dump() for scene in (*self.scenes, *self.val_scenes)]
-        recipe = deciding_fields(asdict(self.recipe))
+        recipe = deciding_fields(self.recipe.flat())
         return hash_values(self.path.name, recipe, scenes, self.method.source_hash)
 
 

@@ -21,7 +21,7 @@ from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid, StoredViews, Window, grid_of, take_views, to_float
 from l3fbench.methods.hooks import Darkening
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.tone import coarse_colours, mean_gain, tone_carries_over, with_tone_of_gain

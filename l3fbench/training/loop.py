@@ -19,7 +19,7 @@ from torch.nn.parallel import DistributedDataParallel
 from l3fbench import progress
 from l3fbench.errors import L3FBenchError
 from l3fbench.methods.hooks import Phase
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 from l3fbench.storage.atomic import write_bytes
 from l3fbench.training.card import CurvePoint
 from l3fbench.training.data import Batch, PatchSource

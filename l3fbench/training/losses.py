@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from l3fbench.losses import PERCEPTUAL_LAYERS, VGG, ContextualLoss, feature_error, ssim
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 
 
 class ImageLoss:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +9,7 @@ from torch import Tensor, nn
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import LOSS_NAMES, Loss, Phase, TrainingContext, TrainingSetup, scored_output
-from l3fbench.methods.spec import (
-    LOSS_SETTINGS,
-    NETWORK_SETTINGS,
-    OPTIMISER_SETTINGS,
-    SCHEDULE_SETTINGS,
-    Recipe,
-)
+from l3fbench.methods.recipe import LOSS_SETTINGS, OPTIMISER_SETTINGS, SCHEDULE_SETTINGS, Recipe
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.data import Batch, TrainingScene
 from l3fbench.training.optimisers import Optimisation, own_optimisation, recipe_optimisation
@@ -57,7 +50,7 @@ class Objective:
         self._require_nothing_ignored()
 
     def _require_nothing_ignored(self) -> None:
-        plan, name, defaults = self.plan, self.plan.method.name, asdict(Recipe())
+        plan, name, defaults = self.plan, self.plan.method.name, Recipe().flat()
         own_steps = [phase.training_step or self._training_step for phase in self.phases]
         for attribute in () if any(own_steps) else LOSS_NAMES:
             if callable(getattr(self.module, attribute, None)):
@@ -67,12 +60,19 @@ class Objective:
                 )
         if self._configure_optimizers and self.setup.rate_factors:
             raise L3FBenchError(f"{name} has its own configure_optimizers, so its rate_factors are void.")
-        for unknown in set(self.setup.uses) - defaults.keys():
-            raise unknown_choice("recipe field", unknown, defaults)
+        values = plan.recipe.flat()
+        for unknown in sorted(set(self.setup.uses) - values.keys()):
+            raise UsageError(
+                f"{name} uses '{unknown}', which its recipe lacks. If that is a switch of its own, give it a "
+                "value in QUICK_RECIPE."
+            )
+        # A switch that no hook claims is most likely a misspelt field.
+        for unknown in sorted(plan.recipe.own.keys() - set(self.setup.uses)):
+            raise unknown_choice("recipe field", unknown, [*defaults, *self.setup.uses])
 
-        changed = {field for field, value in asdict(plan.recipe).items() if value != defaults[field]}
+        changed = {field for field, default in defaults.items() if values[field] != default}
         given = changed | plan.recipe_changes.keys()
-        void = dict.fromkeys(changed & {*NETWORK_SETTINGS}, "it does not apply that setting")
+        void = {}
         for field, schedule in SCHEDULE_SETTINGS.items():
             # Choosing another schedule also drops the fields of the recipe's own.
             asked = plan.recipe_changes if "schedule" in plan.recipe_changes else given

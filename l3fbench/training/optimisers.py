@@ -12,7 +12,7 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR, ReduceLR
 
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.methods.hooks import Phase
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 
 _WARM_UP_SHARE = 0.05
 

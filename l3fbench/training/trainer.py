@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +156,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         seed=plan.seed,
         views=plan.views,
         settings=plan.settings,
-        recipe=asdict(recipe),
+        recipe=recipe.flat(),
         datasets=tuple(names),
         scenes=plan.scenes,
         thumbnails=training_thumbnails(plan),

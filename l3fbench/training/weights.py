@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +13,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Split
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import covers, default_window
+from l3fbench.methods.recipe import deciding_fields
 from l3fbench.methods.spec import Budget, Method
 from l3fbench.storage.atomic import PARTIAL_PREFIX, locked
 from l3fbench.storage.workspace import Workspace
@@ -21,7 +22,6 @@ from l3fbench.training.config import (
     SUFFIX,
     TrainConfig,
     TrainingPlan,
-    deciding_fields,
     make_plan,
     require_training_scenes,
     sorted_pairs,
@@ -167,7 +167,7 @@ def _change_since(card: Card, plan: TrainingPlan) -> str | None:
         return "the validation scenes have changed"
     if not same_code(card, plan.method):
         return "the method's code has changed"
-    if deciding_fields(card.recipe) != deciding_fields(asdict(plan.recipe)):
+    if deciding_fields(card.recipe) != deciding_fields(plan.recipe.flat()):
         return "the recipe has changed"
     return None
 

@@ -92,7 +92,7 @@ def train_without_saving(name, root, monkeypatch, mode):
     monkeypatch.setattr(trainer.Loop, "run", checked)
     make_dataset(root, grid=(5, 5))
     recipes = BUILT_IN[name].network.recipes
-    phased = any(each.pretraining_share for each in recipes.values())
+    phased = any(each.own.get("pretraining_share") for each in recipes.values())
     with pytest.raises(SteppedError):
         train(
             name,

@@ -10,7 +10,7 @@ from torch.optim import lr_scheduler
 
 import l3fbench
 from l3fbench.errors import L3FBenchError
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 from l3fbench.training import loop
 from l3fbench.training.data import PatchSource
 from tests.training.workspaces import add_network, make_dataset
@@ -188,7 +188,8 @@ def test_resuming_is_exact_with_a_users_scheduler(train, monkeypatch, caplog, ho
         (OWN_LOSS, {"ssim_weight": 1}, "ssim_weight would have no effect"),
         (OWN_OPTIMISER, {"learning_rate": Recipe().learning_rate}, "learning_rate would have no effect"),
         (OWN_OPTIMISER + "\nQUICK_RECIPE['schedule'] = 'cosine'", {}, "schedule would have no effect"),
-        ("", {"sampled_views": 2}, "sampled_views would have no effect"),
+        ("", {"sampled_views": 2}, "Unknown setting of mine"),
+        ("\nQUICK_RECIPE['ssim_wieght'] = 0", {}, "Did you mean '?ssim_weight"),
         ("", {"step_factor": 0.1}, "needs schedule=step"),
         ("\ndel OUTPUT", {}, "set OUTPUT to one of"),
         (OWN_LOSS.replace('"fine"', '"loss"'), {}, "count them twice"),

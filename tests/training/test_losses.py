@@ -10,7 +10,7 @@ from l3fbench import losses
 from l3fbench.api.methods import train
 from l3fbench.errors import L3FBenchError
 from l3fbench.losses import ContextualLoss, contextual_distance, contextual_loss, perceptual_loss, ssim
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 from l3fbench.training.card import read_card
 from l3fbench.training.losses import ImageLoss
 from tests.training.workspaces import SMALL_L3FNET, make_dataset, plane_scene

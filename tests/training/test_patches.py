@@ -6,7 +6,7 @@ import torch
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import to_uint8
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 from l3fbench.training.data import PatchSource, TrainingScene, fitted_side
 from tests.training.workspaces import plane_scene
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 from l3fbench.api.methods import train
 from l3fbench.data.dataset import Dataset
+from l3fbench.methods.recipe import Recipe
 from l3fbench.methods.registry import BUILT_IN
-from l3fbench.methods.spec import Recipe
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training import trainer
 from l3fbench.training.card import read_card

@@ -172,7 +172,7 @@ def test_without_a_training_split_the_message_says_what_to_do(tmp_path):
         ({"views": (5, 5)}, "3x3 views"),
         ({"settings": {"l1_weight": 0}}, "must be above 0"),
         ({"settings": {"validation_share": 1}}, "below 1"),
-        ({"settings": {"pretraining_share": 0.5}}, "pretraining_share would have no effect"),
+        ({"settings": {"pretraining_share": 0.5}}, "Unknown setting of mine"),
         ({"settings": {"start": "gain"}}, "start_as_gain"),
     ],
 )

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from l3fbench.losses import ssim
 from l3fbench.methods.networks.layers import passing_colours
-from l3fbench.methods.spec import Recipe
+from l3fbench.methods.recipe import Recipe
 
 # The first channel of the view itself in `neighbourhoods`.
 OWN_VIEW = 12

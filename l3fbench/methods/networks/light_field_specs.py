@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from l3fbench.methods.networks.specs import PAPER, QUICK
-from l3fbench.methods.spec import Method, Network, Recipe
+from l3fbench.methods.recipe import Recipe
+from l3fbench.methods.spec import Method, Network
 
 
 def _network(name: str, build: str, multiple: int, quick: Recipe, paper: Recipe) -> Network:
@@ -22,31 +23,30 @@ _MSP = _network(
     "msp",
     "MSP",
     multiple=2,
-    quick=replace(QUICK, steps=400, patch=24, batch=1),
+    quick=QUICK.with_changes(steps=400, patch=24, batch=1),
     # From biubiubiiu/MSP, a rewrite: the authors released no training code.
-    paper=replace(
-        PAPER, steps=180_000, patch=128, batch=1, schedule="cosine", min_learning_rate=1e-6, ssim_weight=1.0
+    paper=PAPER.with_changes(
+        steps=180_000, patch=128, batch=1, schedule="cosine", min_learning_rate=1e-6, ssim_weight=1.0
     ),
 )
 _PFINET = _network(
     "pfinet",
     "PFInet",
     multiple=4,
-    quick=replace(QUICK, steps=100, patch=16, batch=1),
+    quick=QUICK.with_changes(steps=100, patch=16, batch=1),
     # 500 epochs of 96 patches from each of L3F's 18 training scenes.
-    paper=replace(PAPER, steps=216_000, patch=64, batch=4, l1_weight=0.0, ssim_weight=1.0),
+    paper=PAPER.with_changes(steps=216_000, patch=64, batch=4, l1_weight=0.0, ssim_weight=1.0),
 )
 _DCUNET = _network(
     "dcunet",
     "DCUNet",
     multiple=1,
     # In float32: over the axes of a small window its maps are tiny, where oneDNN's bf16 gradients are wrong.
-    quick=replace(
-        QUICK, steps=80, patch=12, batch=1, schedule="one-cycle", learning_rate=2e-3, mixed_precision=False
+    quick=QUICK.with_changes(
+        steps=80, patch=12, batch=1, schedule="one-cycle", learning_rate=2e-3, mixed_precision=False
     ),
     # 10,000 epochs of one patch from each of 18 scenes, at the authors' rate for L3F-50 and L3F-100.
-    paper=replace(
-        PAPER,
+    paper=PAPER.with_changes(
         steps=90_000,
         patch=32,
         batch=2,
@@ -57,19 +57,19 @@ _DCUNET = _network(
         flips=False,
     ),
 )
-_LRT_PAPER = replace(
-    PAPER,
+_LRT_PAPER = PAPER.with_changes(
     patch=256,
     batch=2,
     learning_rate=1e-3,
     schedule="step",
     step_share=1 / 6,
     step_factor=0.9,
+    sampled_views=0,
     l1_weight=5.0,
     ssim_weight=1.0,
 )
-_LRT_QUICK = replace(
-    QUICK, steps=100, patch=128, batch=1, sampled_views=3, learning_rate=1e-3, l1_weight=5.0, ssim_weight=1.0
+_LRT_QUICK = QUICK.with_changes(
+    steps=100, patch=128, batch=1, sampled_views=3, learning_rate=1e-3, l1_weight=5.0, ssim_weight=1.0
 )
 # LRT pads its own input, and its weights fit any window.
 _LRT = replace(_network("lrt", "LRT", 1, _LRT_QUICK, _LRT_PAPER), channels_last=False, checkpoint_views=None)

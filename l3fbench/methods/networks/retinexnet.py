@@ -17,7 +17,7 @@ from l3fbench.methods.networks.layers import (
     passing_colours,
     silenced,
 )
-from l3fbench.methods.spec import LOSS_SETTINGS
+from l3fbench.methods.recipe import LOSS_SETTINGS
 
 WIDTH = 64
 _SMOOTHNESS_WEIGHT = 3

@@ -1,16 +1,14 @@
 """Specs and recipes of the single-image networks that came after the L3Fnet paper's comparison."""
 
-from dataclasses import replace
-
-from l3fbench.methods.spec import Method, Network, Recipe
+from l3fbench.methods.recipe import Recipe
+from l3fbench.methods.spec import Method, Network
 
 _NETWORKS = "l3fbench.methods.networks"
 _INFERENCE = "l3fbench.methods.inference.global_attention"
 
 _PAPER = Recipe(batch=8, schedule="authors", adam_beta2=0.999, validation_share=0.1)
 _QUICK = Recipe(start="gain", ssim_weight=0.5, tone="auto")
-_ZERO_DCE_PAPER = replace(
-    _PAPER,
+_ZERO_DCE_PAPER = _PAPER.with_changes(
     steps=50_000,
     patch=256,
     learning_rate=1e-4,
@@ -32,9 +30,9 @@ SINGLE_IMAGE_NETWORKS: tuple[Method, ...] = (
             build=f"{_NETWORKS}.retinexformer:Retinexformer",
             multiple=4,
             recipes={
-                "quick": replace(_QUICK, steps=300, patch=32, batch=3),
-                "paper": replace(
-                    _PAPER, steps=150_000, patch=128, learning_rate=2e-4, gradient_clip=0.01, mixup=1.2
+                "quick": _QUICK.with_changes(steps=300, patch=32, batch=3, mixup=0.0),
+                "paper": _PAPER.with_changes(
+                    steps=150_000, patch=128, learning_rate=2e-4, gradient_clip=0.01, mixup=1.2
                 ),
             },
             channels_last=True,
@@ -51,8 +49,8 @@ SINGLE_IMAGE_NETWORKS: tuple[Method, ...] = (
         network=Network(
             build=f"{_NETWORKS}.zero_dce:ZeroDCE",
             recipes={
-                "quick": replace(
-                    _ZERO_DCE_PAPER, steps=300, patch=64, batch=4, learning_rate=5e-4, validation_share=0.0
+                "quick": _ZERO_DCE_PAPER.with_changes(
+                    steps=300, patch=64, batch=4, learning_rate=5e-4, validation_share=0.0
                 ),
                 "paper": _ZERO_DCE_PAPER,
             },
@@ -72,10 +70,9 @@ SINGLE_IMAGE_NETWORKS: tuple[Method, ...] = (
         network=Network(
             build=f"{_NETWORKS}.iat:IAT",
             recipes={
-                "quick": replace(_QUICK, steps=600, patch=32, learning_rate=4e-3),
+                "quick": _QUICK.with_changes(steps=600, patch=32, learning_rate=4e-3, pretraining_share=0.0),
                 # 600 epochs of LOL-v1's 485 pairs.
-                "paper": replace(
-                    _PAPER,
+                "paper": _PAPER.with_changes(
                     steps=36_600,
                     patch=400,
                     learning_rate=1e-4,

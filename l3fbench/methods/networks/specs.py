@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from l3fbench.methods.networks.single_image_specs import SINGLE_IMAGE_NETWORKS
-from l3fbench.methods.spec import Budget, Method, Network, Recipe
+from l3fbench.methods.recipe import Recipe
+from l3fbench.methods.spec import Budget, Method, Network
 
 _NETWORKS = "l3fbench.methods.networks"
 _INFERENCE = "l3fbench.methods.inference"
@@ -14,8 +15,7 @@ _FOR_RGB = "Takes RGB, not raw, times a gain fitted on the training split."
 
 PAPER = Recipe(steps=100_000, learning_rate=1e-4, schedule="constant", adam_beta2=0.999, validation_share=0.1)
 # Lamba et al. 2021, section VI-A. They trained their single-frame baselines with the same loss.
-_L3FNET_PAPER = replace(
-    PAPER,
+_L3FNET_PAPER = PAPER.with_changes(
     patch=180,
     batch=1,
     sampled_views=12,
@@ -24,36 +24,38 @@ _L3FNET_PAPER = replace(
     weight_penalty=1e-6,
     colour_permutation=True,
 )
-_SINGLE_FRAME_PAPER = replace(_L3FNET_PAPER, batch=12, sampled_views=0)
-_SQUARED_ERROR_PAPER = replace(PAPER, l1_weight=0.0, mse_weight=1.0)
+_SINGLE_FRAME_PAPER = replace(_L3FNET_PAPER, batch=12, own={})
+_SQUARED_ERROR_PAPER = PAPER.with_changes(l1_weight=0.0, mse_weight=1.0)
 
 QUICK = Recipe(learning_rate=3e-4, start="gain", ssim_weight=0.5, tone="auto")
-_L3FNET_QUICK = replace(QUICK, steps=700, patch=40, batch=2, sampled_views=2)
+_L3FNET_QUICK = QUICK.with_changes(steps=700, patch=40, batch=2, sampled_views=2)
 
 RECIPES: dict[str, Mapping[Budget, Recipe]] = {
     "l3fnet": {"quick": _L3FNET_QUICK, "paper": _L3FNET_PAPER},
     "l3fnet-gamma": {"quick": _L3FNET_QUICK, "paper": _L3FNET_PAPER},
     "pseudo-l3fnet": {
-        "quick": replace(QUICK, steps=600, patch=240, batch=2, sampled_views=4),
-        "paper": replace(_L3FNET_PAPER, patch=1800),
+        "quick": QUICK.with_changes(steps=600, patch=240, batch=2, sampled_views=4),
+        "paper": _L3FNET_PAPER.with_changes(patch=1800),
     },
-    "resnet": {"quick": replace(QUICK, steps=700, patch=40, batch=3), "paper": _SINGLE_FRAME_PAPER},
-    "sid": {"quick": replace(QUICK, steps=900), "paper": _SINGLE_FRAME_PAPER},
-    "sgn": {"quick": replace(QUICK, steps=1200, learning_rate=7e-4), "paper": _SINGLE_FRAME_PAPER},
-    "did": {"quick": replace(QUICK, steps=500, patch=32, batch=3), "paper": _SINGLE_FRAME_PAPER},
+    "resnet": {"quick": QUICK.with_changes(steps=700, patch=40, batch=3), "paper": _SINGLE_FRAME_PAPER},
+    "sid": {"quick": QUICK.with_changes(steps=900), "paper": _SINGLE_FRAME_PAPER},
+    "sgn": {"quick": QUICK.with_changes(steps=1200, learning_rate=7e-4), "paper": _SINGLE_FRAME_PAPER},
+    "did": {"quick": QUICK.with_changes(steps=500, patch=32, batch=3), "paper": _SINGLE_FRAME_PAPER},
     "retinexnet": {
-        "quick": replace(QUICK, steps=1200, learning_rate=5e-4),
-        "paper": replace(
-            PAPER, batch=16, learning_rate=1e-3, pretraining_share=0.5, freeze_decomposition=True
+        "quick": QUICK.with_changes(
+            steps=1200, learning_rate=5e-4, pretraining_share=0.0, freeze_decomposition=False
+        ),
+        "paper": PAPER.with_changes(
+            batch=16, learning_rate=1e-3, pretraining_share=0.5, freeze_decomposition=True
         ),
     },
     "llnet": {
-        "quick": replace(QUICK, steps=800, patch=34, batch=32, learning_rate=1e-2),
-        "paper": replace(_SQUARED_ERROR_PAPER, patch=17, batch=64, pretraining_share=0.3),
+        "quick": QUICK.with_changes(steps=800, patch=34, batch=32, learning_rate=1e-2, pretraining_share=0.0),
+        "paper": _SQUARED_ERROR_PAPER.with_changes(patch=17, batch=64, pretraining_share=0.3),
     },
     "4dcnn": {
-        "quick": replace(QUICK, steps=180, patch=16, batch=1),
-        "paper": replace(_SQUARED_ERROR_PAPER, patch=96, batch=1),
+        "quick": QUICK.with_changes(steps=180, patch=16, batch=1),
+        "paper": _SQUARED_ERROR_PAPER.with_changes(patch=96, batch=1),
     },
 }
 

@@ -14,7 +14,8 @@ from l3fbench.methods.inference.adapter import restore_with_network
 from l3fbench.methods.inference.tiler import Runner
 from l3fbench.methods.networks.checkpoints import build_network, load_network
 from l3fbench.methods.networks.zero_dce import zero_reference_terms
-from l3fbench.methods.spec import Recipe, resolve
+from l3fbench.methods.recipe import Recipe
+from l3fbench.methods.spec import resolve
 from l3fbench.training.optimisers import recipe_optimisation
 from tests.methods.networks.specimens import METHODS, noise, plain_forward, specimen
 
