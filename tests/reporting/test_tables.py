@@ -308,4 +308,4 @@ def test_a_pretrained_row_says_what_it_learnt_from_and_has_no_mark(tmp_path):
     latex = text_of(tmp_path, "tables/results_l3f.tex")
     assert r"mine on D: pretrained weights, trained on LOL\_v1 \& 50\% more." in latex
     assert "textsuperscript" not in latex
-    assert [*summarise(tmp_path).marks] == ["pretrained weights, trained on LOL_v1 & 50% more"]
+    assert [*summarise(read_results(tmp_path)).marks] == ["pretrained weights, trained on LOL_v1 & 50% more"]
