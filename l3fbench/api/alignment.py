@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,9 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
-from l3fbench.formats.options import ReadOptions
+from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options, read_stored
-from l3fbench.lightfield import Grid, StoredViews, central_views, to_float
+from l3fbench.lightfield import StoredViews, central_views, to_float
 from l3fbench.progress import track
 from l3fbench.reporting.figures.curation import alignment_figure, save_matches
 from l3fbench.reporting.figures.style import freeing_figures, save_figure
@@ -152,12 +153,9 @@ def align_accuracy(
     *sources: PathLike,
     trials: int = 63,
     seed: int = 0,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
     out: PathLike | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> pd.DataFrame:
     """Measure alignment errors on well-lit light fields, moved by known motions and darkened to L3F's levels.
 
@@ -170,7 +168,7 @@ def align_accuracy(
         )
     if seed < 0:
         raise UsageError(f"--seed must be 0 or more, not {seed}.")
-    options = read_options(layout, grid, key, axes)
+    options = read_options(reading)
     workspace = Workspace.at(root)
     folder = workspace.reports / "align-accuracy" if out is None else Path(out).expanduser()
     require_outside_captures(folder, workspace)

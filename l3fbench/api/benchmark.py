@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -32,14 +32,13 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.generate import write_demo_datasets
 from l3fbench.data.index import datasets_to_score, open_dataset
 from l3fbench.errors import UsageError
+from l3fbench.formats.options import ReaderOptions
 from l3fbench.formats.reading import read_options
-from l3fbench.lightfield import Grid
 from l3fbench.metrics.registry import Metric, find_metric
 from l3fbench.results.folder import read_results
 from l3fbench.results.update import copy_curation_table, require_own_rows
 from l3fbench.storage.atomic import locked
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
-from l3fbench.wording import grid_text
 
 log = logging.getLogger(__name__)
 
@@ -132,15 +131,11 @@ def score(
     metrics: Sequence[str] | None = None,
     protocol: str | None = None,
     saved_by: str | None = None,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     jobs: int | None = None,
     report: bool = True,
     out: PathLike | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> pd.DataFrame:
     """Score the restored light fields in the folder `outputs` as the row `method`; see `run` for the result.
 
@@ -149,7 +144,7 @@ def score(
     if not method.strip():
         raise UsageError("--method needs a name for the row.")
     workspace, workers = Workspace.at(root), Workers(jobs)
-    options = read_options(layout, grid, key, axes, white=white)
+    options = read_options(reading)
     asked_metrics, folder = _metrics(name_list(metrics) or ()), _results_folder(out, None, workspace)
     opened = open_dataset(dataset, workspace)
     require_outside_captures(folder, workspace, [opened])
@@ -164,8 +159,7 @@ def score(
         saved_by=saved_by,
     )
     found.check()
-    given = {"method": method, "saved_by": saved_by, "layout": layout, "grid": grid and grid_text(grid)}
-    words = option_words(given | {"key": key, "axes": axes, "white": white}, workspace)
+    words = option_words({"method": method, "saved_by": saved_by, **options.as_text()}, workspace)
     command = ["score", workspace.portable(Path(outputs)), *words]
     scores = evaluate([setup], [external_predictor(method, found, setup, command, workspace)], workers)
     _write_report(folder, [opened], workspace, report=report)

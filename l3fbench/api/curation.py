@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Unpack, get_args
 
 import pandas as pd
 
@@ -39,15 +39,15 @@ from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.data.inspection import holds_views
 from l3fbench.data.manifest import MANIFEST_NAME, Scene
 from l3fbench.errors import UsageError
-from l3fbench.formats.options import ReadOptions
+from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options, read_stored
-from l3fbench.lightfield import Grid, centre_view, default_window, grid_of, to_float
+from l3fbench.lightfield import centre_view, default_window, grid_of, to_float
 from l3fbench.reporting.figures.curation import PANELS_PER_PAGE, AuditPanel, audit_figure
 from l3fbench.reporting.figures.style import freeing_figures, save_figure
 from l3fbench.storage.atomic import locked
 from l3fbench.storage.tables import read_csv, write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
-from l3fbench.wording import grid_text
+from l3fbench.wording import grid_text, listed
 
 Names = str | Sequence[str]
 
@@ -167,20 +167,16 @@ def audit(
     target: PathLike,
     *,
     out: PathLike | None = None,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> Audit:
     """Check a dataset (by name or folder), or a single light field (a file or a folder of views).
 
     Writes audit.csv, statistics.csv and pages of thumbnails into `out`, by default reports/NAME-audit.
-    Findings do not raise an exception: check `Audit.passed`. `layout`, `grid`, `key`, `axes` and `white` are
-    as for `read`, and apply only to a single light field.
+    Findings do not raise an exception: check `Audit.passed`. `reading` takes the keywords of `read`, which
+    apply only to a single light field.
     """
-    workspace, options = Workspace.at(root), read_options(layout, grid, key, axes, white=white)
+    workspace, options = Workspace.at(root), read_options(reading)
     folder = None if out is None else Path(out).expanduser()
     if _is_single_field(target, options, workspace):
         path = Path(target).expanduser()
@@ -192,7 +188,7 @@ def audit(
     if options != ReadOptions():
         raise UsageError(
             f"{target} is not a light-field file or folder of views, and a dataset is read as its manifest "
-            "says. Give --layout, --grid, --key, --axes and --white to `l3fbench ingest` instead."
+            f"says. Give {listed(f'--{name}' for name in options.as_text())} to `l3fbench ingest` instead."
         )
     dataset = open_dataset(target, workspace)
     folder = folder or workspace.audit_folder(dataset.name)

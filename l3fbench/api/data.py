@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from l3fbench.data.index import DatasetIndex, Entry, find_entries, open_dataset
 from l3fbench.data.ingest import Request, ingest_tree, recorded_tree
 from l3fbench.data.manifest import check_dataset_name
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.options import ReadOptions, StoredField
+from l3fbench.formats.options import ReaderOptions, ReadOptions, StoredField
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.formats.samples import fits_8_bits
 from l3fbench.formats.suffixes import IMAGE_BITS, is_array_file, is_image
 from l3fbench.formats.writing import check_output, require_apart, write_field
-from l3fbench.lightfield import Grid, LightField, StoredViews, grid_of, to_float
+from l3fbench.lightfield import LightField, StoredViews, grid_of, to_float
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import grid_text
 
@@ -30,12 +31,8 @@ log = logging.getLogger(__name__)
 def read(
     path: PathLike,
     *,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     index: int | None = None,
+    **reading: Unpack[ReaderOptions],
 ) -> LightField:
     """Read a light field as (row, column, y, x, RGB) float32 in [0, 1].
 
@@ -44,13 +41,13 @@ def read(
     `grid` (rows, columns), `key` (an array's name), `axes` (such as "uvchw"), `white` (the stored value of
     white), `index` (which scene of a file that holds several, from 0).
     """
-    options = read_options(layout, grid, key, axes, white=white, index=index)
+    options = read_options(reading, index)
     return to_float(read_stored(Path(path).expanduser(), options).views)
 
 
 def _output_options(path: Path, layout: str | None, key: str | None, axes: str | None) -> ReadOptions:
     """The options for writing `path`. Raises an error for any that its format would ignore."""
-    options = read_options(layout, None, key, axes)
+    options = read_options({"layout": layout, "key": key, "axes": axes})
     if is_array_file(path):
         layouts: tuple[str, ...] = ()
     elif key is not None or axes is not None:
@@ -94,9 +91,8 @@ def write(
 
 def describe(stored: StoredField) -> str:
     """One line that gives the grid, the view size and the options that a file was read with."""
-    options, (height, width) = stored.options, stored.views.shape[2:4]
-    taken = {"layout": options.layout, "key": options.key, "axes": options.axes, "white": options.white}
-    details = ", ".join(f"{name} {value}" for name, value in taken.items() if value)
+    height, width = stored.views.shape[2:4]
+    details = ", ".join(f"{name} {text}" for name, text in stored.options.as_text().items() if name != "grid")
     return f"{grid_text(grid_of(stored.views))} views of {height}x{width} pixels ({details})"
 
 
@@ -104,11 +100,6 @@ def convert(
     source: PathLike,
     target: PathLike,
     *,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     index: int | None = None,
     to_layout: str | None = None,
     to_key: str | None = None,
@@ -116,24 +107,25 @@ def convert(
     bits: int | None = None,
     mat73: bool = False,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> Path:
     """Convert the light field in `source` to the format of `target`, and return the target's path.
 
-    `layout` to `index` describe the source, as for `read`; the other options describe the target, as for
+    `index` and `reading` describe the source, as for `read`; the others describe the target, as for
     `write`. A `layout`, `key` or `axes` that is valid only for the target's format applies to the target. A
     mosaic keeps its layout.
     """
     source, target = Path(source).expanduser(), Path(target).expanduser()
     require_apart(source, target)
     require_outside_captures(target, Workspace.at(root), may_add_scene=True)
-    options = read_options(layout, grid, key, axes, white=white, index=index)
+    options = read_options(reading, index)
     if to_layout is None and options.layout and (options.layout == "views") != source.is_dir():
         to_layout, options = options.layout, replace(options, layout=None)
     if is_array_file(target) and not is_array_file(source):
         if to_key is None and not source.is_dir():
-            to_key, options = key, replace(options, key=None)
+            to_key, options = options.key, replace(options, key=None)
         if to_axes is None and options.axes != "vuhwc":
-            to_axes, options = axes, replace(options, axes=None)
+            to_axes, options = options.axes, replace(options, axes=None)
     check_output(target, _output_options(target, to_layout, to_key, to_axes), bits=bits)
     stored = read_stored(source, options)
     log.info(f"Read {source} as {describe(stored)}.")
@@ -165,26 +157,22 @@ def ingest(
     name: str | None = None,
     dark: PathLike | None = None,
     reference: PathLike | None = None,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
     reference_key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     test: Sequence[str] | None = None,
     exposure: float | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> list[Dataset]:
     """Pair, check and hash captures, and write `datasets/NAME/manifest.json`. The files are not moved.
 
     Give either `source` (a known folder structure such as L3F-dataset, which makes several datasets, or a
-    dataset to update), or `name` and `dark` with an optional `reference`. `layout`, `grid`, `key`, `axes` and
-    `white` are as for `read`; `reference_key` names the references' array if it differs from `key`. `test`
+    dataset to update), or `name` and `dark` with an optional `reference`. `reading` takes the keywords
+    of `read`; `reference_key` names the references' array if it differs from `key`. `test`
     names the test scenes and makes the others training scenes. `exposure` is the nominal ratio of the
     reference's exposure to the dark capture's. Returns the datasets.
     """
     workspace = Workspace.at(root)
-    options = read_options(layout, grid, key, axes, white=white)
+    options = read_options(reading)
     if exposure is not None and not (isfinite(exposure) and exposure >= 1):
         raise UsageError(
             f"--exposure is how many times darker the dark captures are, such as 100, not {exposure:g}."

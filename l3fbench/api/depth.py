@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,6 +14,7 @@ from l3fbench.data.manifest import Orientation
 from l3fbench.data.scan import HCI_DISPARITY
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.images import image_bits, read_header, write_image
+from l3fbench.formats.options import ReaderOptions
 from l3fbench.formats.pfm import read_pfm, write_pfm
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.formats.writing import check_output, require_apart
@@ -82,22 +84,18 @@ def depth(
     *,
     truth: PathLike | None = None,
     confidence: PathLike | None = None,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     index: int | None = None,
     transpose: bool = False,
     flip_rows: bool = False,
     flip_columns: bool = False,
     serpentine: str | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> Depth:
     """Estimate the central view's disparity, and write it to the PFM `target` with a coloured PNG beside it.
 
     `truth` is a PFM of ground-truth disparity; for a folder of views it defaults to HCI's gt_disp_lowres.pfm,
-    if present. `confidence` names a PFM to write the confidence to. `layout` to `index` are as for `read`.
+    if present. `confidence` names a PFM to write the confidence to. `index` and `reading` are as for `read`.
     `transpose`, `flip_rows`, `flip_columns` and `serpentine` correct the order of views, as for `orient`.
     """
     source = Path(source).expanduser()
@@ -111,7 +109,7 @@ def depth(
         require_apart(source, image)
     for path in filter(None, (target, target and image, confidence)):
         require_outside_captures(path, Workspace.at(root))
-    stored = read_stored(source, read_options(layout, grid, key, axes, white=white, index=index))
+    stored = read_stored(source, read_options(reading, index))
     orientation = chosen_orientation(
         transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
     )
@@ -142,17 +140,13 @@ def refocus(
     *,
     disparity: float,
     views: Grid | None = None,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     index: int | None = None,
     transpose: bool = False,
     flip_rows: bool = False,
     flip_columns: bool = False,
     serpentine: str | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> Image:
     """Return the (y, x, RGB) image in [0, 1] that is in focus at `disparity`, and write it to `target`.
 
@@ -168,7 +162,7 @@ def refocus(
         image_bits(target, np.dtype(np.uint8), None)
         check_output(target)
         require_outside_captures(target, Workspace.at(root))
-    stored = read_stored(source, read_options(layout, grid, key, axes, white=white, index=index))
+    stored = read_stored(source, read_options(reading, index))
     orientation = chosen_orientation(
         transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
     )

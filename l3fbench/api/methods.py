@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_dataset
 from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.formats.options import ReaderOptions
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.formats.writing import check_output, require_apart, write_field
 from l3fbench.lightfield import (
@@ -141,16 +142,12 @@ def restore(
     settings: Mapping[str, Any] | None = None,
     precision: str = "fp32",
     device: str = "auto",
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     transpose: bool = False,
     flip_rows: bool = False,
     flip_columns: bool = False,
     serpentine: str | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> LightField:
     """Restore a dark light field, given as a path or a (row, column, y, x, RGB) array.
 
@@ -164,6 +161,7 @@ def restore(
     """
     workspace = Workspace.at(root)
     require_precision(precision)
+    options = read_options(reading)
     entry = find_method(method, workspace)
     if entry.network is None and weights is not None:
         raise UsageError(f"{method} is not a network, so it takes no weights.")
@@ -181,7 +179,7 @@ def restore(
         source = Path(dark).expanduser()
         if target is not None:
             require_apart(source, target)
-        capture = read_stored(source, read_options(layout, grid, key, axes, white=white)).views
+        capture = read_stored(source, options).views
     orientation = chosen_orientation(
         transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
     )
@@ -196,14 +194,8 @@ def restore(
     else:
         parameters = {name: parameters[name] for name in settings or {}}
         if file is None:
-            options = {
-                "views": views and grid_text(views),
-                "layout": layout,
-                "grid": grid and grid_text(grid),
-            }
-            words = _option_words(options | {"key": key, "axes": axes, "white": white}) + list(
-                switches(orientation)
-            )
+            words = _option_words({"views": views and grid_text(views), **options.as_text()})
+            words += switches(orientation)
             words += _option_words({"precision": precision, "device": device}, defaults=("fp32", "auto"))
             files = None if isinstance(dark, np.ndarray) or output is None else (dark, output)
             call = _Call(workspace, entry, parameters, views, files, words)

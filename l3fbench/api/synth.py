@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from l3fbench.data.inspection import holds_views
 from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME, Manifest, Split, check_dataset_name
 from l3fbench.data.synth import EARLIER_NOISE, SynthRecipe, has_earlier_noise, is_intact, write_darkened_scene
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
-from l3fbench.formats.options import ReadOptions
+from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options
 from l3fbench.lightfield import Grid
 from l3fbench.progress import track
@@ -128,12 +129,8 @@ def synth(
     shift: float = 0.0,
     rotation: float = 0.0,
     seed: int = 0,
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    white: float | None = None,
     root: PathLike = ".",
+    **reading: Unpack[ReaderOptions],
 ) -> Dataset:
     """Write the synthetic dataset datasets/`name` by darkening well-lit light fields, and return it.
 
@@ -144,7 +141,7 @@ def synth(
     views. Each dark capture is moved by up to `shift` pixels along each axis and `rotation` degrees.
     """
     _check_options(name, model, exposure, like, {"shift": shift, "rotation": rotation, "seed": seed})
-    workspace, options = Workspace.at(root), read_options(layout, grid, key, axes, white=white)
+    workspace, options = Workspace.at(root), read_options(reading)
     captures = _find_captures(sources, options)
     names = [capture.name for capture in captures]
     tested = [test] if isinstance(test, str) else list(test or names)

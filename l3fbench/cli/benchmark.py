@@ -5,33 +5,27 @@ from typing import Annotated
 
 import typer
 
+import l3fbench
 from l3fbench.cli.options import (
     HERE,
-    Axes,
+    READER_OPTIONS,
+    VIEW_ORDER_OPTIONS,
     Device,
-    FlipColumns,
-    FlipRows,
-    GridText,
-    Key,
-    Layout,
     Out,
     Precision,
     Root,
-    Serpentine,
     Settings,
-    Transpose,
-    White,
-    parse_assignments,
-    parse_grid,
+    assignments_option,
+    grid_option,
+    names_option,
     parse_names,
+    shared_options,
 )
 from l3fbench.cli.printing import print_scores, print_table, say
 from l3fbench.errors import UsageError
 from l3fbench.speed import RELEASES, STAGES
 
-Metrics = Annotated[
-    str | None, typer.Option(metavar="A,B", help="Default: psnr, ssim, mse, depth-mae and epi-ssim.")
-]
+Metrics = Annotated[str | None, names_option("Default: psnr, ssim, mse, depth-mae and epi-ssim.")]
 Protocol = Annotated[
     str | None,
     typer.Option(metavar="P", help="Such as l3f, 5x5 or l3f+luma. Default: what grid and methods support."),
@@ -39,7 +33,7 @@ Protocol = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="Worker processes. Default: by cores and memory.")
 ]
-Report = Annotated[bool, typer.Option(help="Write the tables, figures and HTML page afterwards.")]
+WriteReport = Annotated[bool, typer.Option(help="Write the tables, figures and HTML page afterwards.")]
 
 
 def _parse_seeds(text: str | None) -> list[int] | None:
@@ -50,26 +44,27 @@ def _parse_seeds(text: str | None) -> list[int] | None:
 
 
 def run(
+    context: typer.Context,
     experiment: Annotated[
         str | None,
         typer.Argument(metavar="[EXPERIMENT]", help="A TOML file, or a built-in experiment's name."),
     ] = None,
-    methods: Annotated[str | None, typer.Option(metavar="A,B", help="See `l3fbench list methods`.")] = None,
-    datasets: Annotated[
-        str | None, typer.Option(metavar="X,Y", help="Default: all in the workspace.")
-    ] = None,
+    methods: Annotated[str | None, names_option("See `l3fbench list methods`.")] = None,
+    datasets: Annotated[str | None, names_option("Default: all in the workspace.", "X,Y")] = None,
     metrics: Metrics = None,
     protocol: Protocol = None,
     weights: Annotated[
         list[str] | None,
-        typer.Option(metavar="METHOD=FILE", help="Use these weights; FILE may be `authors`. Repeatable."),
+        assignments_option(
+            "--weights", "METHOD=FILE", "Use these weights; FILE may be `authors`. Repeatable."
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="[METHOD.]NAME=VALUE", help="A parameter or recipe field. Repeatable."),
+        assignments_option("--set", "[METHOD.]NAME=VALUE", "A parameter or recipe field. Repeatable."),
     ] = None,
     train_on: Annotated[
-        str | None, typer.Option(metavar="X,Y", help="Train and fit on these, not on the scored dataset.")
+        str | None, names_option("Train and fit on these, not on the scored dataset.", "X,Y")
     ] = None,
     budget: Annotated[
         str | None,
@@ -80,7 +75,10 @@ def run(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Training seed. Default: 0.")] = None,
     seeds: Annotated[
-        str | None, typer.Option(metavar="N,M", help="Several seeds, averaged in one row for each method.")
+        str | None,
+        typer.Option(
+            metavar="N,M", callback=_parse_seeds, help="Several seeds, averaged in one row for each method."
+        ),
     ] = None,
     precision: Annotated[
         str | None,
@@ -91,7 +89,7 @@ def run(
     device: Device = "auto",
     jobs: Jobs = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
-    report: Report = True,
+    report: WriteReport = True,
     out: Out = None,
     root: Root = HERE,
 ) -> None:
@@ -108,33 +106,13 @@ def run(
       l3fbench run --methods l3fnet --weights l3fnet=authors --protocol 5x5
       l3fbench run l3fnet-table3 --budget paper
     """
-    from l3fbench.api import benchmark as api
 
-    scores = api.run(
-        experiment,
-        methods=parse_names(methods),
-        datasets=parse_names(datasets),
-        metrics=parse_names(metrics),
-        protocol=protocol,
-        weights=parse_assignments("--weights", weights),
-        settings=parse_assignments("--set", settings),
-        train_on=parse_names(train_on),
-        budget=budget,
-        steps=steps,
-        seed=seed,
-        seeds=_parse_seeds(seeds),
-        precision=precision,
-        device=device,
-        jobs=jobs,
-        scheduler=scheduler,
-        report=report,
-        out=out,
-        root=root,
-    )
-    print_scores(scores, root)
+    print_scores(l3fbench.run(**context.params), root)
 
 
+@shared_options(READER_OPTIONS)
 def score(
+    context: typer.Context,
     outputs: Annotated[Path, typer.Argument(metavar="OUTPUTS", help="The folder of restored light fields.")],
     dataset: Annotated[str, typer.Option(metavar="D", help="The dataset that they were made from.")],
     method: Annotated[str, typer.Option(metavar="NAME", help="The name of their row in the tables.")],
@@ -147,13 +125,8 @@ def score(
             help="l3fnet, pfinet, dcunet, plain, or msp (saved by you). Default: detected.",
         ),
     ] = None,
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
-    white: White = None,
     jobs: Jobs = None,
-    report: Report = True,
+    report: WriteReport = True,
     out: Out = None,
     root: Root = HERE,
 ) -> None:
@@ -164,29 +137,13 @@ def score(
       l3fbench score my-outputs --dataset L3F-100 --method MyNet
       l3fbench score PFInet/results --dataset L3F-20 --method PFInet --protocol pfinet
     """
-    from l3fbench.api import benchmark as api
 
-    scores = api.score(
-        outputs,
-        dataset=dataset,
-        method=method,
-        metrics=parse_names(metrics),
-        protocol=protocol,
-        saved_by=saved_by,
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        axes=axes,
-        white=white,
-        jobs=jobs,
-        report=report,
-        out=out,
-        root=root,
-    )
-    print_scores(scores, root)
+    print_scores(l3fbench.score(**context.params), root)
 
 
+@shared_options(READER_OPTIONS, VIEW_ORDER_OPTIONS)
 def restore(
+    context: typer.Context,
     dark: Annotated[Path, typer.Argument(metavar="INPUT", help="A dark light field or image.")],
     output: Annotated[Path, typer.Argument(metavar="OUTPUT", help="An image (tiled), array file or folder.")],
     method: Annotated[str, typer.Option(metavar="M", help="See `l3fbench list methods`.")],
@@ -196,21 +153,10 @@ def restore(
     dataset: Annotated[
         str | None, typer.Option(metavar="D", help="Use the gain of, or weights trained on, this dataset.")
     ] = None,
-    views: Annotated[
-        str | None, typer.Option(metavar="RxC", help="The central views. Default: as trained, else all.")
-    ] = None,
+    views: Annotated[str | None, grid_option("The central views. Default: as trained, else all.")] = None,
     settings: Settings = None,
     precision: Precision = "fp32",
     device: Device = "auto",
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
-    white: White = None,
-    transpose: Transpose = False,
-    flip_rows: FlipRows = False,
-    flip_columns: FlipColumns = False,
-    serpentine: Serpentine = None,
     root: Root = HERE,
 ) -> None:
     """Restore one light field.
@@ -220,33 +166,12 @@ def restore(
       l3fbench restore dark.jpg restored.png --method lfmerge --views 8x8
       l3fbench restore dark.jpg restored.npy --method l3fnet --weights authors
     """
-    from l3fbench.api import methods as api
 
-    restored = api.restore(
-        dark,
-        output,
-        method=method,
-        weights=weights,
-        dataset=dataset,
-        views=parse_grid(views),
-        settings=parse_assignments("--set", settings),
-        precision=precision,
-        device=device,
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        axes=axes,
-        white=white,
-        transpose=transpose,
-        flip_rows=flip_rows,
-        flip_columns=flip_columns,
-        serpentine=serpentine,
-        root=root,
-    )
+    restored = l3fbench.restore(**context.params)
     say("Wrote {}x{} views of {}x{} to ".format(*restored.shape) + str(output))
 
 
-def demo(jobs: Jobs = None, root: Root = HERE) -> None:
+def demo(context: typer.Context, jobs: Jobs = None, root: Root = HERE) -> None:
     """Run the whole pipeline on generated scenes, in a few minutes.
 
     Writes three synthetic datasets, then audits, aligns, trains, runs and reports. It downloads nothing.
@@ -255,9 +180,8 @@ def demo(jobs: Jobs = None, root: Root = HERE) -> None:
     Example:
       l3fbench demo
     """
-    from l3fbench.api import benchmark as api
 
-    scores = api.demo(jobs=jobs, root=root)
+    scores = l3fbench.demo(**context.params)
     print_scores(scores, root)
     say(f"Open {Path(scores.attrs['folder']) / 'index.html'} in a browser.")
 

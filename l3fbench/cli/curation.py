@@ -6,23 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import l3fbench
 from l3fbench.cli.options import (
     HERE,
-    Axes,
+    READER_OPTIONS,
+    VIEW_ORDER_OPTIONS,
     DatasetArgument,
     DatasetsArgument,
-    FlipColumns,
-    FlipRows,
-    GridText,
-    Key,
-    Layout,
     Out,
     Root,
-    Serpentine,
-    Transpose,
-    White,
-    parse_datasets,
-    parse_grid,
+    shared_options,
 )
 from l3fbench.cli.printing import print_table, say
 
@@ -44,16 +37,13 @@ Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="The reaso
 _MOTION = ("tx", "ty", "theta_deg")
 
 
+@shared_options(READER_OPTIONS)
 def audit(
+    context: typer.Context,
     target: Annotated[
         str, typer.Argument(metavar="DATASET", help="A dataset's name or folder, or one light field.")
     ],
     out: Out = None,
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
-    white: White = None,
     root: Root = HERE,
 ) -> None:
     """Look for wrong pairs, train/test leakage, wrong view axes and other problems.
@@ -65,11 +55,8 @@ def audit(
       l3fbench audit L3F-100
       l3fbench audit shots/park.png --layout interleaved --grid 7x7
     """
-    from l3fbench.api import curation as api
 
-    result = api.audit(
-        target, out=out, layout=layout, grid=parse_grid(grid), key=key, axes=axes, white=white, root=root
-    )
+    result = l3fbench.audit(**context.params)
     measured = [column for column in _STATISTICS if result.statistics[column].notna().any()]
     if measured:
         rows = [
@@ -104,31 +91,34 @@ def _print_split_sizes(dataset: "Dataset") -> None:
     )
 
 
-def exclude(dataset: DatasetArgument, scenes: Scenes, reason: Reason, root: Root = HERE) -> None:
+def exclude(
+    context: typer.Context, dataset: DatasetArgument, scenes: Scenes, reason: Reason, root: Root = HERE
+) -> None:
     """Exclude scenes from training, scoring and alignment.
 
     \b
     Example:
       l3fbench exclude night park gate --reason "a car drove through"
     """
-    from l3fbench.api import curation as api
 
-    _print_split_sizes(api.exclude(dataset, scenes, reason=reason, root=root))
+    _print_split_sizes(l3fbench.exclude(**context.params))
 
 
-def include(dataset: DatasetArgument, scenes: Scenes, reason: Reason, root: Root = HERE) -> None:
+def include(
+    context: typer.Context, dataset: DatasetArgument, scenes: Scenes, reason: Reason, root: Root = HERE
+) -> None:
     """Include scenes that were excluded.
 
     \b
     Example:
       l3fbench include night gate --reason "the car is in both shots"
     """
-    from l3fbench.api import curation as api
 
-    _print_split_sizes(api.include(dataset, scenes, reason=reason, root=root))
+    _print_split_sizes(l3fbench.include(**context.params))
 
 
 def split(
+    context: typer.Context,
     dataset: DatasetsArgument,
     to: Annotated[str, typer.Argument(metavar="SPLIT", help="train, val or test.")],
     reason: Reason,
@@ -149,21 +139,20 @@ def split(
       l3fbench split night train park --reason "same bench as a training scene"
       l3fbench split night-20,night-100 test --share 0.3 --reason "drawn before any training"
     """
-    from l3fbench.api import split as api
 
-    datasets = parse_datasets(dataset)
-    for each in api.split(datasets, to, scenes or (), share=share, seed=seed, reason=reason, root=root):
+    for each in l3fbench.split(**context.params):
         _print_split_sizes(each)
 
 
+@shared_options(VIEW_ORDER_OPTIONS)
 def orient(
+    context: typer.Context,
     dataset: DatasetArgument,
     reason: Reason,
-    scenes: Annotated[list[str] | None, typer.Argument(metavar="[SCENE...]", help="Default: all.")] = None,
-    transpose: Transpose = False,
-    flip_rows: FlipRows = False,
-    flip_columns: FlipColumns = False,
-    serpentine: Serpentine = None,
+    scenes: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SCENE...]", help="Default: all.", callback=lambda names: names or None),
+    ] = None,
     root: Root = HERE,
 ) -> None:
     """Correct the order of views, in dark captures and references alike.
@@ -175,22 +164,12 @@ def orient(
       l3fbench orient night --transpose --reason "our decoder writes columns first"
       l3fbench orient night park --flip-rows --reason "the gantry ran upwards"
     """
-    from l3fbench.api import curation as api
 
-    corrected = api.orient(
-        dataset,
-        scenes or None,
-        transpose=transpose,
-        flip_rows=flip_rows,
-        flip_columns=flip_columns,
-        serpentine=serpentine,
-        reason=reason,
-        root=root,
-    )
-    _print_split_sizes(corrected)
+    _print_split_sizes(l3fbench.orient(**context.params))
 
 
 def pair(
+    context: typer.Context,
     dataset: DatasetArgument,
     scene: Annotated[str, typer.Argument(metavar="SCENE", help="The scene, named after its reference.")],
     dark: Annotated[Path, typer.Option("--dark", metavar="FILE", help="Its correct dark capture.")],
@@ -203,12 +182,12 @@ def pair(
     Example:
       l3fbench pair night park --dark shots/low/gate.png --reason "named the wrong way round"
     """
-    from l3fbench.api import curation as api
 
-    _print_split_sizes(api.pair(dataset, scene, dark=dark, reason=reason, root=root))
+    _print_split_sizes(l3fbench.pair(**context.params))
 
 
 def confirm(
+    context: typer.Context,
     dataset: DatasetArgument,
     scenes: Scenes,
     reason: Reason,
@@ -224,9 +203,8 @@ def confirm(
       l3fbench confirm night wall --reason "featureless, but shot seconds apart"
       l3fbench confirm LOL 22 --reason "the public split has it on both sides"
     """
-    from l3fbench.api import curation as api
 
-    _print_split_sizes(api.confirm(dataset, scenes, copy_of=copy_of, reason=reason, root=root))
+    _print_split_sizes(l3fbench.confirm(**context.params))
 
 
 def _format_numbers(row: dict[Any, Any], *names: str) -> list[str]:
@@ -270,6 +248,7 @@ def _print_means(title: str, counted: str, means: "DataFrame") -> None:
 
 
 def align(
+    context: typer.Context,
     dataset: DatasetArgument,
     views: Annotated[
         str, typer.Option(metavar="centre|all", help="The central view, or each of the central 9x9.")
@@ -295,9 +274,8 @@ def align(
       l3fbench align L3F-100 --export L3F-100-aligned
     """
     from l3fbench.alignment.table import central_rows, has_take_rows, mean_motions
-    from l3fbench.api import alignment as api
 
-    table = api.align(dataset, views=views, points=points, export=export, out=out, root=root)
+    table = l3fbench.align(**context.params)
     central = central_rows(table)
     _print_scenes(central, takes=has_take_rows(table))
     takes = ", each with its takes averaged" * has_take_rows(table)
@@ -306,14 +284,12 @@ def align(
         _print_means("Mean over all views whose status is ok", "views", mean_motions(table))
 
 
+@shared_options(READER_OPTIONS)
 def align_accuracy(
+    context: typer.Context,
     sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Well-lit light fields.")],
     trials: Annotated[int, typer.Option(metavar="N", help="Total number of known motions to test.")] = 63,
     seed: Annotated[int, typer.Option(metavar="N", help="Seed for the motions and the noise.")] = 0,
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
     out: Out = None,
     root: Root = HERE,
 ) -> None:
@@ -325,19 +301,8 @@ def align_accuracy(
       l3fbench align-accuracy scene.png --layout interleaved --grid 7x7 --trials 18
     """
     from l3fbench.alignment.accuracy import summarise_accuracy
-    from l3fbench.api import alignment as api
 
-    table = api.align_accuracy(
-        *sources,
-        trials=trials,
-        seed=seed,
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        axes=axes,
-        out=out,
-        root=root,
-    )
+    table = l3fbench.align_accuracy(*context.params.pop("sources"), **context.params)
     print_table(
         "Errors on planted motions under synthetic darkening, in pixels, over the trials that found a motion",
         [

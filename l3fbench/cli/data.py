@@ -5,26 +5,27 @@ from typing import Annotated
 
 import typer
 
+import l3fbench
 from l3fbench.cli.options import (
     HERE,
-    Axes,
-    FlipColumns,
-    FlipRows,
-    GridText,
-    Key,
-    Layout,
+    READER_OPTIONS,
+    VIEW_ORDER_OPTIONS,
     Root,
-    Serpentine,
-    Transpose,
-    White,
-    parse_grid,
-    parse_names,
+    grid_option,
+    names_option,
+    shared_options,
 )
 from l3fbench.cli.printing import print_table, say
 from l3fbench.wording import grid_text
 
+_Field = Annotated[Path, typer.Argument(metavar="INPUT", help="A mosaic, folder of views or array file.")]
+_Index = Annotated[int | None, typer.Option(metavar="N", help="Scene index in the file, from 0.")]
+_TestScenes = Annotated[str | None, names_option("The test scenes; the others are for training.")]
 
+
+@shared_options(READER_OPTIONS)
 def ingest(
+    context: typer.Context,
     source: Annotated[
         str | None,
         typer.Argument(metavar="[SOURCE]", help="A folder such as L3F-dataset, or a dataset to update."),
@@ -32,20 +33,13 @@ def ingest(
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The dataset's name.")] = None,
     dark: Annotated[Path | None, typer.Option(metavar="DIR", help="The dark captures.")] = None,
     reference: Annotated[Path | None, typer.Option(metavar="DIR", help="The well-lit captures.")] = None,
-    test: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The test scenes; the others are for training.")
-    ] = None,
+    test: _TestScenes = None,
     exposure: Annotated[
         float | None, typer.Option(metavar="N", help="How many times shorter the dark exposure is.")
     ] = None,
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
     reference_key: Annotated[
         str | None, typer.Option(metavar="NAME", help="The references' array, if not that of --key.")
     ] = None,
-    axes: Axes = None,
-    white: White = None,
     root: Root = HERE,
 ) -> None:
     """Pair and check captures, and register them as a dataset.
@@ -60,23 +54,8 @@ def ingest(
       l3fbench ingest --name wild --dark shots/night --layout interleaved --grid 7x7
       l3fbench ingest night
     """
-    from l3fbench.api import data as api
 
-    datasets = api.ingest(
-        source,
-        name=name,
-        dark=dark,
-        reference=reference,
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        reference_key=reference_key,
-        axes=axes,
-        white=white,
-        test=parse_names(test),
-        exposure=exposure,
-        root=root,
-    )
+    datasets = l3fbench.ingest(**context.params)
     for dataset in datasets:
         rows = [
             (
@@ -96,7 +75,9 @@ def ingest(
         say(f"Wrote {dataset.folder / 'manifest.json'}")
 
 
+@shared_options(READER_OPTIONS)
 def synth(
+    context: typer.Context,
     sources: Annotated[
         list[Path], typer.Argument(metavar="SOURCE...", help="Well-lit light fields, or folders of them.")
     ],
@@ -108,18 +89,11 @@ def synth(
     like: Annotated[
         str | None, typer.Option(metavar="DATASET", help="Fit the sensor model to these real pairs.")
     ] = None,
-    test: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The test scenes; the others are for training.")
-    ] = None,
-    views: Annotated[str | None, typer.Option(metavar="RxC", help="Keep only the central views.")] = None,
+    test: _TestScenes = None,
+    views: Annotated[str | None, grid_option("Keep only the central views.")] = None,
     shift: Annotated[float, typer.Option(metavar="PX", help="Largest random shift to apply.")] = 0.0,
     rotation: Annotated[float, typer.Option(metavar="DEG", help="Largest random rotation to apply.")] = 0.0,
     seed: Annotated[int, typer.Option(metavar="N", help="Seed for noise, scales and motions.")] = 0,
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
-    white: White = None,
     root: Root = HERE,
 ) -> None:
     """Make a paired dataset by darkening well-lit light fields.
@@ -130,26 +104,8 @@ def synth(
       l3fbench synth scenes --name retinex --model retinex --views 5x5
       l3fbench synth scenes --name more-night --like night
     """
-    from l3fbench.api import synth as api
 
-    dataset = api.synth(
-        *sources,
-        name=name,
-        model=model,
-        exposure=exposure,
-        like=like,
-        test=parse_names(test),
-        views=parse_grid(views),
-        shift=shift,
-        rotation=rotation,
-        seed=seed,
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        axes=axes,
-        white=white,
-        root=root,
-    )
+    dataset = l3fbench.synth(*context.params.pop("sources"), **context.params)
     rows = [
         (
             scene.name,
@@ -165,17 +121,14 @@ def synth(
     say(f"Wrote {dataset.folder}")
 
 
+@shared_options(READER_OPTIONS)
 def convert(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A mosaic, folder of views or array file.")],
+    context: typer.Context,
+    source: _Field,
     target: Annotated[
         Path, typer.Argument(metavar="OUTPUT", help="The suffix sets the format; none gives a folder.")
     ],
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
-    white: White = None,
-    index: Annotated[int | None, typer.Option(metavar="N", help="Scene index in the file, from 0.")] = None,
+    index: _Index = None,
     to_layout: Annotated[str | None, typer.Option(metavar="L", help="The output's layout.")] = None,
     to_key: Annotated[
         str | None, typer.Option(metavar="NAME", help="The output array's name. Default: LF.")
@@ -198,48 +151,20 @@ def convert(
       l3fbench convert scene-views scene.png --to-layout interleaved
       l3fbench convert scene.png scene.mat --to-key lf --to-axes uvchw --bits 8
     """
-    from l3fbench.api import data as api
 
-    written = api.convert(
-        source,
-        target,
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        axes=axes,
-        white=white,
-        index=index,
-        to_layout=to_layout,
-        to_key=to_key,
-        to_axes=to_axes,
-        bits=bits,
-        mat73=mat73,
-        root=root,
-    )
-    say(f"Wrote {written}")
+    say(f"Wrote {l3fbench.convert(**context.params)}")
 
 
-_Field = Annotated[Path, typer.Argument(metavar="INPUT", help="A mosaic, folder of views or array file.")]
-_Index = Annotated[int | None, typer.Option(metavar="N", help="Scene index in the file, from 0.")]
-
-
+@shared_options(READER_OPTIONS, VIEW_ORDER_OPTIONS)
 def depth(
+    context: typer.Context,
     source: _Field,
     target: Annotated[Path, typer.Argument(metavar="OUTPUT.pfm", help="A coloured PNG is put beside it.")],
     truth: Annotated[
         Path | None, typer.Option(metavar="PFM", help="Ground-truth disparity. Default: an HCI folder's own.")
     ] = None,
     confidence: Annotated[Path | None, typer.Option(metavar="PFM", help="Also write the confidence.")] = None,
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
-    white: White = None,
     index: _Index = None,
-    transpose: Transpose = False,
-    flip_rows: FlipRows = False,
-    flip_columns: FlipColumns = False,
-    serpentine: Serpentine = None,
     root: Root = HERE,
 ) -> None:
     """Estimate the disparity of a light field's central view.
@@ -252,25 +177,8 @@ def depth(
       l3fbench depth hci/cotton cotton.pfm --confidence cotton-confidence.pfm
       l3fbench depth scene.png scene.pfm --layout interleaved --grid 7x7
     """
-    from l3fbench.api import depth as api
 
-    found = api.depth(
-        source,
-        target,
-        truth=truth,
-        confidence=confidence,
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        axes=axes,
-        white=white,
-        index=index,
-        transpose=transpose,
-        flip_rows=flip_rows,
-        flip_columns=flip_columns,
-        root=root,
-        serpentine=serpentine,
-    )
+    found = l3fbench.depth(**context.params)
     say(f"Wrote {', '.join(map(str, found.files))}")
     say(
         "Colours run from {:.2f} (purple, far) to {:.2f} (yellow, near) px per view.".format(
@@ -284,26 +192,17 @@ def depth(
         print_table("Against the true disparity", list(found.measures), [row], left=0)
 
 
+@shared_options(READER_OPTIONS, VIEW_ORDER_OPTIONS)
 def refocus(
+    context: typer.Context,
     source: _Field,
     target: Annotated[Path, typer.Argument(metavar="OUTPUT", help="The image, such as near.png.")],
     disparity: Annotated[
         float,
         typer.Option(metavar="D", help="The plane in focus, in pixels per view step; larger is nearer."),
     ],
-    views: Annotated[
-        str | None, typer.Option(metavar="RxC", help="The central views to average. Default: at most 9x9.")
-    ] = None,
-    layout: Layout = None,
-    grid: GridText = None,
-    key: Key = None,
-    axes: Axes = None,
-    white: White = None,
+    views: Annotated[str | None, grid_option("The central views to average. Default: at most 9x9.")] = None,
     index: _Index = None,
-    transpose: Transpose = False,
-    flip_rows: FlipRows = False,
-    flip_columns: FlipColumns = False,
-    serpentine: Serpentine = None,
     root: Root = HERE,
 ) -> None:
     """Make an image of a light field that is in focus at one disparity.
@@ -315,25 +214,8 @@ def refocus(
       l3fbench refocus scene.jpg near.png --disparity 0.8
       l3fbench refocus hci/cotton far.png --disparity -1.2 --views 5x5
     """
-    from l3fbench.api import depth as api
 
-    api.refocus(
-        source,
-        target,
-        disparity=disparity,
-        views=parse_grid(views),
-        layout=layout,
-        grid=parse_grid(grid),
-        key=key,
-        axes=axes,
-        white=white,
-        index=index,
-        transpose=transpose,
-        flip_rows=flip_rows,
-        flip_columns=flip_columns,
-        serpentine=serpentine,
-        root=root,
-    )
+    l3fbench.refocus(**context.params)
     say(f"Wrote {target}")
 
 
@@ -376,11 +258,10 @@ def cache(
       l3fbench cache
       l3fbench cache --clear
     """
-    from l3fbench.api import workspace as api
     from l3fbench.storage.workspace import Workspace
 
     store = Workspace.at(root).cache
-    usage = api.cache(clear=clear, root=root)
+    usage = l3fbench.cache(clear=clear, root=root)
     print_table(
         str(store.folder),
         ["kind", "MB"],

@@ -5,11 +5,17 @@ from typing import Annotated
 
 import typer
 
-from l3fbench.cli.options import HERE, DatasetsArgument, Root, parse_datasets
+import l3fbench
+from l3fbench.cli.options import (
+    HERE,
+    DatasetsArgument,
+    Root,
+)
 from l3fbench.cli.printing import say
 
 
 def release(
+    context: typer.Context,
     datasets: DatasetsArgument,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder.")],
     licence: Annotated[
@@ -32,23 +38,15 @@ def release(
     Example:
       l3fbench release night-20,night-100 night-v1 --licence CC-BY-4.0 --citation paper.bib
     """
-    from l3fbench.api import release as api
 
-    folder = api.release(
-        parse_datasets(datasets),
-        out,
-        licence=licence,
-        citation=citation,
-        description=description,
-        creator=creator,
-        url=url,
-        keep_metadata=keep_metadata,
-        root=root,
-    )
-    say(f"Wrote {folder}. Read its datasheet, {api.DATASHEET_NAME}, before you publish it.")
+    from l3fbench.publishing.datasheet import DATASHEET_NAME
+
+    folder = l3fbench.release(**context.params)
+    say(f"Wrote {folder}. Read its datasheet, {DATASHEET_NAME}, before you publish it.")
 
 
 def verify(
+    context: typer.Context,
     folder: Annotated[Path, typer.Argument(metavar="OUT", help="A release, or a copy of one.")],
 ) -> None:
     """Check a release against its checksums. The exit status is 1 if a file is missing, changed or extra.
@@ -57,9 +55,8 @@ def verify(
     Example:
       l3fbench verify night-v1
     """
-    from l3fbench.api import release as api
 
-    result = api.verify(folder)
+    result = l3fbench.verify(**context.params)
     differences = {"missing": result.missing, "changed": result.changed, "extra": result.extra}
     for kind, names in differences.items():
         for name in names:

@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from l3fbench.cli.options import HERE, DatasetArgument, Out, Root
+import l3fbench
+from l3fbench.cli.options import (
+    HERE,
+    DatasetArgument,
+    Out,
+    Root,
+)
 from l3fbench.cli.printing import print_table, say
 
 _NUMBERS = {
@@ -19,6 +25,7 @@ _NUMBERS = {
 
 
 def takes(
+    context: typer.Context,
     dataset: DatasetArgument,
     choose: Annotated[
         bool, typer.Option("--choose", help="Exclude all but the best take of each scene and exposure.")
@@ -33,9 +40,8 @@ def takes(
       l3fbench takes night
       l3fbench takes night --choose
     """
-    from l3fbench.api import takes as api
 
-    table = api.takes(dataset, choose=choose, out=out, root=root)
+    table = l3fbench.takes(**context.params)
     rows = [
         (
             *(row["scene"], row["reference"], row["exposure"]),

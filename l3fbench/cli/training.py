@@ -1,26 +1,18 @@
 """The command that trains a network."""
 
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
-from l3fbench.cli.options import (
-    HERE,
-    Device,
-    Root,
-    Settings,
-    parse_assignments,
-    parse_grid,
-    parse_names,
-)
+import l3fbench
+from l3fbench.cli.options import HERE, Device, Root, Settings, grid_option, names_option
 from l3fbench.cli.printing import say
 
 
 def train(
+    context: typer.Context,
     method: Annotated[str, typer.Argument(metavar="METHOD", help="A network; `l3fbench list` names them.")],
-    dataset: Annotated[
-        str, typer.Option("--dataset", metavar="D", help="A dataset's name or folder, or several: a,b,c.")
-    ],
+    dataset: Annotated[str, names_option("A dataset's name or folder, or several: a,b,c.", "D")],
     budget: Annotated[
         str, typer.Option("--budget", metavar="B", help="quick (1 to 5 minutes) or paper (needs a GPU).")
     ] = "quick",
@@ -30,7 +22,7 @@ def train(
     settings: Settings = None,
     views: Annotated[
         str | None,
-        typer.Option("--views", metavar="RxC", help="The central views. Default: those that `run` scores."),
+        grid_option("The central views. Default: those that `run` scores."),
     ] = None,
     seed: Annotated[
         int, typer.Option("--seed", metavar="N", help="Seed for initialisation and patch sampling.")
@@ -63,25 +55,9 @@ def train(
       l3fbench train sid --dataset L3F-100 --steps 5000 --set learning_rate=2e-4
       torchrun --nproc-per-node 4 -m l3fbench train sid --dataset L3F-100 --budget paper
     """
-    from l3fbench.api import methods as api
-    from l3fbench.methods.spec import Budget
     from l3fbench.training.processes import Processes
 
-    trained = api.train(
-        method,
-        parse_names(dataset) or [],
-        budget=cast(Budget, budget),
-        steps=steps,
-        settings=parse_assignments("--set", settings),
-        views=parse_grid(views),
-        seed=seed,
-        precision=precision,
-        device=device,
-        name=name,
-        init=init,
-        force=force,
-        root=root,
-    )
+    trained = l3fbench.train(**context.params)
     if not Processes.of_torchrun().is_first:
         return
     card = trained.card

@@ -1,12 +1,23 @@
 """What has to be known about a file to read it as a light field."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid, StoredViews
+from l3fbench.wording import grid_text
 
 Layout = Literal["tiled", "interleaved", "views", "single"]
+
+
+class ReaderOptions(TypedDict, total=False):
+    """The keywords of every public function that reads light fields. `ReadOptions` explains each one."""
+
+    layout: str | None
+    grid: Grid | None
+    key: str | None
+    axes: str | None
+    white: float | None
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,11 @@ class ReadOptions:
     white: float | None = None
     # Which scene of an array that holds several, from 0.
     index: int | None = None
+
+    def as_text(self) -> dict[str, str]:
+        """Return the reader options that are set, by name, as they are typed in a command."""
+        values = vars(self) | {"grid": self.grid and grid_text(self.grid)}
+        return {name: str(values[name]) for name in ReaderOptions.__annotations__ if values[name] is not None}
 
 
 @dataclass(frozen=True)

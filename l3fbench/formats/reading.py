@@ -14,24 +14,18 @@ from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.axes import OUR_AXES, checked_axes
 from l3fbench.formats.limits import MAX_VIEWS, within_memory
 from l3fbench.formats.mosaics import commented_layout, split_mosaic
-from l3fbench.formats.options import Layout, ReadOptions, StoredField
+from l3fbench.formats.options import Layout, ReaderOptions, ReadOptions, StoredField
 from l3fbench.formats.samples import checked_samples, scaled
 from l3fbench.formats.suffixes import ARRAY_SUFFIXES, IMAGE_SUFFIXES, is_array_file, is_image, is_lytro_raw
 from l3fbench.formats.white import Levels, decide_whites, measure, recorded_white
-from l3fbench.lightfield import Grid, StoredViews
+from l3fbench.lightfield import StoredViews
 from l3fbench.wording import grid_text
 
 
-def read_options(
-    layout: str | None = None,
-    grid: Grid | None = None,
-    key: str | None = None,
-    axes: str | None = None,
-    *,
-    white: float | None = None,
-    index: int | None = None,
-) -> ReadOptions:
-    """Validate a user's options and return them as `ReadOptions`."""
+def read_options(reading: ReaderOptions, index: int | None = None) -> ReadOptions:
+    """Validate a user's reader options and return them as `ReadOptions`. An unknown one is a TypeError."""
+    given = ReadOptions(**cast(dict[str, Any], reading), index=index)
+    layout, grid, white = reading.get("layout"), given.grid, given.white
     if layout is not None:
         layout = layout.strip().lower()
         if layout not in get_args(Layout):
@@ -46,8 +40,8 @@ def read_options(
             raise UsageError(f"--layout single is one view, which contradicts --grid {grid_text(grid)}.")
     if white is not None and not (isfinite(white) and white > 0):
         raise UsageError(f"--white must be a positive number, not {white}.")
-    axes = None if axes is None else checked_axes(axes)
-    return ReadOptions(cast(Layout | None, layout), grid, key, axes, white, index)
+    axes = None if given.axes is None else checked_axes(given.axes)
+    return replace(given, layout=cast(Layout | None, layout), grid=grid, axes=axes)
 
 
 def lytro_raw_error(path: Path) -> L3FBenchError:

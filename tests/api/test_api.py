@@ -8,6 +8,7 @@ from typer.main import get_command
 
 import l3fbench
 from l3fbench.cli.app import app
+from l3fbench.formats.options import ReaderOptions
 from l3fbench.speed import STAGES, scaling
 from l3fbench.speed.timing import measure_speed
 
@@ -30,7 +31,10 @@ def test_each_option_reaches_the_api_argument_of_its_name(name, cli, monkeypatch
     signature, options = inspect.signature(function), get_command(app).commands[name].params
 
     def record(*arguments, **keywords):
-        raise Called(signature.bind(*arguments, **keywords).arguments)
+        bound = signature.bind(*arguments, **keywords).arguments
+        reading = bound.pop("reading", None)
+        assert reading is None or set(reading) == set(ReaderOptions.__annotations__)
+        raise Called(bound | (reading or {}))
 
     monkeypatch.setattr(sys.modules[function.__module__], function.__name__, record)
     words = []
@@ -42,6 +46,12 @@ def test_each_option_reaches_the_api_argument_of_its_name(name, cli, monkeypatch
     with pytest.raises(Called) as called:
         cli(name, *words)
     assert set(called.value.args[0]) == {option.name for option in options}
+
+
+def test_a_mistyped_reader_option_is_refused(tmp_path):
+    for call in (l3fbench.read, l3fbench.ingest, l3fbench.audit, l3fbench.depth):
+        with pytest.raises(TypeError, match="gird"):
+            call(tmp_path, gird=(7, 7))
 
 
 @pytest.mark.parametrize("command", get_command(app).commands)
