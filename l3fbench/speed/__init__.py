@@ -1,17 +1,17 @@
 """Speed benchmarks: each stage is timed against a straightforward implementation of the same computation."""
 
-# Modules of this package, each with a function `cases(quick)`. `--help` reads this, so nothing is imported.
-STAGES = (
-    "loading",
-    "metrics",
-    "depth",
-    "lime",
-    "l3fnet",
-    "cnn4d",
-    "networks",
-    "overlap",
-    "batches",
-    "scaling",
-)
-# Its `cases` also takes the checkout of another release.
+# Each stage's function in this package. They are named as text, so that `--help` imports none of them.
+STAGES = {
+    "loading": "pipeline:loading_cases",
+    "metrics": "pipeline:metric_cases",
+    "depth": "pipeline:depth_cases",
+    "lime": "methods:lime_cases",
+    "l3fnet": "methods:l3fnet_cases",
+    "cnn4d": "methods:cnn4d_cases",
+    "networks": "methods:network_cases",
+    "overlap": "overlap:cases",
+    "batches": "pipeline:batch_cases",
+    "scaling": "scaling:growth_rows",
+}
+# The stage that runs only if it is given the checkout of another release.
 RELEASES = "releases"

@@ -1,91 +1,58 @@
 """Times methods against another release, each in a fresh process, through the public `l3fbench.restore`."""
 
 import json
-import os
-import sys
-import time
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from subprocess import PIPE
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import psutil
-import torch
 
 import l3fbench
-from l3fbench.benchmark.restorer import Cost
 from l3fbench.data.darkening import darken, sensor_preset
 from l3fbench.data.generate import generate_scene
-from l3fbench.errors import L3FBenchError
-from l3fbench.lightfield import Grid
-from l3fbench.methods.networks.checkpoints import build_network, save_weights
+from l3fbench.methods.networks.checkpoints import save_weights
 from l3fbench.methods.registry import BUILT_IN
-from l3fbench.speed.timing import SelfTimed, SpeedCase
+from l3fbench.speed.methods import seeded_network
+from l3fbench.speed.timing import VIEW_SIZE, SelfTimed, SpeedCase, run_python
 
 _EXPOSURE = 50
-_SAMPLE_SECONDS = 0.02
 # Restoring a corner first keeps the imports out of the time.
 _PROGRAM = """
 import json, sys, time
-import numpy, l3fbench
+import numpy, psutil, l3fbench
 
 dark, options = numpy.load("dark.npy"), json.loads(sys.argv[1])
 options["views"] = tuple(options["views"])
 l3fbench.restore(dark[:, :, :32, :32], **options)
-print("ready", flush=True)
-start = time.perf_counter()
+start_mb, start = psutil.Process().memory_info().rss / 1e6, time.perf_counter()
 restored = l3fbench.restore(dark, **options)
-seconds = time.perf_counter() - start
-numpy.savez("result.npz", restored=restored, seconds=seconds)
+numpy.savez("result.npz", restored=restored, seconds=time.perf_counter() - start, start_mb=start_mb)
 """
 
 
-def _restore_in(checkout: Path, scratch: TemporaryDirectory[str], options: dict[str, Any]) -> SelfTimed:
-    command = [sys.executable, "-c", _PROGRAM, json.dumps(options)]
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
-    with TemporaryFile("w+") as errors:
-        with psutil.Popen(command, cwd=scratch.name, env=environment, stdout=PIPE, stderr=errors) as process:
-            process.stdout.readline()
-            resident = []
-            while process.poll() is None:
-                with suppress(psutil.Error):
-                    resident.append(process.memory_info().rss)
-                time.sleep(_SAMPLE_SECONDS)
-        if process.returncode:
-            errors.seek(0)
-            reason = "".join(errors.readlines()[-1:]).strip()
-            raise L3FBenchError(f"{options['method']} failed in {checkout}. {reason}")
-    peak_mb = (max(resident) - resident[0]) / 1e6 if resident else 0.0
-    with np.load(Path(scratch.name, "result.npz")) as result:
-        return SelfTimed(result["restored"], Cost(float(result["seconds"]), peak_mb))
+def _restore_in(checkout: Path, folder: Path, options: dict[str, Any]) -> SelfTimed:
+    arguments = ["-c", _PROGRAM, json.dumps(options)]
+    _, peak_mb = run_python(f"{options['method']} in {checkout}", arguments, folder, PYTHONPATH=str(checkout))
+    with np.load(folder / "result.npz") as result:
+        return SelfTimed(result["restored"], float(result["seconds"]), max(0, peak_mb - result["start_mb"]))
 
 
-def _case(name: str, views: Grid, size: tuple[int, int], against: Path) -> SpeedCase:
-    method, scratch = BUILT_IN[name], TemporaryDirectory(prefix="l3fbench-")
-    grid = views[0] + 2 * method.rings, views[1] + 2 * method.rings
-    dark = darken(generate_scene(0, grid, size).views, sensor_preset(_EXPOSURE), np.random.default_rng(0))
-    np.save(Path(scratch.name, "dark.npy"), dark)
-    options: dict[str, Any] = {"method": name, "views": views, "device": "cpu"}
-    if method.network:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            module = build_network(method, {}, views)
-        options["weights"] = "seeded.safetensors"
-        save_weights(Path(scratch.name, options["weights"]), module, method, {"gain": _EXPOSURE}, views, {})
-    return SpeedCase(
-        f"{method.label}, {views[0] * views[1]} views",
-        f"the checkout {against.name}",
-        partial(_restore_in, against, scratch, options),
-        partial(_restore_in, Path(l3fbench.__file__).parents[1], scratch, options),
-    )
-
-
-def cases(quick: bool, against: Path) -> list[SpeedCase]:
-    size = (32, 40) if quick else (432, 624)
-    return [
-        _case("lfmerge", (2, 2) if quick else (8, 8), size, against),
-        _case("llnet", (1, 2), size, against),
-    ]
+def cases(quick: bool, against: Path) -> Iterator[SpeedCase]:
+    size, here = (32, 40) if quick else VIEW_SIZE, Path(l3fbench.__file__).parents[1]
+    for name, views in {"lfmerge": (2, 2) if quick else (8, 8), "llnet": (1, 2)}.items():
+        method, options = BUILT_IN[name], {"method": name, "views": views, "device": "cpu"}
+        scene = generate_scene(0, (views[0] + 2 * method.rings, views[1] + 2 * method.rings), size)
+        with TemporaryDirectory(prefix="l3fbench-") as scratch:
+            folder = Path(scratch)
+            np.save(
+                folder / "dark.npy", darken(scene.views, sensor_preset(_EXPOSURE), np.random.default_rng(0))
+            )
+            if method.network:
+                weights = folder / "seeded.safetensors"
+                save_weights(weights, seeded_network(name, views), method, {"gain": _EXPOSURE}, views, {})
+                options["weights"] = weights.name
+            theirs, ours = (partial(_restore_in, checkout, folder, options) for checkout in (against, here))
+            stage = f"{method.label}, {views[0] * views[1]} views"
+            yield SpeedCase(stage, f"the checkout {against.name}", theirs, ours)

@@ -1,33 +1,26 @@
 """Each command's CPU time and peak memory on a small workspace, and on one with ten times as much."""
 
-import sys
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import psutil
 
 from l3fbench.data.darkening import darken, sensor_preset
-from l3fbench.errors import L3FBenchError
 from l3fbench.formats.options import ReadOptions
 from l3fbench.formats.writing import write_field
 from l3fbench.geometry.similarity import blurred
 from l3fbench.lightfield import LightField, StoredViews
-from l3fbench.speed.timing import GrowthCase, Usage
+from l3fbench.speed.timing import run_python
 from l3fbench.storage.atomic import write_text
 
 _GROWTH = 10
 _SCENES, _METHODS = 15, 2
 _GRID, _SIZE, _EXPOSURE = (3, 3), (96, 128), 20
-_SAMPLE_SECONDS = 0.02
 
 _READ = "--layout tiled --grid 3x3"
 _SCORE = "--metrics psnr --no-report"
-# In an order in which each finds what it needs.
+# Each command needs the files that those before it write.
 _WITH_METHODS = {
     "run": f"run --methods {{methods}} --datasets night {_SCORE}",
     "run, repeated": f"run --methods {{methods}} --datasets night {_SCORE}",
@@ -63,7 +56,7 @@ class Network(nn.Conv2d):
 
 
 def _textured_wall(rng: np.random.Generator) -> LightField:
-    """Unlike the demo's scenes, these share no object, so that `split` can divide them."""
+    """Make a field of random texture. The demo's scenes share objects, so `split` could not divide those."""
     height, width = _SIZE
     noise = rng.standard_normal((height + _GRID[0], width + _GRID[1], 3), np.float32)
     wall = np.clip(0.45 + 0.3 * sum(sigma * blurred(noise, sigma) for sigma in (1.5, 3, 8)), 0, 1)
@@ -90,50 +83,43 @@ def write_inputs(root: Path, scenes: int, methods: int) -> dict[str, str]:
     return {"tests": ",".join(tests), "methods": ",".join(gains)}
 
 
-def command_usage(command: str, root: Path) -> Usage:
-    """Run a command in a new process, and watch it and its workers. Start-up counts."""
-    seconds: dict[int, float] = {}
-    peak = 0
-    with TemporaryFile() as log:
-        arguments = [sys.executable, "-m", "l3fbench", *command.split()]
-        with psutil.Popen(arguments, cwd=root, stdout=log, stderr=log) as started:
-            while started.poll() is None:
-                # By command line: a child that is yet to start its own program shares its parent's memory.
-                resident = {}
-                with suppress(psutil.Error):
-                    for process in (started, *started.children(recursive=True)):
-                        seconds[process.pid] = sum(process.cpu_times()[:2])
-                        words = tuple(process.cmdline())
-                        resident[words] = process.memory_info().rss
-                peak = max(peak, sum(resident.values()))
-                time.sleep(_SAMPLE_SECONDS)
-        if started.returncode:
-            log.seek(0)
-            raise L3FBenchError(f"`l3fbench {command}` failed:\n{log.read().decode(errors='replace')}")
-    return Usage(sum(seconds.values()), peak / 1e6)
+def command_usage(command: str, root: Path) -> tuple[float, float]:
+    """Run an l3fbench command, and return its CPU seconds and peak megabytes. Start-up counts."""
+    return run_python(f"`l3fbench {command}`", ["-m", "l3fbench", *command.split()], root)
 
 
-def _growth_cases(sizes: str, commands: Mapping[str, str], *counts: tuple[int, int]) -> Iterator[GrowthCase]:
+def _compare_sizes(
+    sizes: str, commands: Mapping[str, str], *counts: tuple[int, int]
+) -> Iterator[dict[str, object]]:
     """`counts` has the numbers of scenes and methods of the small workspace, and of the large."""
     with TemporaryDirectory() as small, TemporaryDirectory() as large:
         roots = Path(small), Path(large)
         names = {root: write_inputs(root, *count) for root, count in zip(roots, counts, strict=True)}
 
-        def usage(command: str, root: Path) -> Usage:
-            return command_usage(command.format_map(names[root]), root)
+        def run_in_both(command: str) -> list[tuple[float, float]]:
+            return [command_usage(command.format_map(names[root]), root) for root in roots]
 
         if "ingest" not in commands:
-            for root in roots:
-                usage(_INGEST, root)
+            run_in_both(_INGEST)
         for name, command in commands.items():
-            yield GrowthCase(name, sizes, *(partial(usage, command, root) for root in roots))
+            (small_seconds, small_mb), (large_seconds, large_mb) = run_in_both(command)
+            yield {
+                "command": name,
+                "sizes": sizes,
+                "small_cpu_s": small_seconds,
+                "large_cpu_s": large_seconds,
+                "cpu_ratio": large_seconds / small_seconds,
+                "small_mb": small_mb,
+                "large_mb": large_mb,
+                "mb_ratio": large_mb / small_mb,
+            }
 
 
-def cases(quick: bool) -> Iterator[GrowthCase]:
+def growth_rows(quick: bool) -> Iterator[dict[str, object]]:
     scenes, commands = (1, {"ingest": _INGEST}) if quick else (_SCENES, _WITH_SCENES)
     many_scenes, many_methods = _GROWTH * scenes, _GROWTH * _METHODS
     small = scenes, _METHODS
-    yield from _growth_cases(f"{scenes} to {many_scenes} scenes", commands, small, (many_scenes, _METHODS))
+    yield from _compare_sizes(f"{scenes} to {many_scenes} scenes", commands, small, (many_scenes, _METHODS))
     if not quick:
         sizes = f"{_METHODS} to {many_methods} methods"
-        yield from _growth_cases(sizes, _WITH_METHODS, small, (scenes, many_methods))
+        yield from _compare_sizes(sizes, _WITH_METHODS, small, (scenes, many_methods))

@@ -1,19 +1,28 @@
 """Runs the speed benchmarks, and collects their times, peak memory and output differences."""
 
-from collections.abc import Callable, Sequence
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from l3fbench import progress
-from l3fbench.benchmark.restorer import Cost, measuring_cost
-from l3fbench.errors import UsageError, unknown_choice
+from l3fbench.benchmark.restorer import measuring_cost
+from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.speed import RELEASES, STAGES
 
+# L3F's views, as its protocol crops them.
+VIEW_SIZE = (432, 624)
+_SAMPLE_SECONDS = 0.02
 # Fast cases are repeated until this much time has passed, and the best time is reported.
 _ENOUGH_SECONDS = 4.0
 _MOST_REPEATS = 5
@@ -34,82 +43,77 @@ class SpeedCase:
     difference: Callable[[Any, Any], float] = largest_difference
 
 
-@dataclass(frozen=True)
-class SelfTimed:
-    """What a case returns whose work was done, and measured, in another process."""
+class SelfTimed(NamedTuple):
+    """A result with its cost. A case returns one itself if its work is done in another process."""
 
     result: Any
-    cost: Cost
-
-
-@dataclass(frozen=True)
-class Usage:
-    cpu_seconds: float
+    seconds: float
     peak_mb: float
 
 
-@dataclass(frozen=True)
-class GrowthCase:
-    """One command on a `small` input and on a `large` one. Each function measures itself, and runs once."""
+def run_python(what: str, arguments: Sequence[str], folder: Path, **variables: str) -> tuple[float, float]:
+    """Run Python in `folder`, and return the CPU seconds and peak megabytes of it and its workers together.
 
-    command: str
-    sizes: str
-    small: Callable[[], Usage]
-    large: Callable[[], Usage]
+    `variables` are added to its environment. If it fails, the error calls it `what`.
+    """
+    seconds: dict[int, float] = {}
+    peak = 0
+    with TemporaryFile() as log:
+        command, environment = [sys.executable, *arguments], os.environ | variables
+        with psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as started:
+            while started.poll() is None:
+                # By command line: a child that is yet to start its own program shares its parent's memory.
+                resident = {}
+                with suppress(psutil.Error):
+                    for process in (started, *started.children(recursive=True)):
+                        seconds[process.pid] = sum(process.cpu_times()[:2])
+                        words = tuple(process.cmdline())
+                        resident[words] = process.memory_info().rss
+                peak = max(peak, sum(resident.values()))
+                time.sleep(_SAMPLE_SECONDS)
+        if started.returncode:
+            log.seek(0)
+            raise L3FBenchError(f"{what} failed:\n{log.read().decode(errors='replace')}")
+    return sum(seconds.values()), peak / 1e6
 
 
-def _growth_row(case: GrowthCase) -> dict[str, Any]:
-    small, large = case.small(), case.large()
-    return {
-        "command": case.command,
-        "sizes": case.sizes,
-        "small_cpu_s": small.cpu_seconds,
-        "large_cpu_s": large.cpu_seconds,
-        "cpu_ratio": large.cpu_seconds / small.cpu_seconds,
-        "small_mb": small.peak_mb,
-        "large_mb": large.peak_mb,
-        "mb_ratio": large.peak_mb / small.peak_mb,
-    }
-
-
-def _run_and_time(work: Callable[[], Any], repeats: int) -> tuple[Any, Cost]:
-    costs: list[Cost] = []
-    while len(costs) < repeats and sum(cost.seconds for cost in costs) < _ENOUGH_SECONDS:
-        result = None  # freed first, so that it does not hide the next peak
+def _run_and_time(work: Callable[[], Any], repeats: int) -> SelfTimed:
+    seconds: list[float] = []
+    peak_mb = 0.0
+    while len(seconds) < repeats and sum(seconds) < _ENOUGH_SECONDS:
+        result = timed = None  # freed first, so that it does not hide the next peak
         with measuring_cost() as cost:
             result = work()
-        if isinstance(result, SelfTimed):
-            result, cost = result.result, result.cost
-        costs.append(cost)
-    return result, Cost(min(cost.seconds for cost in costs), max(cost.peak_mb for cost in costs))
+        timed = result if isinstance(result, SelfTimed) else SelfTimed(result, cost.seconds, cost.peak_mb)
+        seconds, peak_mb = [*seconds, timed.seconds], max(peak_mb, timed.peak_mb)
+    assert timed
+    return SelfTimed(timed.result, min(seconds), peak_mb)
 
 
-def _stage_rows(stage: str, quick: bool, against: Path | None) -> list[dict[str, Any]]:
-    repeats = 1 if quick else _MOST_REPEATS
-    baselines: dict[Callable[[], Any], tuple[Any, Cost]] = {}
-    rows = []
-    cases = import_module(f"l3fbench.speed.{stage}").cases
-    for case in cases(quick, against) if stage == RELEASES else cases(quick):
-        if isinstance(case, GrowthCase):
-            rows.append(_growth_row(case))
-            continue
+def _time_cases(cases: Iterable[SpeedCase], repeats: int) -> Iterator[dict[str, Any]]:
+    baselines: dict[Callable[[], Any], SelfTimed] = {}
+    for case in cases:
         if case.plain not in baselines:
             baselines[case.plain] = _run_and_time(case.plain, repeats)
-        expected, plain = baselines[case.plain]
-        result, ours = _run_and_time(case.ours, repeats)
-        rows.append(
-            {
-                "stage": case.stage,
-                "baseline": case.baseline,
-                "plain_s": plain.seconds,
-                "ours_s": ours.seconds,
-                "speedup": plain.seconds / ours.seconds,
-                "plain_mb": plain.peak_mb,
-                "ours_mb": ours.peak_mb,
-                "difference": case.difference(expected, result),
-            }
-        )
-    return rows
+        plain, ours = baselines[case.plain], _run_and_time(case.ours, repeats)
+        yield {
+            "stage": case.stage,
+            "baseline": case.baseline,
+            "plain_s": plain.seconds,
+            "ours_s": ours.seconds,
+            "speedup": plain.seconds / ours.seconds,
+            "plain_mb": plain.peak_mb,
+            "ours_mb": ours.peak_mb,
+            "difference": case.difference(plain.result, ours.result),
+        }
+
+
+def _stage_rows(stage: str, quick: bool, against: Path | None) -> Iterator[dict[str, Any]]:
+    if stage == RELEASES:
+        found = resolve_name("l3fbench.speed.releases:cases")(quick, against)
+    else:
+        found = resolve_name(f"l3fbench.speed.{STAGES[stage]}")(quick)
+    return found if stage == "scaling" else _time_cases(found, 1 if quick else _MOST_REPEATS)
 
 
 def measure_speed(
@@ -133,5 +137,5 @@ def measure_speed(
         # Otherwise Python would import this release, and time it against itself.
         if not (against / "l3fbench" / "__init__.py").is_file():
             raise UsageError(f"{against} is not a checkout of l3fbench: it has no l3fbench/__init__.py.")
-    chosen = progress.track(stages or ((*STAGES, RELEASES) if against else STAGES), "Timing")
+    chosen = progress.track(stages or ((*STAGES, RELEASES) if against else (*STAGES,)), "Timing")
     return pd.DataFrame([row for stage in chosen for row in _stage_rows(stage, quick, against)])

@@ -87,7 +87,7 @@ def test_speed_prints_growth_in_a_table_of_its_own(cli):
 def test_scaling_runs_every_command_and_times_no_failure(tmp_path):
     names = scaling.write_inputs(tmp_path, 6, 2)
     for command in scaling._WITH_SCENES.values():
-        assert scaling.command_usage(command.format_map(names), tmp_path).cpu_seconds > 0
+        assert scaling.command_usage(command.format_map(names), tmp_path)[0] > 0
     with pytest.raises(l3fbench.L3FBenchError, match="audit absent` failed"):
         scaling.command_usage("audit absent", tmp_path)
 

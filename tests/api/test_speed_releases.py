@@ -11,13 +11,13 @@ def checkout(folder, body):
 
 
 def test_the_other_release_is_the_one_that_runs_and_it_times_itself(tmp_path):
-    case = releases.cases(True, checkout(tmp_path, "return dark[:1, :1] * 0 + 7"))[0]
-    result, cost = timing._run_and_time(case.plain, 1)
-    assert (result == 7).all() and cost.seconds > 0
+    cases = releases.cases(True, checkout(tmp_path, "return dark[:1, :1] * 0 + 7"))
+    result, seconds, _ = next(cases).plain()
+    assert (result == 7).all() and seconds > 0
 
 
 def test_a_release_that_fails_gives_no_time(tmp_path):
-    with pytest.raises(L3FBenchError, match=r"lfmerge failed in .*ValueError: no such method"):
+    with pytest.raises(L3FBenchError, match=r"(?s)lfmerge in .* failed.*ValueError: no such method"):
         timing.measure_speed(
             ["releases"], quick=True, against=checkout(tmp_path, "raise ValueError('no such method')")
         )

@@ -11,7 +11,7 @@ from l3fbench.data.manifest import Change, Orientation
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.pfm import write_pfm
 from l3fbench.lightfield import to_float
-from l3fbench.speed import loading
+from l3fbench.speed.pipeline import loading_cases
 from l3fbench.storage.records import write_record
 from tests.data.trees import is_rightly_paired, save_l3f, save_pair, save_pairs
 from tests.formats.fields import photographed, save, save_views, tiled
@@ -224,7 +224,7 @@ def test_real_pairs(shared_data, tmp_path):
 
 
 def test_the_loader_gives_what_the_bare_decodes_hold():
-    cases = loading.cases(quick=True)
+    cases = loading_cases(quick=True)
     assert [case.difference(case.plain(), case.ours()) for case in cases] == [0, 0]
 
 

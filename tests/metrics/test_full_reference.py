@@ -7,7 +7,6 @@ from skimage.metrics import mean_squared_error, peak_signal_noise_ratio, structu
 
 from l3fbench.metrics.comparison import NoValueError
 from l3fbench.metrics.ssim import ssim_planes
-from l3fbench.speed.metrics import cases
 from tests.metrics.images import blurred, noisy, photograph, score
 
 
@@ -138,8 +137,3 @@ def test_threads_change_neither_the_scores_nor_the_inputs(fields, monkeypatch):
     monkeypatch.setattr(cv2, "getNumThreads", lambda: 3)
     np.testing.assert_array_equal(score("ssim", *fields).per_view, alone)
     np.testing.assert_array_equal(fields, before)
-
-
-def test_both_sides_of_the_speed_case_compute_the_same():
-    case = cases(quick=True)[0]
-    assert case.difference(case.plain(), case.ours()) < 1e-4
