@@ -75,9 +75,9 @@ def _first_network(
     # Variants that differ only in their loss then start from the same weights.
     torch.manual_seed(plan.seed)
     if plan.init is None:
-        module = build_network(plan.method, parameters, plan.views)
+        module = build_network(plan.method, parameters, plan.views, seed=plan.seed)
         return module, parameters, apply_start(plan, module, scenes)
-    loaded = load_network(plan.method, plan.init.path, parameters, plan.views)
+    loaded = load_network(plan.method, plan.init.path, parameters, plan.views, seed=plan.seed)
     if loaded.views is not None and loaded.views != plan.views:
         rows, columns = loaded.views
         raise UsageError(f"{plan.init.path} restores {rows}x{columns} views. Pass --views {rows}x{columns}.")

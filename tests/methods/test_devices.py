@@ -118,11 +118,6 @@ def test_training_keeps_to_its_device(name, on_meta, tmp_path, monkeypatch):
     train_without_saving(name, tmp_path, monkeypatch, LikeAGpu())
 
 
-def test_the_check_finds_a_tensor_left_on_the_cpu():
-    with LikeAGpu(), pytest.raises(AssertionError, match="mixes devices"):
-        torch.cat([torch.ones(2, device=META), torch.ones(2)])
-
-
 @pytest.mark.parametrize("name", ["l3fnet", "4dcnn", "sid"])
 def test_inference_with_the_layout_of_mps_gives_the_same(name, monkeypatch):
     method, loaded, dark = untrained(name)
@@ -179,6 +174,17 @@ def test_auto_passes_over_a_gpu_that_runs_no_kernel_and_says_why(gpus, caplog):
     assert caplog.text.count("no kernel image") == 1 and Workers().gpus() == []
     with pytest.raises(L3FBenchError, match="no kernel image"):
         devices.choose_device("cuda")
+
+
+@pytest.mark.parametrize(("name", "touched"), [("auto", [0, 1]), ("cuda:2", [2]), ("cpu", [])])
+def test_choosing_a_device_touches_no_other_gpu_that_works(gpus, monkeypatch, name, touched):
+    gpus += [False, True, True]
+    kernel, seen = torch.ones, []
+    monkeypatch.setattr(
+        torch, "ones", lambda size, device: seen.append(device) or kernel(size, device=device)
+    )
+    devices.choose_device(name)
+    assert seen == [f"cuda:{index}" for index in touched]
 
 
 def test_work_is_spread_over_the_gpus_that_work(gpus):

@@ -32,14 +32,14 @@ def restore_with_network(
     place, dtype = choose_device(device), choose_dtype(precision)
     window = _window(method, loaded, dark)
     dark = dark if dark.dtype == np.float32 else to_float(dark)
-    thread_safe = network.thread_safe or method.fidelity != "user"
+    built_in = method.fidelity != "user"
     try:
         module = loaded.module.to(place).eval()
         with (
             torch.no_grad(),
             exact_float32(),
             safe_layout(place),
-            Runner.on(place, dtype, thread_safe=thread_safe) as runner,
+            Runner.on(place, dtype, built_in=built_in, thread_safe=built_in or network.thread_safe) as runner,
         ):
             if network.infer is not None:
                 return resolve(network.infer)(module, dark, runner)

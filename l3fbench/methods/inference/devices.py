@@ -120,15 +120,22 @@ def is_out_of_memory(error: BaseException) -> bool:
 @contextmanager
 def exact_float32() -> Iterator[None]:
     """Disable TF32 on CUDA. By default, cuDNN's convolutions round float32 to a 10-bit mantissa."""
-    operations = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    cudnn = torch.backends.cudnn
+    operations: list[Any] = [cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+
+    def apply(settings: list[str]) -> None:
+        # PyTorch has an older set of switches too. Unless both agree, a user's code that reads them fails.
+        cudnn.allow_tf32 = settings[0] == "tf32"
+        torch.backends.cuda.matmul.allow_tf32 = settings[2] == "tf32"
+        for operation, setting in zip(operations, settings, strict=True):
+            operation.fp32_precision = setting
+
     before = [operation.fp32_precision for operation in operations]
+    apply(["ieee"] * len(operations))
     try:
-        for operation in operations:
-            operation.fp32_precision = "ieee"
         yield
     finally:
-        for operation, setting in zip(operations, before, strict=True):
-            operation.fp32_precision = setting
+        apply(before)
 
 
 def rounded(weight: Tensor) -> Tensor:

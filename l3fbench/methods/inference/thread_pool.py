@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from threading import Semaphore
@@ -31,14 +31,14 @@ def _init_worker() -> None:
 
 
 class ThreadPool:
-    """Shares independent pieces among `threads`, each of which runs PyTorch on one core, with `FastLayers`.
+    """Shares independent pieces among `threads`, each of which runs PyTorch on one core.
 
     PyTorch's own threads synchronise after every operation and then spin, so they do not mix with NumPy's
     work. They are left what cannot be shared out. Within `with`, the pool is the `current` one.
     """
 
-    def __init__(self, threads: int = 1) -> None:
-        self.threads = threads
+    def __init__(self, threads: int = 1, *, fast_layers: bool = True) -> None:
+        self.threads, self._layers = threads, FastLayers if fast_layers else nullcontext
         self._executor: ThreadPoolExecutor | None = None
         self._closing = ExitStack()
 
@@ -60,14 +60,16 @@ class ThreadPool:
         places = Semaphore(together)
 
         def on_worker(item: Item) -> Result:
-            with places, FastLayers():
+            with places, self._layers():
                 return function(item)
 
         return self._executor.map(on_worker, items)
 
     def __enter__(self) -> Self:
         self._closing.callback(_current.reset, _current.set(self))
-        if self.threads > 1:
+        if self.threads == 1:
+            self._closing.enter_context(self._layers())
+        else:
             # Undo the workers' setting, which also becomes the default for new threads.
             self._closing.callback(torch.set_num_threads, torch.get_num_threads())
             self._closing.enter_context(_libraries().limit(limits=1, user_api="blas"))

@@ -16,7 +16,6 @@ from l3fbench import progress
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import LightField
 from l3fbench.methods.inference.devices import UntintedConvolutions, is_out_of_memory
-from l3fbench.methods.inference.fast_layers import FastLayers
 from l3fbench.methods.inference.memory import reusing_memory
 from l3fbench.methods.inference.thread_pool import ThreadPool
 
@@ -119,29 +118,35 @@ class Runner:
     # In bytes. Halved after each out-of-memory error.
     memory: int = CPU_MEMORY
     workers: ThreadPool = field(default_factory=ThreadPool)
-    # Whether several threads may call the network at once.
-    thread_safe: bool = False
-    _untinted: UntintedConvolutions = field(default_factory=UntintedConvolutions, init=False)
+    # The mode for convolutions under bf16. A user's network runs on PyTorch's own layers, and has none.
+    untinted: UntintedConvolutions | None = field(default_factory=UntintedConvolutions)
 
     @classmethod
     @contextmanager
-    def on(cls, device: torch.device, dtype: torch.dtype, *, thread_safe: bool = False) -> Iterator["Runner"]:
-        """Yield a runner with the default memory limit for `device`. On a CPU, networks are faster within."""
-        on_cpu = device.type == "cpu"
+    def on(
+        cls, device: torch.device, dtype: torch.dtype, *, built_in: bool = True, thread_safe: bool = True
+    ) -> Iterator["Runner"]:
+        """Yield a runner with the default memory limit for `device`.
+
+        On a CPU, the threads share out the work if the network is `thread_safe`, and a `built_in` one gets
+        the faster layers.
+        """
+        on_cpu, workers = device.type == "cpu", ThreadPool()
         with ExitStack() as stack:
-            workers = stack.enter_context(ThreadPool(torch.get_num_threads() if on_cpu else 1))
+            if thread_safe:
+                threads = torch.get_num_threads() if on_cpu else 1
+                workers = stack.enter_context(ThreadPool(threads, fast_layers=built_in and on_cpu))
             if on_cpu:
                 stack.enter_context(reusing_memory())
-            if on_cpu and workers.threads == 1:
-                stack.enter_context(FastLayers())
-            yield cls(device, dtype, CPU_MEMORY if on_cpu else ACCELERATOR_MEMORY, workers, thread_safe)
+            memory = CPU_MEMORY if on_cpu else ACCELERATOR_MEMORY
+            yield cls(device, dtype, memory, workers, UntintedConvolutions() if built_in else None)
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
         in_bf16 = self.dtype == torch.bfloat16
         with (
             torch.autocast(self.device.type, torch.bfloat16, enabled=in_bf16),
-            self._untinted if in_bf16 else nullcontext(),
+            self.untinted if in_bf16 and self.untinted else nullcontext(),
         ):
             yield
 
@@ -215,8 +220,6 @@ class Runner:
 
     def _together(self, pieces: list[Tile], tile_spec: TileSpec) -> int:
         """How many of these may be computed at once."""
-        if not self.thread_safe:
-            return 1
         if tile_spec.floats_per_pixel is None:
             return ALL_THREADS_MEMORY // self.memory
         pixels = max((each.items.stop - each.items.start) * prod(each.size) for each in pieces)

@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from l3fbench.errors import unknown_choice
 from l3fbench.lightfield import Grid, StoredViews, to_float
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
+from l3fbench.methods.inference.operations import trace_operations
 from l3fbench.methods.networks.l3fnet import L3Fnet, sampled_views_setup
-from l3fbench.methods.networks.layers import require_at_least, traced_operations
+from l3fbench.methods.networks.layers import require_at_least
 
 LAWS = ("linear", "power")
 
@@ -48,7 +49,7 @@ class L3FnetGamma(nn.Module):
 
     def count_operations(self, shape: tuple[int, ...]) -> float:
         """L3Fnet's, since the histogram module costs less than one pixel."""
-        return traced_operations(self.l3fnet, shape)
+        return trace_operations(self.l3fnet, shape)
 
     def histogram(self, window: StoredViews) -> Tensor:
         """Return the normalised (3, bins) histogram of a (row, column, y, x, RGB) window without rings."""

@@ -1,10 +1,7 @@
 """Layers and initialisations that several networks share."""
 
-from copy import deepcopy
-
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from l3fbench.errors import UsageError
 
@@ -83,13 +80,6 @@ class AmplifyingNetwork(nn.Module):
 
     def start_as_gain(self, gain: float) -> float:
         return self.gain
-
-
-def traced_operations(module: nn.Module, shape: tuple[int, ...]) -> float:
-    """The multiply-accumulates of `module` on an input of `shape`, found without computing any."""
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        deepcopy(module).to("meta")(torch.empty(shape, device="meta"))
-    return counter.get_total_flops() / 2
 
 
 def require_at_least(least: int, **values: int) -> None:

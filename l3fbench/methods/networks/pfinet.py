@@ -21,7 +21,8 @@ from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
-from l3fbench.methods.networks.layers import bias_of, passing_colours, silenced, traced_operations
+from l3fbench.methods.inference.operations import trace_operations
+from l3fbench.methods.networks.layers import bias_of, passing_colours, silenced
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
     OWN_VIEW,
@@ -282,7 +283,7 @@ class PFInet(nn.Module):
 
     def count_operations(self, shape: tuple[int, ...]) -> float:
         """Those of a patch, scaled to the area, since `forward` takes only squares."""
-        return traced_operations(self, (*shape[:-2], PATCH, PATCH)) * shape[-2] * shape[-1] / PATCH**2
+        return trace_operations(self, (*shape[:-2], PATCH, PATCH)) * shape[-2] * shape[-1] / PATCH**2
 
     @torch.no_grad()
     def start_as_gain(self, gain: float) -> None:

@@ -10,6 +10,7 @@ from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.methods.inference import fast_layers, tiler
 from l3fbench.methods.inference.adapter import restore_with_network
 from l3fbench.methods.inference.devices import choose_device
+from l3fbench.methods.inference.operations import count_operations
 from l3fbench.methods.inference.tiler import Runner, TileSpec, plan_tiles
 from l3fbench.methods.networks.checkpoints import LoadedNetwork
 from l3fbench.methods.spec import Method, Network
@@ -211,12 +212,63 @@ def test_weights_for_another_window_are_refused():
         restore("l3fnet", published("l3fnet")[0], noise((1, 1), (4, 4), rings=1))
 
 
-def test_tf32_is_off_while_restoring_and_set_back_afterwards():
-    settings, seen, module = torch.backends.cudnn.conv, [], nn.Identity()
-    module.register_forward_hook(lambda *_: seen.append(settings.fp32_precision))
-    before = settings.fp32_precision
-    run_own(module, noise((1, 1), (2, 2)))
-    assert (seen, settings.fp32_precision) == (["ieee"], before)
+def test_tf32_is_off_while_restoring_and_a_users_code_can_still_use_its_switches():
+    cudnn, seen, module = torch.backends.cudnn, [], nn.Identity()
+
+    def switches(*_):
+        with cudnn.flags(enabled=False):
+            pass
+        matmul = torch.backends.cuda.matmul
+        seen.append((cudnn.allow_tf32, matmul.allow_tf32, torch.get_float32_matmul_precision()))
+
+    module.register_forward_hook(switches)
+    torch.set_float32_matmul_precision("high")
+    try:
+        run_own(module, noise((1, 1), (2, 2)))
+        switches()
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert seen == [(False, False, "highest"), (True, True, "high")]
+
+
+@pytest.mark.parametrize(("threads", "thread_safe"), [(1, False), (1, True), (2, False), (2, True)])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_users_network_gives_exactly_its_plain_forward(threads, thread_safe, precision):
+    module = nn.Sequential(*(nn.Conv2d(*each, 3, padding=1) for each in ((3, 32), (32, 32), (32, 3))))
+    method, dark = Method("mine", network=Network(Blur, thread_safe=thread_safe)), noise((1, 2), (32, 32))
+    with torch_threads(threads):
+        restored, _ = restore_with_network(
+            method, LoadedNetwork(module, {}, None, None), dark, device="cpu", precision=precision
+        )
+    with (
+        torch_threads(1 if thread_safe else threads),
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=precision == "bf16"),
+    ):
+        plain = module(torch.from_numpy(dark[0, 1:]).movedim(-1, 1).contiguous())
+    assert np.array_equal(restored[0, 1:], plain.float().movedim(1, -1))
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_operations_are_the_same_on_real_tensors_and_include_attention(real):
+    class Attending(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.attention = nn.Conv2d(3, 8, 1), nn.MultiheadAttention(8, 2, batch_first=True)
+
+        def forward(self, images):
+            if real and images.max() > 1:  # The meta device has no values to branch on.
+                return images
+            tokens = self.embed(images).flatten(2).mT
+            return self.attention(tokens, tokens, tokens, need_weights=False)[0]
+
+    method, loaded = (
+        Method("mine", network=Network(Attending)),
+        LoadedNetwork(Attending().eval(), {}, None, None),
+    )
+    assert count_operations(method, loaded, (1, 2), (4, 5), real=real) == 2 * 20 * (
+        3 * 8 + 4 * 8 * 8 + 2 * 20 * 8
+    )
 
 
 def test_unknown_devices_and_precisions_are_named():

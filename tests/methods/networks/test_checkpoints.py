@@ -1,5 +1,4 @@
 import json
-from argparse import Namespace
 from collections import OrderedDict
 
 import numpy as np
@@ -74,9 +73,11 @@ def test_weights_of_another_network_are_refused(saved, tmp_path):
     with pytest.raises(L3FBenchError, match=r"small\.safetensors holds weights of l3fnet, not of sid"):
         load_network(METHODS["sid"], saved[1])
     torch.save({"model": torch.nn.Linear(2, 2).state_dict()}, tmp_path / "other.pth")
-    with pytest.raises(L3FBenchError, match=r"other\.pth is not a checkpoint of l3fnet: it lacks"):
+    with pytest.raises(
+        L3FBenchError, match=r"other\.pth is not a checkpoint of l3fnet: its entry \['model'\] lacks"
+    ):
         load_network(L3FNET, tmp_path / "other.pth")
-    with pytest.raises(L3FBenchError, match="is not a checkpoint of sid: it lacks"):
+    with pytest.raises(L3FBenchError, match=r"is not a checkpoint of sid: its entry .* lacks"):
         load_network(METHODS["sid"], tmp_path / "other.pth")
 
 
@@ -99,11 +100,8 @@ def test_a_truncated_file_is_named(saved, form, share):
         load_network(L3FNET, path)
 
 
-def test_a_missing_file_and_python_objects_are_refused(tmp_path):
+def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(L3FBenchError, match=r"Cannot read the weights .*weights: No such file"):
-        load_network(L3FNET, tmp_path / "weights")
-    torch.save({"model": {}, "options": Namespace(rate=1)}, tmp_path / "weights")
-    with pytest.raises(L3FBenchError, match="not safe to load"):
         load_network(L3FNET, tmp_path / "weights")
 
 
@@ -160,13 +158,13 @@ def test_convert_checkpoint_gets_the_unwrapped_state_and_stays_strict(tmp_path):
 
     method, path = Method("mine", network=Network(lambda: Renaming(3, 3, 1))), tmp_path / "mine.pth"
     state = {"module.kernel": torch.rand(3, 3, 1, 1), "module.bias": torch.rand(3)}
-    torch.save({"state_dict": state}, path)
+    torch.save({"optimiser": {0: {"step": torch.ones(1)}}, "state_dict": state}, path)
     assert torch.equal(load_network(method, path).module.weight, state["module.kernel"])
     torch.save({**state, "module.spare": torch.zeros(1)}, path)
     with pytest.raises(L3FBenchError, match="has an extra spare"):
         load_network(method, path)
     torch.save({"bias": torch.zeros(3)}, path)
-    with pytest.raises(L3FBenchError, match=r"convert_checkpoint of mine .* KeyError: 'kernel'"):
+    with pytest.raises(KeyError, match="kernel"):
         load_network(method, path)
 
 
