@@ -5,7 +5,7 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 
 from l3fbench.lightfield import Image
 from l3fbench.metrics.comparison import Comparison, Score
-from l3fbench.metrics.per_view import mean_over_views, reference_views
+from l3fbench.metrics.per_view import mean_over_views
 
 
 def _mean_difference(a: Image, b: Image) -> float:
@@ -14,4 +14,4 @@ def _mean_difference(a: Image, b: Image) -> float:
 
 def ciede2000(comparison: Comparison) -> Score:
     """Mean CIEDE2000 of sRGB under D65, whichever channels the protocol scores. Black to white is 100."""
-    return mean_over_views(_mean_difference, comparison.restored.views, reference_views(comparison))
+    return mean_over_views(_mean_difference, comparison.restored.views, comparison.require_reference().views)

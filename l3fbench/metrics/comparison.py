@@ -60,7 +60,12 @@ class Comparison:
     pristine: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
     # Where a metric that is a network runs.
     device: str = "cpu"
-    # More habits of some papers' code; see `benchmark.protocols`.
+    # How some papers' code departs from the definitions of SSIM and LPIPS; see `benchmark.protocols`.
     ssim_8_bits: bool = False
     lpips_rescaled: bool = True
     lpips_central_view: bool = False
+
+    def require_reference(self) -> Subject:
+        if self.reference is None:
+            raise NoValueError("needs a reference")
+        return self.reference

@@ -14,7 +14,7 @@ _BATCH = 24
 
 
 def _lumas(views: LightField, vertical: bool) -> Image:
-    """(view, EPI, position) of a row of views, or of a column if `vertical`."""
+    """Return the (view, EPI, position) lumas of a row of views, or of a column if `vertical`."""
     lumas = (cv2.transform(view, BT601_WEIGHTS[None]) for view in views)
     return np.array(list(map(cv2.transpose, lumas) if vertical else lumas))
 

@@ -9,7 +9,7 @@ from l3fbench.geometry import accuracy
 from l3fbench.geometry.disparity import Disparity, estimate_disparity, search_range_of
 from l3fbench.geometry.fixed_disparity import fixed_disparity
 from l3fbench.geometry.search_range import SearchRange
-from l3fbench.lightfield import Image, grid_of
+from l3fbench.lightfield import Image
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
 from l3fbench.metrics.epi_ssim import mean_epi_ssim
 from l3fbench.metrics.view_error import view_errors
@@ -31,20 +31,8 @@ class DepthTarget:
     scored: NDArray[np.bool_]
 
 
-def _require_views(subject: Subject) -> None:
-    if grid_of(subject.views) == (1, 1):
-        raise NoValueError("a single image has no parallax")
-
-
-def _reference(comparison: Comparison) -> Subject:
-    if comparison.reference is None:
-        raise NoValueError("no reference")
-    _require_views(comparison.reference)
-    return comparison.reference
-
-
 def reference_range(reference: Subject) -> SearchRange:
-    """The reference's range of disparities, found once."""
+    """Return the reference's range of disparities, which is cached with it."""
     search = reference.derive("search range", lambda: search_range_of(reference.views))
     if search is None:
         raise NoValueError(_FLAT_REFERENCE)
@@ -74,7 +62,7 @@ def depth_target(reference: Subject, true_disparity: Image | None) -> DepthTarge
 
 
 def _depth_errors(comparison: Comparison) -> accuracy.Errors:
-    reference = _reference(comparison)
+    reference = comparison.require_reference()
     target = depth_target(reference, comparison.true_disparity)
     estimate = disparity_of(comparison.restored, reference).values
     errors = accuracy.absolute_errors(estimate, target.values, target.scored)
@@ -102,7 +90,7 @@ def depth_mse(comparison: Comparison) -> Score:
 
 def view_consistency(comparison: Comparison) -> Score:
     """The mean over the outer views of their error against the central one, in grey levels of 255."""
-    reference = _reference(comparison)
+    reference = comparison.require_reference()
     # Warping needs sharp occlusion boundaries, which only the robust estimator gives.
     disparity = reference.derive(ROBUST_DISPARITY, lambda: estimate_disparity(reference.views)).values
     if np.isnan(disparity).any():
@@ -112,4 +100,4 @@ def view_consistency(comparison: Comparison) -> Score:
 
 def epi_ssim(comparison: Comparison) -> Score:
     """Mean luma SSIM of the horizontal and the vertical epipolar-plane images."""
-    return Score(mean_epi_ssim(comparison.restored.views, _reference(comparison).views))
+    return Score(mean_epi_ssim(comparison.restored.views, comparison.require_reference().views))

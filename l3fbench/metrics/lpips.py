@@ -2,19 +2,19 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Image, centre_view, grid_of
 from l3fbench.losses import VGG
-from l3fbench.metrics.comparison import Comparison, NoValueError, Score, UnavailableError
-from l3fbench.metrics.per_view import mean_score, reference_views
+from l3fbench.metrics.comparison import Comparison, Score, UnavailableError
+from l3fbench.metrics.per_view import mean_score, require_side
 from l3fbench.storage.models import ModelFile, github_file, model_path, supplied_folder, supply_advice
 
 _AUTHORS = "richzhang/PerceptualSimilarity/082bb24f84c091ea94de2867d34c4544f68e0963/lpips/weights/v0.1"
@@ -31,88 +31,73 @@ ALEXNET = ModelFile(
     "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
     "7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
 )
+# Each convolution's index in torchvision's `features`, its stride and its padding. The first two are pooled.
+_ALEXNET_LAYERS = ((0, 4, 2), (3, 1, 2), (6, 1, 1), (8, 1, 1), (10, 1, 1))
 _VGG_TAPS = ("relu1_2", "relu2_2", "relu3_3", "relu4_3", "relu5_3")
 _SHIFT, _SCALE = (-0.030, -0.088, -0.188), (0.458, 0.448, 0.450)
 # The smallest side that leaves a pixel in the last layer.
 _LEAST_SIDE = {"alex": 31, "vgg": 16}
+
+Backbone = Callable[[Tensor], list[Tensor]]
 
 log = logging.getLogger(__name__)
 
 
 def _state(file: ModelFile) -> dict[str, Tensor]:
     try:
-        return dict(torch.load(model_path(file), map_location="cpu", weights_only=True))
+        state = torch.load(model_path(file), map_location="cpu", weights_only=True)
     except L3FBenchError as error:
         raise L3FBenchError(f"{error} {supply_advice(file)}") from None
+    # AlexNet's classifier is most of its file, and is not used.
+    return {name: value for name, value in state.items() if not name.startswith("classifier")}
 
 
-class AlexNet(nn.Module):
-    """The convolutions of torchvision's AlexNet, under its names. It returns the output of each ReLU."""
-
-    def __init__(self, state: dict[str, Tensor]) -> None:
-        super().__init__()
-        with torch.device("meta"):
-            self.features = nn.Sequential(
-                *(nn.Conv2d(3, 64, 11, stride=4, padding=2), nn.ReLU(), nn.MaxPool2d(3, 2)),
-                *(nn.Conv2d(64, 192, 5, padding=2), nn.ReLU(), nn.MaxPool2d(3, 2)),
-                *(nn.Conv2d(192, 384, 3, padding=1), nn.ReLU()),
-                *(nn.Conv2d(384, 256, 3, padding=1), nn.ReLU()),
-                *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
-            )
-        self.load_state_dict({name: state[name] for name in self.state_dict()}, assign=True)
-
-    def forward(self, features: Tensor) -> list[Tensor]:
-        tapped = []
-        for layer in self.features:
-            features = layer(features)
-            if isinstance(layer, nn.ReLU):
-                tapped.append(features)
-        return tapped
+def _alexnet(state: dict[str, Tensor], features: Tensor) -> list[Tensor]:
+    """Run the convolutions of torchvision's AlexNet with these weights, and return each ReLU's output."""
+    tapped = []
+    for index, stride, padding in _ALEXNET_LAYERS:
+        weight, bias = state[f"features.{index}.weight"], state[f"features.{index}.bias"]
+        tapped.append(functional.conv2d(features, weight, bias, stride, padding).relu_())
+        features = functional.max_pool2d(tapped[-1], 3, 2) if len(tapped) <= 2 else tapped[-1]
+    return tapped
 
 
-@dataclass(frozen=True)
-class Lpips:
-    backbone: Callable[[Tensor], list[Tensor]]
-    # One (1, C, 1, 1) tensor for each of the backbone's maps.
-    weights: list[Tensor]
-
-    def _features(self, image: Image, rescale: bool) -> list[Tensor]:
-        values = torch.tensor(2 * image - 1 if rescale else image)
-        maps = self.backbone(((values - torch.tensor(_SHIFT)) / torch.tensor(_SCALE)).movedim(-1, 0)[None])
-        return [each.div_(each.square().sum(dim=1, keepdim=True).sqrt_() + 1e-10) for each in maps]
-
-    @torch.no_grad()
-    def distance(self, first: Image, second: Image, *, rescale: bool) -> float:
-        """Of two (y, x, RGB) images in [0, 1]. The definition has `rescale`, to [-1, 1]."""
-        layers = zip(
-            self.weights, self._features(first, rescale), self._features(second, rescale), strict=True
-        )
-        return sum(float(a.sub_(b).square_().mul_(weight).sum(dim=1).mean()) for weight, a, b in layers)
+def _unit_features(backbone: Backbone, image: Image, rescale: bool) -> list[Tensor]:
+    values = torch.tensor(2 * image - 1 if rescale else image)
+    maps = backbone(((values - torch.tensor(_SHIFT)) / torch.tensor(_SCALE)).movedim(-1, 0)[None])
+    return [each.div_(each.square().sum(dim=1, keepdim=True).sqrt_() + 1e-10) for each in maps]
 
 
 @cache
-def _model(backbone: str, folder: Path | None) -> Lpips | str:
-    """The metric, or why it cannot be had. `folder` is only part of the cache's key."""
+def _model(backbone: str, folder: Path | None) -> tuple[Backbone, list[Tensor]] | str:
+    """Return the backbone and a (1, C, 1, 1) weight for each of its maps, or why they cannot be loaded.
+
+    `folder` is only part of the cache's key.
+    """
     try:
         linear = _state(LINEAR_WEIGHTS[backbone])
-        features = AlexNet(_state(ALEXNET)) if backbone == "alex" else VGG("vgg16", _VGG_TAPS)
+        features = partial(_alexnet, _state(ALEXNET)) if backbone == "alex" else VGG("vgg16", _VGG_TAPS)
     except L3FBenchError as error:
         log.warning(f"LPIPS has no values. {error}")
         return " ".join(str(error).split())
-    return Lpips(features, [linear[f"lin{layer}.model.1.weight"] for layer in range(5)])
+    return features, [linear[f"lin{layer}.model.1.weight"] for layer in range(5)]
 
 
+@torch.no_grad()
 def lpips(comparison: Comparison, backbone: str) -> Score:
-    """On RGB, whichever channels the protocol scores."""
-    fields = comparison.restored.views, reference_views(comparison)
-    least = _LEAST_SIDE[backbone]
-    if min(fields[0].shape[2:4]) < least:
-        raise NoValueError(f"needs at least {least}x{least} px")
-    model, rescale = _model(backbone, supplied_folder()), comparison.lpips_rescaled
-    if isinstance(model, str):
+    """Return the mean LPIPS of the RGB views, whichever channels the protocol scores."""
+    fields = comparison.restored.views, comparison.require_reference().views
+    require_side(fields[0][0, 0], _LEAST_SIDE[backbone])
+    if isinstance(model := _model(backbone, supplied_folder()), str):
         raise UnavailableError(model)
+    network, weights = model
+
+    def distance(*views: Image) -> float:
+        ours, theirs = (_unit_features(network, view, comparison.lpips_rescaled) for view in views)
+        layers = zip(weights, ours, theirs, strict=True)
+        return sum(float(a.sub_(b).square_().mul_(weight).sum(dim=1).mean()) for weight, a, b in layers)
+
     if comparison.lpips_central_view:
-        return Score(model.distance(*map(centre_view, fields), rescale=rescale))
+        return Score(distance(*map(centre_view, fields)))
     positions = np.ndindex(grid_of(fields[0]))
-    values = [model.distance(fields[0][at], fields[1][at], rescale=rescale) for at in positions]
-    return mean_score(values, fields[0])
+    return mean_score([distance(fields[0][at], fields[1][at]) for at in positions], fields[0])

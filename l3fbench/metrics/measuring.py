@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from l3fbench.lightfield import grid_of
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
-from l3fbench.metrics.per_view import reference_views
 from l3fbench.metrics.registry import Metric
 from l3fbench.storage.hashing import hash_values
 
@@ -17,7 +16,7 @@ _BLACK = 0.02
 
 
 def blank_views(reference: Subject) -> NDArray[np.bool_]:
-    """(row, column): the views that are black or flat while others are not, as at a lenslet camera's rim.
+    """Return a (row, column) mask of views that are black or flat while others are not, as at a lens's rim.
 
     Every method reproduces such a view, so its PSNR is infinite or nearly so, and would swamp the mean.
     """
@@ -37,25 +36,17 @@ def measure(metric: Metric, comparison: Comparison) -> Score:
     restored = comparison.restored.views
     if metric.needs_views and grid_of(restored) == (1, 1):
         raise NoValueError("needs more than one view")
-    if metric.needs_reference and reference_views(comparison).shape != restored.shape:
-        raise ValueError(f"The shapes differ: {restored.shape} and {reference_views(comparison).shape}.")
+    if metric.needs_reference and (shape := comparison.require_reference().views.shape) != restored.shape:
+        raise ValueError(f"The shapes differ: {restored.shape} and {shape}.")
     score: Score = resolve_name(metric.function)(comparison, *metric.arguments)
-    if (
-        score.per_view is not None
-        and comparison.reference
-        and (blank := blank_views(comparison.reference)).any()
-    ):
+    reference = comparison.reference
+    if score.per_view is not None and reference and (blank := blank_views(reference)).any():
         score = Score(float(score.per_view[~blank].mean()), np.where(blank, np.nan, score.per_view))
     if math.isnan(score.value):
         raise NoValueError("the result is not a number")
     return score
 
 
-def metric_version(metric: Metric) -> str:
-    """Hash the metric's name and version: what affects its value besides the images and our own code."""
-    return hash_values(metric.name, metric.version)
-
-
 def conditions_hash(metric: Metric, model: object = None) -> str:
-    """What run.json records of a metric's definition. `model` is what was fitted to the dataset for it."""
-    return hash_values(metric_version(metric), model)
+    """Hash a metric's name and version for run.json. `model` is what was fitted to the dataset for it."""
+    return hash_values(hash_values(metric.name, metric.version), model)

@@ -8,11 +8,16 @@ from einops import rearrange, reduce
 from scipy.io import loadmat
 
 from l3fbench.lightfield import Image
-from l3fbench.metrics.colour import grey_levels
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
 from l3fbench.metrics.live_parameters import NIQE_MODEL, live_path
-from l3fbench.metrics.per_view import map_views, mean_score
-from l3fbench.metrics.scene_statistics import Doubles, fit_asymmetric, halved, neighbour_products, normalised
+from l3fbench.metrics.per_view import grey_levels, map_views, mean_score
+from l3fbench.metrics.scene_statistics import (
+    Doubles,
+    fit_asymmetric,
+    halve,
+    neighbour_products,
+    normalise_contrast,
+)
 
 # Mean (36,) and covariance (36, 36) of the features.
 Gaussian = tuple[Doubles, Doubles]
@@ -41,8 +46,8 @@ def block_features(view: Image) -> tuple[Doubles, Doubles]:
     if not height or not width:
         return np.empty((0, _FEATURES)), np.empty(0)
     plane = grey_levels(view[:height, :width])
-    fine, deviation = normalised(plane, cv2.BORDER_REPLICATE)
-    coarse, _ = normalised(halved(plane), cv2.BORDER_REPLICATE)
+    fine, deviation = normalise_contrast(plane, cv2.BORDER_REPLICATE)
+    coarse, _ = normalise_contrast(halve(plane), cv2.BORDER_REPLICATE)
     features = np.transpose(_scale_features(fine, _BLOCK) + _scale_features(coarse, _BLOCK // 2))
     return features, reduce(deviation, "(i y) (j x) -> (i j)", "mean", y=_BLOCK, x=_BLOCK)
 

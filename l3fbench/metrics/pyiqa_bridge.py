@@ -3,7 +3,7 @@
 import logging
 import urllib.request
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 from l3fbench.errors import UsageError, unknown_choice
 from l3fbench.lightfield import Image, grid_of
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, UnavailableError
-from l3fbench.metrics.per_view import mean_score, reference_views
+from l3fbench.metrics.per_view import mean_score
 from l3fbench.metrics.registry import PYIQA_PREFIX, Metric
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.models import FOLDER_VARIABLE, supplied_folder
@@ -75,15 +75,13 @@ class _OfflineOpener(urllib.request.OpenerDirector):
 
 @contextmanager
 def _only_from(folder: Path) -> Iterator[None]:
-    """pyiqa has no offline setting, so its and torch's caches point here and downloads are refused."""
-    with ExitStack() as stack:
-        for target, value in {
-            "pyiqa.utils.download_util.DEFAULT_CACHE_DIR": str(folder),
-            "torch.hub._hub_dir": str(folder),
-            "huggingface_hub.constants.HF_HUB_OFFLINE": True,
-            "urllib.request._opener": _OfflineOpener(),
-        }.items():
-            stack.enter_context(patch(target, value))
+    """Point pyiqa's and torch's caches at `folder` and refuse downloads, as pyiqa has no offline setting."""
+    with (
+        patch("pyiqa.utils.download_util.DEFAULT_CACHE_DIR", str(folder)),
+        patch("torch.hub._hub_dir", str(folder)),
+        patch("huggingface_hub.constants.HF_HUB_OFFLINE", True),
+        patch("urllib.request._opener", _OfflineOpener()),
+    ):
         yield
 
 
@@ -97,7 +95,7 @@ def _model(name: str, folder: Path | None, device: str) -> Any:
     import pyiqa
 
     try:
-        with ExitStack() if folder is None else _only_from(folder):
+        with nullcontext() if folder is None else _only_from(folder):
             return pyiqa.create_metric(name, device=device)
     except Exception as error:  # each of pyiqa's metrics fails in its own way
         log.warning(
@@ -119,10 +117,8 @@ def _score_view(model: Any, *views: Image) -> float:
             torch.manual_seed(0)
             return float(model(*batches))
     except Exception as error:  # most often an image that is too small or flat, but memory can run out too
-        permanent = isinstance(error, AssertionError | ValueError)
-        raise (NoValueError if permanent else UnavailableError)(
-            f"pyiqa failed: {_first_line(error)}"
-        ) from None
+        kind = NoValueError if isinstance(error, AssertionError | ValueError) else UnavailableError
+        raise kind(f"pyiqa failed: {_first_line(error)}") from None
 
 
 def score(comparison: Comparison, name: str) -> Score:
@@ -131,6 +127,6 @@ def score(comparison: Comparison, name: str) -> Score:
     if isinstance(model, str):
         raise UnavailableError(model)
     restored = comparison.restored.views
-    fields = [restored, reference_views(comparison)] if model.metric_mode == "FR" else [restored]
+    fields = [restored, comparison.require_reference().views] if model.metric_mode == "FR" else [restored]
     values = [_score_view(model, *(field[at] for field in fields)) for at in np.ndindex(grid_of(restored))]
     return mean_score(values, restored)

@@ -1,6 +1,7 @@
 """The registry of metrics. A spec refers to its code by name, so listing metrics imports none of it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from l3fbench.errors import unknown_choice
 
@@ -31,6 +32,9 @@ class Metric:
 
 
 PYIQA_PREFIX = "pyiqa:"
+
+_no_reference_metric = partial(Metric, higher_is_better=False, digits=2, needs_reference=False)
+_geometric_error = partial(Metric, higher_is_better=False, needs_views=True)
 
 _IMAGE_QUALITY = (
     Metric(
@@ -87,70 +91,54 @@ _IMAGE_QUALITY = (
         )
         for name, network, backbone in (("lpips", "AlexNet", "alex"), ("lpips-vgg", "VGG16", "vgg"))
     ),
-    Metric(
+    _no_reference_metric(
         "niqe",
         "NIQE",
         "Distance from the statistics of natural images, on LIVE's parameters",
-        higher_is_better=False,
         function="l3fbench.metrics.niqe:niqe",
-        digits=2,
-        needs_reference=False,
         citation="mittal2013niqe",
     ),
-    Metric(
+    _no_reference_metric(
         "niqe-fit",
         "NIQE-fit",
         "NIQE with its pristine model fitted to the dataset's training references",
-        higher_is_better=False,
         function="l3fbench.metrics.niqe:niqe_fit",
-        digits=2,
-        needs_reference=False,
         citation="mittal2013niqe",
     ),
-    Metric(
+    _no_reference_metric(
         "brisque",
         "BRISQUE",
         "Predicted opinion of the distortion, about 0 to 100, on LIVE's parameters",
-        higher_is_better=False,
         function="l3fbench.metrics.brisque:brisque",
-        digits=2,
-        needs_reference=False,
         citation="mittal2012brisque",
     ),
 )
 
 # Metrics of the fixed estimator's disparity map.
 DEPTH = (
-    Metric(
+    _geometric_error(
         "depth-mae",
         "Depth MAE",
         "Mean absolute error of a fixed estimator's disparity, against the reference's or the truth",
-        higher_is_better=False,
         function="l3fbench.metrics.geometric:depth_mae",
         unit="px",
-        needs_views=True,
         citation="jeon2015depth",
     ),
-    Metric(
+    _geometric_error(
         "depth-badpix",
         "BadPix",
         "Pixels where the error of depth-mae is over 0.07 px",
-        higher_is_better=False,
         function="l3fbench.metrics.geometric:depth_badpix",
         digits=1,
         unit="%",
-        needs_views=True,
         citation="honauer2016hci",
         version="2",
     ),
-    Metric(
+    _geometric_error(
         "depth-mse",
         "Depth MSE",
         "100 times the mean square of the errors of depth-mae",
-        higher_is_better=False,
         function="l3fbench.metrics.geometric:depth_mse",
-        digits=3,
-        needs_views=True,
         citation="honauer2016hci",
         version="2",
     ),
@@ -159,14 +147,12 @@ DEPTH = (
 # Metrics of how well the scene's geometry is preserved.
 GEOMETRIC = (
     *DEPTH,
-    Metric(
+    _geometric_error(
         "view-consistency",
         "View error",
         "Luma error between views warped by the reference's disparity, relative to the detail kept",
-        higher_is_better=False,
         function="l3fbench.metrics.geometric:view_consistency",
         digits=2,
-        needs_views=True,
         version="2",
     ),
     Metric(

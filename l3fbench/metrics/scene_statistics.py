@@ -24,13 +24,13 @@ _RATIOS = np.exp(2 * gammaln(2 / _SHAPES) - gammaln(1 / _SHAPES) - gammaln(3 / _
 _RATIO_MIDPOINTS = (_RATIOS[1:] + _RATIOS[:-1]) / 2
 
 
-def halved(plane: Doubles) -> Doubles:
+def halve(plane: Doubles) -> Doubles:
     """Downsample a plane by 2, like MATLAB's `imresize`."""
     smooth = cv2.sepFilter2D(plane, -1, _HALVING, _HALVING, anchor=(3, 3), borderType=cv2.BORDER_REFLECT)
     return np.ascontiguousarray(smooth[::2, ::2], np.float64)
 
 
-def normalised(plane: Doubles, border: int) -> tuple[NDArray[np.float32], Doubles]:
+def normalise_contrast(plane: Doubles, border: int) -> tuple[NDArray[np.float32], Doubles]:
     """Mean-subtracted, contrast-normalised values of a plane in 0 to 255, and its local deviation."""
     mean = cv2.sepFilter2D(plane, -1, _WINDOW, _WINDOW, borderType=border)
     variance = cv2.sepFilter2D(plane * plane, -1, _WINDOW, _WINDOW, borderType=border)

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from l3fbench.lightfield import Image
-from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
-from l3fbench.metrics.per_view import compare_views, reference_views
+from l3fbench.metrics.comparison import Comparison, Score, Subject
+from l3fbench.metrics.per_view import compare_views, require_side
 
 RADIUS, SIGMA = 5, 1.5
 _SIDE = 2 * RADIUS + 1
@@ -35,7 +35,7 @@ def _blur_volume(image: Image, out: Image) -> None:
 
 
 def _moments(image: Image, blur: Blur, mean_squared: Image, variance: Image) -> None:
-    """Fill the last two with local moments of `image`, which is overwritten."""
+    """Write the local squared mean and variance of `image` into the two buffers. `image` is overwritten."""
     blur(image, mean_squared)
     mean_squared *= mean_squared
     image *= image
@@ -84,14 +84,8 @@ def _mean_similarity(
 
 
 def _c2(sample_covariance: bool, dimensions: int = 2) -> float:
-    """Scaling the covariances by N / (N - 1) is the same as scaling this constant by the inverse."""
+    """Return SSIM's constant C2. Scaling it by (N - 1) / N is the same as using sample covariances."""
     return C2 * (1 - 1 / _SIDE**dimensions) if sample_covariance else C2
-
-
-def _require_side(image: Image, side: int) -> None:
-    height, width = image.shape[:2]
-    if min(height, width) < side:
-        raise NoValueError(f"needs at least {side}x{side} px, and the image has {height}x{width}")
 
 
 def ssim_planes(a: Image, b: Image, *, sample_covariance: bool = False) -> float:
@@ -99,7 +93,7 @@ def ssim_planes(a: Image, b: Image, *, sample_covariance: bool = False) -> float
 
     It equals scikit-image's `structural_similarity` with `gaussian_weights=True` and `data_range=1`.
     """
-    _require_side(a, _SIDE)
+    require_side(a, _SIDE)
     return _mean_similarity(a, b, _c2(sample_covariance))
 
 
@@ -108,7 +102,7 @@ def ssim_volume(a: Image, b: Image, *, sample_covariance: bool = False) -> float
     return _mean_similarity(a, b, _c2(sample_covariance, 3), blur=_blur_volume, border=0)
 
 
-def _halved(plane: Image) -> Image:
+def _halve(plane: Image) -> Image:
     """Average 2x2 blocks. An odd last row or column is repeated, as in the authors' script."""
     even = np.pad(plane, [(0, length % 2) for length in plane.shape], mode="edge")
     return np.asarray(cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
@@ -118,7 +112,7 @@ def _ms_ssim_plane(a: Image, b: Image, c2: float) -> float:
     factors = []
     for _ in _SCALE_WEIGHTS[:-1]:
         factors.append(_mean_similarity(a, b, c2, luminance=False))
-        a, b = _halved(a), _halved(b)
+        a, b = _halve(a), _halve(b)
     factors.append(_mean_similarity(a, b, c2))
     # A negative factor has no real power, so such images score 0.
     return float(np.prod(np.maximum(factors, 0) ** _SCALE_WEIGHTS))
@@ -126,7 +120,7 @@ def _ms_ssim_plane(a: Image, b: Image, c2: float) -> float:
 
 def ms_ssim_planes(a: Image, b: Image, *, sample_covariance: bool = False) -> float:
     """Mean per-channel MS-SSIM. Inputs are as for `ssim_planes`, and at least 176x176 px."""
-    _require_side(a, _SIDE << (len(_SCALE_WEIGHTS) - 1))
+    require_side(a, _SIDE << (len(_SCALE_WEIGHTS) - 1))
     channels = zip(cv2.split(a), cv2.split(b), strict=True)
     c2 = _c2(sample_covariance)
     return float(np.mean([_ms_ssim_plane(np.asarray(x), np.asarray(y), c2) for x, y in channels]))
@@ -137,7 +131,7 @@ def ssim(comparison: Comparison) -> Score:
     if comparison.ssim_8_bits:
         restored, reference = (
             Subject(np.floor(each * np.float32(255)) / np.float32(255))
-            for each in (comparison.restored.views, reference_views(comparison))
+            for each in (comparison.restored.views, comparison.require_reference().views)
         )
         comparison = replace(comparison, restored=restored, reference=reference)
     return compare_views(partial(of_pair, sample_covariance=comparison.sample_covariance), comparison)

@@ -11,7 +11,7 @@ from l3fbench.threads import threaded
 
 _WORST = 255.0
 _MIN_PIXELS = 64
-# An output with less than this share of the reference's contrast is on its way to blank.
+# An output with less than this share of the reference's contrast counts as nearly blank.
 _FAINT_BELOW = 0.25
 
 
@@ -22,7 +22,7 @@ def _details(luma: ImageArray) -> tuple[ImageArray, ImageArray]:
 
 
 def _least_error(restored: ImageArray, reference: ImageArray) -> float:
-    """The floor for a faint output, given the central lumas: it rises to the worst error at no contrast."""
+    """Return the least error that a faint output gets, from the central lumas. A blank one gets the worst."""
     ours, theirs = (float(cv2.blur(luma, (5, 5)).std(dtype=np.float64)) for luma in (restored, reference))
     return _WORST * (1 - ours / (_FAINT_BELOW * theirs)) if ours < _FAINT_BELOW * theirs else 0.0
 

@@ -157,12 +157,9 @@ def test_any_grid_has_values(grid):
 
 
 @pytest.mark.parametrize("metric", ALL)
-@pytest.mark.parametrize(
-    ("grid", "size", "reason"), [((1, 1), (40, 40), "single"), ((3, 3), (6, 7), "small|few")]
-)
-def test_no_value_on_single_or_tiny_images(metric, grid, size, reason):
-    field = plane(grid, size, 0.2)
-    with pytest.raises(NoValueError, match=reason):
+def test_no_value_on_tiny_images(metric):
+    field = plane((3, 3), (6, 7), 0.2)
+    with pytest.raises(NoValueError, match=r"small|few"):
         metric(Comparison(Subject(field), Subject(field)))
 
 

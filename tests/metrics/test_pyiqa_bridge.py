@@ -8,7 +8,7 @@ import pytest
 
 from l3fbench.errors import UsageError
 from l3fbench.metrics.comparison import NoValueError, UnavailableError
-from l3fbench.metrics.measuring import metric_version
+from l3fbench.metrics.measuring import conditions_hash
 from l3fbench.metrics.registry import find_metric
 from tests.metrics.images import blurred, noisy, photograph, score
 
@@ -93,9 +93,9 @@ def test_lpips_reads_local_files_and_its_network_sees_minus_one_to_one(pair, mod
     heads = {f"lin{i}.model.1.weight": torch.rand(1, n, 1, 1) for i, n in enumerate([64, 192, 384, 256, 256])}
     (models / "checkpoints").mkdir()
     torch.save(backbone, models / "checkpoints" / AlexNet_Weights.IMAGENET1K_V1.url.rpartition("/")[2])
-    unsupplied = metric_version(find_metric("pyiqa:lpips"))
+    unsupplied = conditions_hash(find_metric("pyiqa:lpips"))
     torch.save(heads, models / "LPIPS_v0.1_alex-df73285e.pth")
-    assert metric_version(find_metric("pyiqa:lpips")) != unsupplied
+    assert conditions_hash(find_metric("pyiqa:lpips")) != unsupplied
 
     network = AlexNet()
     network.load_state_dict(backbone)

@@ -6,8 +6,8 @@ import pytest
 
 from l3fbench.errors import UsageError
 from l3fbench.metrics.comparison import NoValueError
-from l3fbench.metrics.measuring import metric_version
-from l3fbench.metrics.registry import METRICS, find_metric
+from l3fbench.metrics.measuring import conditions_hash
+from l3fbench.metrics.registry import GEOMETRIC, METRICS, find_metric
 from tests.metrics.images import noisy, photograph, score
 
 OF_PAIRS = [name for name, metric in METRICS.items() if metric.needs_reference and not metric.needs_views]
@@ -27,8 +27,9 @@ def test_a_metric_says_what_it_lacks():
     image = photograph()
     with pytest.raises(NoValueError, match="needs a reference"):
         score("psnr", image)
-    with pytest.raises(NoValueError, match="more than one view"):
-        score("view-consistency", image, image)
+    for metric in GEOMETRIC:
+        with pytest.raises(NoValueError, match="more than one view"):
+            score(metric.name, image, image)
     with pytest.raises(NoValueError, match="not a number"):
         score("psnr", image * np.nan, image)
 
@@ -46,7 +47,7 @@ def test_without_pyiqa_the_message_names_the_extra(monkeypatch):
 
 
 def test_each_metric_has_a_version_of_its_own():
-    assert len({metric_version(metric) for metric in METRICS.values()}) == len(METRICS)
+    assert len({conditions_hash(metric) for metric in METRICS.values()}) == len(METRICS)
 
 
 def test_the_registry_imports_nothing_heavy():
