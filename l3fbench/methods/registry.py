@@ -2,15 +2,12 @@
 
 from l3fbench.errors import UsageError, unknown_choice
 from l3fbench.methods.classical.specs import CLASSICAL
-from l3fbench.methods.networks.light_field_specs import LIGHT_FIELD_NETWORKS
-from l3fbench.methods.networks.specs import NETWORKS
+from l3fbench.methods.networks import NETWORKS
 from l3fbench.methods.plugins import find_plugins
 from l3fbench.methods.spec import Method
 from l3fbench.storage.workspace import Workspace
 
-BUILT_IN: dict[str, Method] = {
-    method.name: method for method in (*CLASSICAL, *NETWORKS, *LIGHT_FIELD_NETWORKS)
-}
+BUILT_IN: dict[str, Method] = {method.name: method for method in (*CLASSICAL, *NETWORKS)}
 
 
 def find_method(name: str, workspace: Workspace) -> Method:

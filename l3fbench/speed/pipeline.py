@@ -22,7 +22,7 @@ from l3fbench.formats.writing import write_field
 from l3fbench.geometry.cost_volume import Volume, spread_volume
 from l3fbench.geometry.warping import view_steps
 from l3fbench.lightfield import LightField, Window, grey, grid_of, take_views, to_float, to_uint8
-from l3fbench.methods.networks.specs import RECIPES
+from l3fbench.methods.networks.l3fnet_spec import L3FNET_PAPER
 from l3fbench.metrics.comparison import Comparison, Subject
 from l3fbench.metrics.geometric import disparity_of, reference_range
 from l3fbench.metrics.measuring import measure
@@ -143,7 +143,7 @@ def depth_cases(quick: bool) -> Iterator[SpeedCase]:
 
 def batch_cases(quick: bool) -> Iterator[SpeedCase]:
     """Time cutting the batches of L3Fnet's paper recipe for a GPU, against finishing them in NumPy."""
-    recipe, rng = RECIPES["l3fnet"]["paper"], np.random.default_rng(0)
+    recipe, rng = L3FNET_PAPER, np.random.default_rng(0)
     size, side, steps = ((24, 32), 16, 2) if quick else (l3f.VIEW_SIZES[0], recipe.patch, 40)
     dark, reference = (
         rng.integers(256, size=(*np.add(_WINDOW, more), *size, 3), dtype=np.uint8) for more in (2, 0)

@@ -8,7 +8,7 @@ import pytest
 from l3fbench.api.report import report
 from l3fbench.errors import L3FBenchError
 from l3fbench.methods.classical.specs import CLASSICAL
-from l3fbench.methods.networks.specs import NETWORKS
+from l3fbench.methods.networks import NETWORKS
 from l3fbench.reporting.bibliography import Bibliography
 from tests.programs import require_programs
 from tests.reporting.folders import Folder, read_table, table_vi, text_of

@@ -11,15 +11,15 @@ from l3fbench.api.data import ingest
 from l3fbench.lightfield import default_window
 from l3fbench.methods.fitting import fitted_parameters
 from l3fbench.methods.inference.adapter import restore_with_network
+from l3fbench.methods.networks import NETWORKS
 from l3fbench.methods.networks.checkpoints import build_network, load_network
-from l3fbench.methods.networks.light_field_specs import LIGHT_FIELD_NETWORKS
-from l3fbench.methods.networks.specs import NETWORKS, RECIPES
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.metrics.ssim import ssim_planes
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainConfig
 from l3fbench.training.weights import ensure_weights
+from tests.methods.networks.specimens import LIGHT_FIELD_NETWORKS
 from tests.training.workspaces import SMALL_L3FNET, make_dataset
 
 
@@ -69,7 +69,7 @@ def test_single_frame_networks_start_as_the_gain(name, tolerance):
 
 
 def test_l3fnets_paper_recipe_is_the_papers():
-    recipe = RECIPES["l3fnet"]["paper"]
+    recipe = BUILT_IN["l3fnet"].network.recipes["paper"]
     assert (recipe.steps, recipe.patch, recipe.sampled_views, recipe.learning_rate) == (
         100_000,
         180,
@@ -82,7 +82,9 @@ def test_l3fnets_paper_recipe_is_the_papers():
 
 
 @pytest.mark.parametrize("budget", ["quick", "paper"])
-@pytest.mark.parametrize("name", [method.name for method in NETWORKS])
+@pytest.mark.parametrize(
+    "name", [method.name for method in NETWORKS if method.name not in LIGHT_FIELD_NETWORKS]
+)
 def test_every_recipe_trains_its_network(name, budget, tmp_path):
     dataset = make_dataset(tmp_path, grid=(1, 2), size=20)
     settings = {"batch": 1, **(SMALL_L3FNET if "l3fnet" in name else {})}
@@ -144,9 +146,7 @@ def test_the_amplification_rises_as_the_light_falls(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [method.name for method in (*NETWORKS, *LIGHT_FIELD_NETWORKS) if method.name != "zero-dce"]
-)
+@pytest.mark.parametrize("name", [method.name for method in NETWORKS if method.name != "zero-dce"])
 def test_quick_training_beats_gain_on_unseen_real_scenes(name, shared_data, tmp_path):
     pairs = shared_data / "lrt-pairs"
     (dataset,) = ingest(

@@ -9,13 +9,11 @@ from l3fbench.data.manifest import Planted
 from l3fbench.errors import UsageError
 from l3fbench.methods.hooks import TrainingContext
 from l3fbench.methods.networks.checkpoints import build_network
-from l3fbench.methods.networks.light_field_specs import LIGHT_FIELD_NETWORKS
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.training.card import read_card
+from tests.methods.networks.specimens import LIGHT_FIELD_NETWORKS
 from tests.training.test_learning import restore, trained
 from tests.training.workspaces import edit_scene, make_dataset
-
-NAMES = [method.name for method in LIGHT_FIELD_NETWORKS]
 
 
 def configured(name):
@@ -25,7 +23,7 @@ def configured(name):
 
 
 @pytest.mark.parametrize("budget", ["quick", "paper"])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", LIGHT_FIELD_NETWORKS)
 def test_every_recipe_trains_its_network(name, budget, tmp_path):
     dataset = make_dataset(tmp_path, grid=(1, 2), size=12)
     settings = {"batch": 1, "validation_share": 0, **({"perceptual_weight": 0} if name == "dcunet" else {})}

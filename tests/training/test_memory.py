@@ -12,11 +12,12 @@ from safetensors.torch import save_file
 
 from l3fbench import losses
 from l3fbench.methods.hooks import TrainingContext
+from l3fbench.methods.networks import NETWORKS
 from l3fbench.methods.networks.checkpoints import build_network
-from l3fbench.methods.networks.specs import NETWORKS
 from l3fbench.training.data import Batch, fitted_side
 from l3fbench.training.losses import ImageLoss
 from l3fbench.training.objectives import Objective
+from tests.methods.networks.specimens import LIGHT_FIELD_NETWORKS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
 META, VIEWS = torch.device("meta"), (8, 8)
@@ -62,7 +63,11 @@ def gigabytes(method):
     return (max(map(saved_bytes, objective.phases)) + 4 * sum(each.nbytes() for each in weights)) / 1e9
 
 
-@pytest.mark.parametrize("method", NETWORKS, ids=lambda method: method.name)
+@pytest.mark.parametrize(
+    "method",
+    [each for each in NETWORKS if each.name not in LIGHT_FIELD_NETWORKS],
+    ids=lambda method: method.name,
+)
 def test_the_manual_gives_each_paper_recipes_memory(method):
     (stated,) = re.findall(rf"^\| `{method.name}` \| ([\d.]+) \|$", MANUAL, re.MULTILINE)
     assert float(stated) == pytest.approx(gigabytes(method), abs=0.051)

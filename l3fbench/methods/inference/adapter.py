@@ -1,7 +1,5 @@
 """Run any network on a light field: pad, move to the device, batch, tile and crop."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,25 +9,25 @@ from l3fbench.lightfield import Grid, LightField, grid_of, to_float
 from l3fbench.methods.hooks import scored_output
 from l3fbench.methods.inference.devices import (
     choose_device,
-    choose_dtype,
     exact_float32,
     is_out_of_memory,
     safe_layout,
 )
-from l3fbench.methods.inference.tiler import Runner, TileSpec
+from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, network_of
-from l3fbench.methods.spec import Method, resolve
+from l3fbench.methods.spec import Method, require_precision, resolve
 
 
 def restore_with_network(
     method: Method, loaded: LoadedNetwork, dark: LightField, *, device: str = "auto", precision: str = "fp32"
-) -> tuple[LightField, dict[str, float]]:
+) -> Restored:
     """Return the restored window (not clipped) and the network's measurements, such as its amplification.
 
     `dark` is (row, column, y, x, RGB) and includes `method.rings` rings of views around the window.
     """
     network = network_of(method)
-    place, dtype = choose_device(device), choose_dtype(precision)
+    require_precision(precision)
+    place, dtype = choose_device(device), torch.bfloat16 if precision == "bf16" else torch.float32
     window = _window(method, loaded, dark)
     dark = dark if dark.dtype == np.float32 else to_float(dark)
     built_in = method.fidelity != "user"
@@ -68,22 +66,17 @@ def _call_module(
     method: Method, module: nn.Module, dark: LightField, window: Grid, runner: Runner
 ) -> LightField:
     network, rings = network_of(method), method.rings
-    tile_spec = TileSpec(network.multiple, network.receptive_radius, network.floats_per_pixel)
+    takes_field, floats = network.takes == "field", network.floats_per_pixel
+    if takes_field and floats is not None:
+        floats *= window[0] * window[1]
+    tile_spec = TileSpec(network.multiple, network.receptive_radius, floats)
 
-    def call(inputs: Tensor) -> Tensor:
-        with runner.autocast():
-            result = module(inputs if network.channels_last else inputs.contiguous())
-        expected = (len(inputs), *(window if network.takes == "field" else ()), *inputs.shape[-3:])
-        return scored_output(method, result, expected)
+    def call(inputs: Tensor, *_: Tile) -> Tensor:
+        result = module(inputs if network.channels_last else inputs.contiguous())
+        return scored_output(
+            method, result, (len(inputs), *(window if takes_field else ()), *inputs.shape[-3:])
+        )
 
-    if network.takes == "views":
-        return runner.map_views(call, dark[rings : rings + window[0], rings : rings + window[1]], tile_spec)
-    if tile_spec.floats_per_pixel is not None:
-        tile_spec = replace(tile_spec, floats_per_pixel=tile_spec.floats_per_pixel * window[0] * window[1])
-    restored = np.empty((*window, *dark.shape[2:]), np.float32)
-    runner.fill(
-        restored[None],
-        tile_spec,
-        lambda tile: call(runner.send([dark], tile).movedim(-1, -3)).movedim(-3, -1),
-    )
-    return restored
+    if takes_field:
+        return runner.map_fields(call, [dark], tile_spec, rings)
+    return runner.map_views(call, dark[rings : rings + window[0], rings : rings + window[1]], tile_spec)

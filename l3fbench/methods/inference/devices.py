@@ -13,7 +13,6 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from l3fbench.errors import L3FBenchError, unknown_choice
-from l3fbench.methods.spec import require_precision
 
 log = logging.getLogger(__name__)
 
@@ -93,11 +92,6 @@ def safe_layout(device: torch.device) -> AbstractContextManager[object]:
     return ContiguousInputs() if device.type == "mps" else nullcontext()
 
 
-def choose_dtype(precision: str) -> torch.dtype:
-    require_precision(precision)
-    return torch.bfloat16 if precision == "bf16" else torch.float32
-
-
 def has_native_bf16(device: torch.device) -> bool:
     """Whether the device supports bf16 in hardware. Emulated bf16 is slower than float32."""
     if device.type == "cuda":
@@ -150,12 +144,6 @@ def rounded(weight: Tensor) -> Tensor:
     lost = (taps - nearest).sum(dim=2, keepdim=True)
     smallest = taps.abs().argmin(dim=2, keepdim=True)
     return nearest.scatter_add_(2, smallest, lost).bfloat16().reshape(weight.shape)
-
-
-def prepared(weight: Tensor, dtype: torch.dtype) -> Tensor:
-    """Return `weight` in `dtype` and channels-last, using `rounded` for bfloat16."""
-    weight = rounded(weight) if dtype == torch.bfloat16 else weight.to(dtype)
-    return weight.contiguous(memory_format=torch.channels_last)
 
 
 def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, padding: int, stride: int = 1) -> Tensor:

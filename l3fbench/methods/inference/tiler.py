@@ -14,7 +14,7 @@ from torch import Tensor
 
 from l3fbench import progress
 from l3fbench.errors import L3FBenchError
-from l3fbench.lightfield import LightField
+from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.inference.devices import UntintedConvolutions, is_out_of_memory
 from l3fbench.methods.inference.memory import reusing_memory
 from l3fbench.methods.inference.thread_pool import ThreadPool
@@ -28,17 +28,8 @@ ACCELERATOR_MEMORY = 4_000_000_000
 # A CPU gains nothing from batches that no longer fit its cache.
 CPU_BATCH_MEMORY = 32_000_000
 
-
-@dataclass(frozen=True)
-class TileSpec:
-    """The properties of a network that determine its batch and tile sizes; see `spec.Network`."""
-
-    multiple: int = 1
-    receptive_radius: int | None = None
-    floats_per_pixel: int | None = None
-
-    def padded(self, length: int) -> int:
-        return length + -length % self.multiple
+# The restored window, and the network's measurements.
+Restored = tuple[LightField, dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -66,20 +57,42 @@ class Tile:
     def size(self) -> tuple[int, int]:
         return self.y.read.stop - self.y.read.start, self.x.read.stop - self.x.read.start
 
+    def own_part(self, stride: int, multiple: int) -> tuple[slice, slice]:
+        """Return where the kept pixels lie in a feature map with this stride, including any padding."""
+        y, x = (
+            slice(span.inner.start // stride, ceil(span.inner.stop / multiple) * multiple // stride)
+            for span in (self.y, self.x)
+        )
+        return y, x
 
-def _spans(length: int, count: int, tile_spec: TileSpec) -> list[Span]:
-    """Split an axis. Tiles start at multiples of `multiple`, so strided layers sample as if untiled."""
-    margin, step = tile_spec.padded(tile_spec.receptive_radius or 0), tile_spec.padded(ceil(length / count))
+
+@dataclass(frozen=True)
+class TileSpec:
+    """The properties of a network that determine its batch and tile sizes; see `spec.Network`."""
+
+    multiple: int = 1
+    receptive_radius: int | None = None
+    floats_per_pixel: int | None = None
+    # The (y, x) spans of a network whose output depends on its tiling. They are kept whatever the memory.
+    fixed_tiles: Sequence[tuple[Span, Span]] = ()
+
+    def round_up(self, length: int) -> int:
+        return length + -length % self.multiple
+
+
+def split_axis(length: int, step: int, tile_spec: TileSpec) -> list[Span]:
+    """Split an axis every `step` pixels, rounded up so that strided layers sample as if untiled."""
+    margin, step = tile_spec.round_up(tile_spec.receptive_radius or 0), tile_spec.round_up(step)
     return [
         Span(
-            slice(max(0, start - margin), min(tile_spec.padded(length), start + step + margin)),
+            slice(max(0, start - margin), min(tile_spec.round_up(length), start + step + margin)),
             slice(start, min(length, start + step)),
         )
         for start in range(0, length, step)
     ]
 
 
-def plan_tiles(size: tuple[int, int], tile_spec: TileSpec, pixels: int) -> list[tuple[Span, Span]]:
+def plan_tiles(size: Sequence[int], tile_spec: TileSpec, pixels: int) -> list[tuple[Span, Span]]:
     """Return the (y, x) spans of the cheapest tiling with at most `pixels` pixels per tile.
 
     If no tiling fits, return the one with the smallest tiles.
@@ -93,7 +106,7 @@ def plan_tiles(size: tuple[int, int], tile_spec: TileSpec, pixels: int) -> list[
             else ceil(length / max(tile_spec.receptive_radius, tile_spec.multiple, 16))
         )
         for count in range(1, most + 1):
-            spans = _spans(length, count, tile_spec)
+            spans = split_axis(length, ceil(length / count), tile_spec)
             lengths = [span.read.stop - span.read.start for span in spans]
             yield max(lengths), sum(lengths), spans
 
@@ -172,11 +185,12 @@ class Runner:
     ) -> None:
         """Fill `out`, (item, ..., y, x, channel), with `compute(tile)`, which has the same axes.
 
-        What `prepare` makes of a tile of all items is passed to `compute` after each of its batches.
+        `prepare(tile)` runs once for all items at each position, and its results are further arguments of
+        `compute`. If the device runs out of memory, the work starts again with half the allowance.
         """
         failed = None
         while self.memory:
-            plan = batch, tiles = self._plan(len(out), (out.shape[-3], out.shape[-2]), tile_spec)
+            plan = batch, tiles = self._plan(len(out), out.shape[-3:-1], tile_spec)
             batches = [slice(start, min(start + batch, len(out))) for start in range(0, len(out), batch)]
             try:
                 if plan != failed:
@@ -185,7 +199,7 @@ class Runner:
                             shared = prepare(Tile(slice(len(out)), *places[0])) if prepare else ()
                             pieces = [Tile(items, *place) for place, items in product(places, batches)]
                             store = partial(self._store, out, compute, shared)
-                            for _ in self.workers.map(store, pieces, self._together(pieces, tile_spec)):
+                            for _ in self.workers.map(store, pieces, self._most_at_once(pieces, tile_spec)):
                                 advance()
                     return
             except RuntimeError as error:
@@ -200,17 +214,40 @@ class Runner:
         )
 
     def map_views(
-        self, function: Callable[[Tensor], Tensor], dark: LightField, tile_spec: TileSpec
+        self, function: Callable[[Tensor, Tile], Tensor], dark: LightField, tile_spec: TileSpec
     ) -> LightField:
-        """Apply `function`, which takes channels-last (N, 3, H, W) images, to every view of `dark`."""
+        """Apply `function(images, tile)` to the views of `dark`, as channels-last (N, 3, H, W) tiles."""
         restored = np.empty(dark.shape, np.float32)
         views = [view for row in dark for view in row]
 
         def compute(tile: Tile) -> Tensor:
-            return function(self.send(views[tile.items], tile).movedim(-1, -3)).movedim(-3, -1)
+            with self.autocast():
+                return function(self.send(views[tile.items], tile).movedim(-1, -3), tile).movedim(-3, -1)
 
         self.fill(restored.reshape(-1, *dark.shape[2:]), tile_spec, compute)
         return restored
+
+    def map_fields(
+        self,
+        function: Callable[..., Tensor],
+        fields: Sequence[LightField],
+        tile_spec: TileSpec,
+        rings: int = 0,
+    ) -> LightField:
+        """Apply `function` to (1, rows, columns, 3, H, W) tiles of each of `fields`. It drops `rings`."""
+        rows, columns, *rest = fields[0].shape
+        restored = np.empty((rows - 2 * rings, columns - 2 * rings, *rest), np.float32)
+
+        def compute(tile: Tile) -> Tensor:
+            with self.autocast():
+                return function(*self.send(fields, tile).movedim(-1, -3).split(1)).movedim(-3, -1)
+
+        self.fill(restored[None], tile_spec, compute)
+        return restored
+
+    def tiles_of(self, view: Image, tile_spec: TileSpec) -> list[Tile]:
+        """Return the tiles of one view that fit in the present allowance."""
+        return [Tile(slice(1), y, x) for y, x in self._plan(1, view.shape[:2], tile_spec)[1]]
 
     def _store(
         self, out: LightField, compute: Callable[..., Tensor], shared: tuple[Tensor, ...], tile: Tile
@@ -218,21 +255,23 @@ class Runner:
         exact = compute(tile, *shared)[..., tile.y.inner, tile.x.inner, :]
         out[tile.items, ..., tile.y.kept, tile.x.kept, :] = self._fetch(exact)
 
-    def _together(self, pieces: list[Tile], tile_spec: TileSpec) -> int:
-        """How many of these may be computed at once."""
+    def _most_at_once(self, pieces: list[Tile], tile_spec: TileSpec) -> int:
+        """Return how many of these pieces fit in memory at the same time."""
+        if tile_spec.fixed_tiles:
+            return 1
         if tile_spec.floats_per_pixel is None:
             return ALL_THREADS_MEMORY // self.memory
         pixels = max((each.items.stop - each.items.start) * prod(each.size) for each in pieces)
         return ALL_THREADS_MEMORY // (4 * tile_spec.floats_per_pixel * pixels)
 
     def _plan(
-        self, count: int, size: tuple[int, int], tile_spec: TileSpec
+        self, count: int, size: Sequence[int], tile_spec: TileSpec
     ) -> tuple[int, list[tuple[Span, Span]]]:
         if tile_spec.floats_per_pixel is None:
-            return 1, plan_tiles(size, TileSpec(tile_spec.multiple), 0)
+            return 1, list(tile_spec.fixed_tiles) or plan_tiles(size, TileSpec(tile_spec.multiple), 0)
         pixel_bytes = 4 * tile_spec.floats_per_pixel
         for_batches = min(self.memory, CPU_BATCH_MEMORY) if self.device.type == "cpu" else self.memory
-        batch = for_batches // (pixel_bytes * tile_spec.padded(size[0]) * tile_spec.padded(size[1]))
+        batch = for_batches // (pixel_bytes * tile_spec.round_up(size[0]) * tile_spec.round_up(size[1]))
         return min(count, max(1, batch)), plan_tiles(size, tile_spec, self.memory // pixel_bytes)
 
     def _fetch(self, tile: Tensor) -> np.ndarray:

@@ -1,22 +1,20 @@
-"""The 4D CNN (Proc. SPIE 11525, 115251H, 2020): its 4D convolution, network and colour compensation.
+"""The 4D CNN (Proc. SPIE 11525, 115251H, 2020): its 4D convolution and its network.
 
 Layer details follow HDDRNet, on which the paper builds.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import torch
 from einops import rearrange
-from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
-from l3fbench.errors import UsageError, unknown_choice
-from l3fbench.lightfield import Grid, LightField, grey
+from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
+from l3fbench.methods.networks.cnn4d_colour import ColourCompensation
 from l3fbench.methods.networks.layers import AmplifyingNetwork
 
 # Kernel size along each view axis.
@@ -26,11 +24,6 @@ WIDTH = 64
 BLOCKS = 5
 SLOPE = 0.2
 PUBLISHED_SIDE = 5
-
-# Readings of equation 4: scale by the dark image's luminance (as printed), by the network's, or skip it.
-READINGS = ("printed", "network", "none")
-# Avoids division by zero on black pixels and empty channels.
-TINY = 1e-6
 
 
 def _transforms(grid: Grid) -> tuple[np.ndarray, ...]:
@@ -106,49 +99,6 @@ class Convolution4d(nn.Module):
 
 def _channels_first(values: Tensor) -> Tensor:
     return rearrange(values, "n y x channel -> n channel y x")
-
-
-@dataclass(frozen=True)
-class ColourCompensation:
-    """The paper's colour post-processing. `saturation` is its p and `steepness` its lambda.
-
-    Both apply to image values in [0, 1].
-    """
-
-    reading: str
-    saturation: float
-    steepness: float
-
-    @classmethod
-    def of(cls, colour: str, saturation: float | None, steepness: float | None) -> "ColourCompensation":
-        """For parameters that may not be fitted yet. `auto` is then off, unless a value is set."""
-        if colour == "auto":
-            colour = "none" if saturation is None and steepness is None else "network"
-        return cls(
-            colour, 0.85 if saturation is None else saturation, 1.0 if steepness is None else steepness
-        )
-
-    def __post_init__(self) -> None:
-        if self.reading not in READINGS:
-            raise unknown_choice("colour", self.reading, ("auto", *READINGS))
-        if not (0 <= self.saturation <= 10 and 0 <= self.steepness < float("inf")):
-            raise UsageError("saturation must be from 0 to 10, and steepness must be finite and at least 0.")
-
-    def apply(self, restored: LightField, dark: LightField) -> None:
-        """Compensate `restored` in place, using means and maxima over all views to keep them consistent."""
-        if self.reading == "none":
-            return
-        np.clip(restored, 0, 1, out=restored)
-        positions = list(np.ndindex(restored.shape[:2]))
-        means = np.mean([restored[at].mean(axis=(0, 1), dtype=np.float64) for at in positions], axis=0)
-        maxima = restored.max(axis=(0, 1, 2, 3))
-        ratios = means.max() / np.maximum(means, TINY) - 1
-        for at in positions:
-            view = restored[at]
-            compensated = view + ratios * (1 - expit(self.steepness * (view - means))) * maxima
-            luminance = np.maximum(grey(view), TINY)[..., None]
-            target = grey(dark[at])[..., None] if self.reading == "printed" else luminance
-            restored[at] = (compensated / luminance) ** self.saturation * target
 
 
 class NormalisedConvolution(nn.Module):

@@ -6,6 +6,7 @@ of views, (N rows columns, channels, H, W).
 
 from functools import partial, reduce
 
+import numpy as np
 import torch
 from einops import rearrange
 from torch import Tensor, nn, optim
@@ -13,10 +14,11 @@ from torch.nn import functional
 from torch.optim.lr_scheduler import OneCycleLR
 
 from l3fbench.errors import UsageError
-from l3fbench.lightfield import Grid
+from l3fbench.lightfield import Grid, LightField
 from l3fbench.losses import perceptual_loss
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec
 from l3fbench.methods.networks.layers import passing_colours, silenced
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
@@ -32,6 +34,7 @@ LAYERS = 6
 STAGES = 3
 # A stage's subnets run side by side. Each has a convolution at either end, and three in a row in each layer.
 STAGE_RADIUS = 3 * LAYERS + 2
+_FLOATS_PER_PIXEL = 370
 _RAY_CHANNELS = 4
 _GRID = "n row column y x c"
 # For the branches over the views and over both kinds of EPI: the features as images over the two axes that it
@@ -215,3 +218,17 @@ class DCUNet(nn.Module):
             error = perceptual_loss(restored, reference, vgg=recipe.vgg, layers=["relu1_2"], normalise=False)
             terms["perceptual"] = recipe.perceptual_weight * error
         return terms
+
+
+def restore_field(module: DCUNet, dark: LightField, runner: Runner) -> Restored:
+    """Restore a light field one stage at a time. Its means are taken in between, so the tiles are exact."""
+    if runner.device.type == "cpu":
+        # In the usual allowance, tiles would be three quarters margin.
+        runner.memory *= 4
+    floats = _FLOATS_PER_PIXEL * dark.shape[0] * dark.shape[1]
+    tile_spec, estimate = TileSpec(receptive_radius=STAGE_RADIUS, floats_per_pixel=floats), dark
+    for index, stage in enumerate(module.stages):
+        means = (field.mean(dtype=np.float64, keepdims=True)[None] for field in (estimate, dark))
+        dimming = module.dimming(index, *map(torch.from_numpy, means)).float().to(runner.device)
+        estimate = runner.map_fields(partial(stage, dimming=dimming), [estimate, dark], tile_spec)
+    return estimate, {}

@@ -2,13 +2,16 @@
 
 import math
 from collections import OrderedDict
+from functools import cache
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
+from l3fbench.lightfield import LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
+from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks.layers import bias_of, centred, depthwise, silenced
 
 LOCAL_WIDTH, GLOBAL_WIDTH = 16, 64
@@ -17,6 +20,9 @@ HEADS = 4
 DROP_RATES = (0.01, 0.05, 0.1)
 # The side of the first phase's patches, as a share of the second's.
 _EARLY_SIDE = 0.64
+# The global branch needs less memory. It claims as much, so that after a lack of memory both tilings shrink.
+_GLOBAL_TILES = TileSpec(multiple=4, receptive_radius=7, floats_per_pixel=360)
+_LOCAL_TILES = TileSpec(receptive_radius=11, floats_per_pixel=360)
 
 
 def _mlp(first: nn.Module, second: nn.Module) -> nn.Sequential:
@@ -204,3 +210,25 @@ class IAT(nn.Module):
         return TrainingSetup(
             uses=["pretraining_share"], phases=[each for each in phases if each.steps], rate_factors=rates
         )
+
+
+def restore_field(module: IAT, dark: LightField, runner: Runner) -> Restored:
+    """Restore each view in tiles, with the colour matrix and gamma that attention finds in the whole view."""
+    views, branch = [view for row in dark for view in row], module.global_net
+
+    @cache
+    def attend(index: int) -> Tensor:
+        parts = []
+        for tile in runner.tiles_of(views[index], _GLOBAL_TILES):
+            # Not padded, as the network takes any size.
+            pixels = torch.tensor(views[index][None, tile.y.read, tile.x.read], device=runner.device)
+            with torch.autocast(runner.device.type, enabled=False):
+                parts.append(branch.attend(pixels.movedim(-1, 1), tile.own_part(4, 4)))
+        means, log_weights = map(torch.stack, zip(*parts, strict=True))
+        return (log_weights.softmax(dim=0) * means).sum(dim=0)
+
+    def restore(images: Tensor, tile: Tile) -> Tensor:
+        attended = torch.cat([attend(index) for index in range(len(views))[tile.items]])
+        return module.with_tone(images, *branch.tone(attended))
+
+    return runner.map_views(restore, dark, _LOCAL_TILES), {}

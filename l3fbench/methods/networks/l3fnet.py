@@ -135,7 +135,7 @@ def sampled_views_setup(
 class L3Fnet(nn.Module):
     """The network of the paper's Table II. `stage1_blocks=0` removes Stage I, as in Table V.
 
-    Training calls `forward`. Scoring runs the same layers in `inference/l3fnet.py`, so change both together.
+    Training calls `forward`. Scoring runs the same layers in `l3fnet_fast.py`, and a test compares the two.
     """
 
     def __init__(

@@ -5,10 +5,12 @@ import torch
 from torch import Tensor, nn
 
 from l3fbench.errors import unknown_choice
-from l3fbench.lightfield import Grid, StoredViews, to_float
+from l3fbench.lightfield import Grid, LightField, StoredViews, to_float
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.operations import trace_operations
+from l3fbench.methods.inference.tiler import Restored, Runner
 from l3fbench.methods.networks.l3fnet import L3Fnet, sampled_views_setup
+from l3fbench.methods.networks.l3fnet_fast import FastL3Fnet
 from l3fbench.methods.networks.layers import require_at_least
 
 LAWS = ("linear", "power")
@@ -70,3 +72,10 @@ class L3FnetGamma(nn.Module):
     def forward(self, field: Tensor, chosen: Tensor | None = None, *, histogram: Tensor) -> Tensor:
         """Like `L3Fnet.forward`. `histogram`, (N, 3, bins), is of each patch's whole scene."""
         return self.l3fnet(self.amplify(field, self.gamma(histogram).view(-1, 1, 1, 1, 1, 1)), chosen)
+
+
+def restore_field(module: L3FnetGamma, dark: LightField, runner: Runner) -> Restored:
+    """Restore a light field with one gamma, from the histogram of its whole window."""
+    gamma = module.gamma(module.histogram(dark[1:-1, 1:-1])[None].to(runner.device))
+    fast = FastL3Fnet(module.l3fnet, runner, lambda views: module.amplify(views, gamma))
+    return fast.restore(dark), {"amplification": gamma.item()}

@@ -11,10 +11,11 @@ from einops import einsum, rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from l3fbench.lightfield import BT601_WEIGHTS, Grid, centre
+from l3fbench.lightfield import BT601_WEIGHTS, Grid, LightField, centre
 from l3fbench.losses import ssim
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, plan_tiles
 from l3fbench.methods.networks.layers import bias_of, centred, silenced
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
@@ -26,6 +27,8 @@ from l3fbench.methods.networks.light_field_layers import (
 
 # The windows of the spatial transformer need sides that are multiples of the first, and at least the second.
 MULTIPLE, LEAST_SIDE = 64, 128
+# The norms and the attention span a whole view, so only views larger than Lytro's are tiled.
+TILE_PIXELS = 768**2
 _DEEPEST = 128
 # For each head of the spatial transformer: windows a side, and the stride between its keys.
 _SPATIAL_HEADS = ((1, 8), (2, 4), (4, 4), (8, 2))
@@ -292,3 +295,8 @@ def _noiseless_terms(outputs: Outputs, noiseless: Tensor) -> dict[str, Tensor]:
             _stretched(outputs.illumination, samples), _quartered(_stretched(luma, samples))
         ),
     }
+
+
+def restore_field(module: LRT, dark: LightField, runner: Runner) -> Restored:
+    tiles = plan_tiles(dark.shape[2:4], TileSpec(MULTIPLE, receptive_radius=MULTIPLE), TILE_PIXELS)
+    return runner.map_fields(module, [dark], TileSpec(fixed_tiles=tiles)), {}

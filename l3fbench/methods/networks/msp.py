@@ -3,6 +3,8 @@
 Layers have the names of the authors' checkpoints, misspellings included.
 """
 
+from itertools import product
+
 import numpy as np
 import torch
 from einops import rearrange
@@ -10,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from l3fbench.errors import UsageError
-from l3fbench.lightfield import Grid, centre_view, to_float
+from l3fbench.lightfield import Grid, LightField, centre_view, to_float
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, split_axis
 from l3fbench.methods.networks.layers import silenced
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
@@ -28,6 +31,8 @@ from l3fbench.methods.networks.light_field_layers import (
 )
 
 WIDTH = 32
+# The authors' tiles at test time: the side that is kept, and the pixels read around it.
+_CORE, _CONTEXT = 256, 30
 _GREY = (0.2989, 0.5870, 0.1140)
 _EARLY_STAGE_WEIGHTS = (0.05, 0.1)
 # Keeps the amplification of a black field finite.
@@ -188,3 +193,9 @@ class MSP(nn.Module):
         for number, (weight, field) in enumerate(zip(_EARLY_STAGE_WEIGHTS, early, strict=True), start=1):
             terms[f"stage{number}"] = weight * recipe.l1_weight * functional.l1_loss(field, reference)
         return terms
+
+
+def restore_field(module: MSP, dark: LightField, runner: Runner) -> Restored:
+    """Restore a light field in the authors' tiles, each of which gets an amplification of its own."""
+    spans = (split_axis(length, _CORE, TileSpec(2, receptive_radius=_CONTEXT)) for length in dark.shape[2:4])
+    return runner.map_fields(module, [dark], TileSpec(fixed_tiles=list(product(*spans)))), {}

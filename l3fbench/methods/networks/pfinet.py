@@ -8,20 +8,23 @@ views, interleaved as macro-pixels. With `side` views a side and views of n x n 
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from einops import rearrange
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dct
 from torch import Tensor, nn
 from torch.nn import functional
 
 from l3fbench.errors import UsageError
-from l3fbench.lightfield import Grid
+from l3fbench.lightfield import Grid, LightField
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
 from l3fbench.methods.inference.operations import trace_operations
+from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
 from l3fbench.methods.networks.layers import bias_of, passing_colours, silenced
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
@@ -38,8 +41,9 @@ from l3fbench.methods.networks.light_field_layers import (
 WIDTH = 32
 GROUPS = 4
 SLOPE = 0.1
-# The side of the authors' patches, in training and in testing.
-PATCH = 64
+# The side of the authors' patches, in training and in testing, and that of the centre which testing keeps.
+PATCH, _CORE = 64, 32
+_FLOATS_PER_PIXEL = 450
 # Cosines along each view axis that the angular representation has channels for: 3 x 3 for each colour.
 _START_FREQUENCIES = 3
 
@@ -324,3 +328,26 @@ class PFInet(nn.Module):
             dark, reference = (field.transpose(1, 2).mT for field in (dark, reference))
         # The authors' SSIM pads with zeros.
         return l1_and_ssim(self.recipe, self(dark), reference, partial(functional.pad, pad=(5, 5, 5, 5)))
+
+
+def restore_field(module: PFInet, dark: LightField, runner: Runner) -> Restored:
+    """Restore a light field as the authors do: in overlapping patches of its mirrored extension."""
+    height, width = dark.shape[2:4]
+    margin, whole = (PATCH - _CORE) // 2, Span(slice(0, PATCH), slice(0, PATCH))
+    mirrored = (
+        np.pad(np.arange(side), (margin, margin + -side % _CORE), "symmetric") for side in (height, width)
+    )
+    ys, xs = (sliding_window_view(indices, PATCH)[::_CORE] for indices in mirrored)
+    positions = list(product(ys, xs))
+
+    def compute(batch: Tile) -> Tensor:
+        patches = [dark[:, :, y[:, None], x] for y, x in positions[batch.items]]
+        with runner.autocast():
+            restored = module(runner.send(patches, Tile(batch.items, whole, whole)).movedim(-1, -3))
+        return restored[..., margin:-margin, margin:-margin].movedim(-3, -1)
+
+    cores = np.empty((len(positions), *dark.shape[:2], _CORE, _CORE, 3), np.float32)
+    floats = _FLOATS_PER_PIXEL * module.side**2 * (PATCH // _CORE) ** 2
+    runner.fill(cores, TileSpec(floats_per_pixel=floats), compute)
+    joined = rearrange(cores, "(i j) row column y x c -> row column (i y) (j x) c", i=len(ys))
+    return joined[:, :, :height, :width], {}

@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
+import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
+from l3fbench.lightfield import LightField
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
+from l3fbench.methods.inference.tiler import Restored, Runner
 from l3fbench.methods.networks.l3fnet import L3Fnet
+from l3fbench.methods.networks.l3fnet_fast import FastL3Fnet
 from l3fbench.methods.networks.layers import require_at_least
 
 
@@ -57,3 +62,13 @@ class PseudoL3Fnet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """Restore (N, 3, H, W) images of any size. The output has the same shape."""
         return from_pseudo_field(self.l3fnet(self.pseudo_field(images)), images.shape[-2:])
+
+
+def restore_field(module: PseudoL3Fnet, dark: LightField, runner: Runner) -> Restored:
+    fast, restored = FastL3Fnet(module.l3fnet, runner), np.empty(dark.shape, np.float32)
+    for position in np.ndindex(dark.shape[:2]):
+        image = torch.from_numpy(dark[position].copy()).movedim(-1, 0)[None]
+        field = module.pseudo_field(image)[0].movedim(2, -1).numpy()
+        window = torch.from_numpy(fast.restore(field)).movedim(-1, 2)[None]
+        restored[position] = from_pseudo_field(window, dark.shape[2:4])[0].movedim(0, -1).numpy()
+    return restored, {}

@@ -3,20 +3,24 @@
 import math
 import re
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks.layers import bias_of, centred, depthwise, silenced
 
 # Also the width of every head.
 WIDTH = 40
 # The share of the steps after which the authors' schedule restarts, and its last rate over its first.
 _RESTART, _LAST_RATE = 46 / 150, 1e-6 / 2e-4
+_TILES = TileSpec(multiple=4, receptive_radius=68, floats_per_pixel=640)
 
 _RENAMED = {
     r"^body\.0\.(denoiser\.)?": "",
@@ -194,3 +198,44 @@ class Retinexformer(nn.Module):
             predict=predict,
             rate_factors={self.estimator.conv1.weight: context.start_gain or 1.0},
         )
+
+
+class _UnknownSumsError(Exception):
+    """Ends a pass at the first block whose sums are not known yet."""
+
+
+def _view_sums(module: Retinexformer, view: Image, runner: Runner) -> dict[Block, Tensor]:
+    """Add up each block's `sums` over a view's tiles: one pass a block, as each needs the earlier sums."""
+    known: dict[Block, Tensor] = {}
+    summing: dict[Block, Tensor] = {}
+
+    def sums_of(tile: Tile, block: Block, features: Tensor) -> Tensor:
+        if block in known:
+            return known[block]
+        kept = tile.own_part(tile.size[0] // features.shape[2], _TILES.multiple)
+        summing[block] = block.sums(features[..., *kept]) + summing.get(block, 0)
+        raise _UnknownSumsError
+
+    for _ in range(sum(isinstance(each, Block) for each in module.modules())):
+        for tile in runner.tiles_of(view, _TILES):
+            with suppress(_UnknownSumsError):
+                module(runner.send([view], tile).movedim(-1, 1), partial(sums_of, tile))
+        known |= summing
+    return known
+
+
+def restore_field(module: Retinexformer, dark: LightField, runner: Runner) -> Restored:
+    """Restore each view whole or, where that does not fit, in tiles that attend to the whole view."""
+    views = [view for row in dark for view in row]
+    sums = cache(lambda index: _view_sums(module, views[index], runner))
+
+    def restore(images: Tensor, tile: Tile) -> Tensor:
+        if tile.size[0] >= dark.shape[2] and tile.size[1] >= dark.shape[3]:
+            return module(images)
+        of_view = sums(tile.items.start)
+        return module(images, lambda block, _: of_view[block])
+
+    if runner.device.type == "cpu":
+        # Tiles are slow, so allow enough for a whole Lytro view.
+        runner.memory *= 3
+    return runner.map_views(restore, dark, _TILES), {}

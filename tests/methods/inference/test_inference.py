@@ -40,8 +40,10 @@ def restore(name, loaded, dark, **options):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("bf16", 0.03)])
-@pytest.mark.parametrize("name", METHODS)
+# LRT has only `forward`, and is scored channels-last, in which PyTorch's group normalisation is less exact.
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "lrt"])
 def test_inference_equals_the_plain_forward_pass(name, precision, tolerance, device):
+    """Training calls `forward`, and scoring may call a faster pass. Editing only one of them fails here."""
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
     loaded, dark, expected = published(name)
@@ -111,7 +113,7 @@ def test_declared_receptive_radius_covers_the_receptive_field(name, monkeypatch)
     rings, loaded, tile_specs = METHODS[name].rings, published(name)[0], []
     monkeypatch.setattr(Runner, "fill", lambda self, out, tile_spec, *_: tile_specs.append(tile_spec))
     restore(name, loaded, noise(WINDOW, (1, 1), rings))
-    multiple, margin = tile_specs[0].multiple, tile_specs[0].padded(tile_specs[0].receptive_radius)
+    multiple, margin = tile_specs[0].multiple, tile_specs[0].round_up(tile_specs[0].receptive_radius)
     # The narrowest tile, with NaN beyond its margins.
     dark = noise(WINDOW, (1, 2 * margin + 3 * multiple), rings)
     dark[:, :, :, :multiple] = dark[:, :, :, -multiple:] = np.nan
@@ -160,6 +162,22 @@ class Blur(nn.Module):
         if images.numel() > 3 * self.pixels:
             raise self.error("out of memory")
         return nn.functional.avg_pool2d(images, 3, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "pixels"), [("iat", (45, 70), 1700), ("retinexformer", (8, 240), 1600)]
+)
+def test_networks_that_attend_to_a_whole_view_recover_from_a_lack_of_memory(name, size, pixels):
+    loaded = specimen(name)
+    # A ramp, so that no tile resembles the whole.
+    dark = noise((1, 2), size) * np.linspace(0.2, 4, size[1], dtype=np.float32)[:, None]
+    dark[0, 1] /= 3
+    expected, limit = plain_forward(name, loaded.module, dark), Blur(pixels)
+    for layer in loaded.module.modules():
+        if isinstance(layer, nn.Conv2d) and layer.in_channels == 3:
+            layer.register_forward_pre_hook(lambda _, inputs: (limit(inputs[0]), None)[1])
+    np.testing.assert_allclose(restore(name, loaded, dark), expected, atol=2e-5)
+    assert np.prod(limit.shapes[0]) > 3 * pixels
 
 
 def run_own(module, dark, rings=0, **network):

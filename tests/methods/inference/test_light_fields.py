@@ -7,15 +7,19 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from l3fbench.methods.inference import chunks, fast_layers, light_fields, tiler
+from l3fbench.methods.inference import chunks, fast_layers, tiler
 from l3fbench.methods.inference.adapter import restore_with_network
 from l3fbench.methods.inference.operations import count_operations
-from l3fbench.methods.networks import dcunet
+from l3fbench.methods.networks import dcunet, lrt
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
 from l3fbench.methods.registry import BUILT_IN
-from tests.methods.networks.specimens import noise, specimen, torch_threads
-
-NAMES = ["msp", "pfinet", "dcunet", "lrt"]
+from tests.methods.networks.specimens import (
+    LIGHT_FIELD_NETWORKS,
+    noise,
+    plain_forward,
+    specimen,
+    torch_threads,
+)
 
 
 def restore(name, module, dark, **options):
@@ -25,11 +29,6 @@ def restore(name, module, dark, **options):
 
 def as_field(views):
     return torch.from_numpy(np.ascontiguousarray(views)).movedim(-1, 2)[None]
-
-
-@torch.no_grad()
-def in_one_piece(module, dark):
-    return module(as_field(dark))[0].movedim(2, -1).numpy()
 
 
 class Recorder(nn.Module):
@@ -71,7 +70,7 @@ def test_the_size_is_the_authors_and_every_tensor_follows_the_device(name, param
     assert count / 1e9 == pytest.approx(gmac, abs=0.6)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", LIGHT_FIELD_NETWORKS)
 @torch.no_grad()
 def test_a_sample_depends_neither_on_its_batch_nor_on_chunks_and_fast_layers(name, monkeypatch):
     module, field = specimen(name, (1, 2)).module, as_field(noise((1, 2), (20, 20)))
@@ -84,7 +83,7 @@ def test_a_sample_depends_neither_on_its_batch_nor_on_chunks_and_fast_layers(nam
     torch.testing.assert_close(together, apart, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", LIGHT_FIELD_NETWORKS)
 def test_bf16_is_close_to_fp32(name):
     module, dark = build_network(BUILT_IN[name], {}, (1, 1)), noise((1, 1), (8, 8)) / 2
     module.start_as_gain(8.0)
@@ -124,14 +123,14 @@ def test_lrt_takes_a_lytro_view_whole_and_tiles_a_larger_one():
         recorder, dark = Recorder(), noise((1, 1), size)
         assert np.array_equal(restore("lrt", recorder, dark), dark)
         assert (len(recorder.inputs) > 1) == tiled
-        assert all(each[0, 0, ..., 0].size <= light_fields.LRT_TILE_PIXELS for each in recorder.inputs)
+        assert all(each[0, 0, ..., 0].size <= lrt.TILE_PIXELS for each in recorder.inputs)
 
 
 def test_dcunets_tiles_equal_the_whole(monkeypatch):
     module, sizes = specimen("dcunet").module, []
     # Uneven light, so that a tile's means are not the field's.
     dark = noise((1, 1), (2, 100)) * np.linspace(0.1, 2, 100, dtype=np.float32)[:, None]
-    expected = in_one_piece(module, dark)
+    expected = plain_forward("dcunet", module, dark)
     monkeypatch.setattr(tiler, "CPU_MEMORY", 60_000)
     module.stages[-1].register_forward_pre_hook(lambda _, inputs: sizes.append(inputs[0].shape[-1]))
     np.testing.assert_allclose(restore("dcunet", module, dark), expected, rtol=1e-5, atol=1e-5)

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from l3fbench.methods.networks import NETWORKS
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
-from l3fbench.methods.networks.specs import NETWORKS
 from l3fbench.methods.registry import BUILT_IN
 
 METHODS = {method.name: method for method in NETWORKS}
+LIGHT_FIELD_NETWORKS = ["msp", "pfinet", "dcunet", "lrt"]
 SMALL_L3FNET = {"stage1_blocks": 1, "stage2_blocks": 1, "channels": 32, "transposed_channels": 8}
 
 
@@ -52,7 +53,12 @@ def plain_forward(name, module, dark):
     margins = [(0, 0), (0, 0), (0, -height % network.multiple), (0, -width % network.multiple), (0, 0)]
     field = torch.from_numpy(np.pad(dark, margins, mode="edge")).movedim(-1, 2).contiguous()
     module.cpu()
-    if name == "l3fnet-gamma":
+    if name == "pfinet":
+        # One of its authors' patches, which holds views of up to 32 pixels a side.
+        margins = [(0, 0), (0, 0), (16, 48 - height), (16, 48 - width), (0, 0)]
+        patch = torch.from_numpy(np.pad(dark, margins, mode="symmetric")).movedim(-1, 2)
+        restored = module(patch[None])[0, ..., 16:, 16:]
+    elif name == "l3fnet-gamma":
         restored = module(field[None], histogram=module.histogram(dark[1:-1, 1:-1])[None])[0]
     elif network.takes == "field":
         restored = module(field[None])[0]

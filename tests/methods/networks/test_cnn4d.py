@@ -6,15 +6,14 @@ from scipy.ndimage import correlate
 import l3fbench
 from l3fbench.lightfield import grey
 from l3fbench.methods.inference.adapter import restore_with_network
-from l3fbench.methods.inference.cnn4d import view_blocks
-from l3fbench.methods.inference.colour_fit import best_step
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
 from l3fbench.methods.networks.cnn4d import (
-    ColourCompensation,
     Convolution4d,
     NormalisedConvolution,
     view_transforms,
 )
+from l3fbench.methods.networks.cnn4d_colour import ColourCompensation, best_step
+from l3fbench.methods.networks.cnn4d_fast import view_blocks
 from tests.benchmark.running import run, saved
 from tests.methods.networks.specimens import METHODS, noise, plain_forward, specimen
 from tests.training.workspaces import make_dataset

@@ -11,13 +11,11 @@ from l3fbench.errors import UsageError
 from l3fbench.lightfield import to_float
 from l3fbench.methods.hooks import Phase, TrainingContext
 from l3fbench.methods.inference.adapter import restore_with_network
-from l3fbench.methods.inference.tiler import Runner
 from l3fbench.methods.networks.checkpoints import build_network, load_network
 from l3fbench.methods.networks.zero_dce import zero_reference_terms
 from l3fbench.methods.recipe import Recipe
-from l3fbench.methods.spec import resolve
 from l3fbench.training.optimisers import recipe_optimisation
-from tests.methods.networks.specimens import METHODS, noise, plain_forward, specimen
+from tests.methods.networks.specimens import METHODS
 
 COUNTS = {"retinexformer": 1_605_701, "zero-dce": 79_416, "iat": 91_154}
 TRAINED = {"zero-dce": "Epoch99.pth", "iat": "best_Epoch_lol_v1.pth"}
@@ -46,16 +44,6 @@ def test_the_count_is_published_and_no_tensor_is_left_on_the_cpu(name):
     restored = module(torch.empty(2, 3, 8, 12, device="meta"))
     restored.sum().backward()
     assert restored.shape == (2, 3, 8, 12) and all(each.grad.is_meta for each in module.parameters())
-
-
-@pytest.mark.parametrize(("name", "size"), [("retinexformer", (10, 213)), ("iat", (45, 70))])
-@torch.no_grad()
-def test_tiles_attend_to_the_whole_view(name, size):
-    module, runner = specimen(name).module, Runner(torch.device("cpu"), memory=100_000)
-    # A ramp, so that no tile resembles the whole.
-    dark = noise((1, 2), size) * np.linspace(0.2, 4, size[1], dtype=np.float32)[:, None]
-    tiled, _ = resolve(METHODS[name].network.infer)(module, dark, runner)
-    np.testing.assert_allclose(tiled, plain_forward(name, module, dark), atol=2e-5)
 
 
 def test_zero_dces_loss_matches_one_worked_by_hand():

@@ -1,4 +1,4 @@
-"""Fast inference for L3Fnet, L3Fnet-gamma and Pseudo-L3Fnet."""
+"""L3Fnet's faster forward pass for inference, which shares Stage I and folds the last layers."""
 
 from collections.abc import Callable
 from typing import cast
@@ -10,12 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from l3fbench.lightfield import LightField
-from l3fbench.methods.inference.devices import convolve, prepared
-from l3fbench.methods.inference.tiler import Runner, Span, Tile, TileSpec
+from l3fbench.methods.inference.devices import convolve, rounded
+from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
 from l3fbench.methods.networks.l3fnet import NEIGHBOURS, L3Fnet, Stem, Tail
-from l3fbench.methods.networks.l3fnet_gamma import L3FnetGamma
 from l3fbench.methods.networks.layers import ResidualBlock, bias_of
-from l3fbench.methods.networks.pseudo_l3fnet import PseudoL3Fnet, from_pseudo_field
 
 BAND_ROWS = 64
 # Receptive radius of the stem's two convolutions. It is even, so the stride stays aligned in every band.
@@ -28,8 +26,11 @@ _EDGES = [
     for line, strip in ((0, slice(None, 3)), (-1, slice(-3, None)))
 ]
 
-# The restored window and the network's measurements.
-Restored = tuple[LightField, dict[str, float]]
+
+def prepared(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return `weight` in `dtype` and channels-last, using `rounded` for bfloat16."""
+    weight = rounded(weight) if dtype == torch.bfloat16 else weight.to(dtype)
+    return weight.contiguous(memory_format=torch.channels_last)
 
 
 def fill_from_stem(out: Tensor, stem: Stem, rows_of: Callable[[slice], Tensor], dtype: torch.dtype) -> None:
@@ -169,21 +170,5 @@ class FastL3Fnet:
         return self.tail(features.movedim(1, -1), hidden.movedim(1, -1), offset).relu_().add_(stacks[:, 0])
 
 
-def restore_l3fnet(module: L3Fnet, dark: LightField, runner: Runner) -> Restored:
+def restore_field(module: L3Fnet, dark: LightField, runner: Runner) -> Restored:
     return FastL3Fnet(module, runner).restore(dark), {}
-
-
-def restore_l3fnet_gamma(module: L3FnetGamma, dark: LightField, runner: Runner) -> Restored:
-    gamma = module.gamma(module.histogram(dark[1:-1, 1:-1])[None].to(runner.device))
-    fast = FastL3Fnet(module.l3fnet, runner, lambda views: module.amplify(views, gamma))
-    return fast.restore(dark), {"amplification": gamma.item()}
-
-
-def restore_pseudo_l3fnet(module: PseudoL3Fnet, dark: LightField, runner: Runner) -> Restored:
-    fast, restored = FastL3Fnet(module.l3fnet, runner), np.empty(dark.shape, np.float32)
-    for position in np.ndindex(dark.shape[:2]):
-        image = torch.from_numpy(dark[position].copy()).movedim(-1, 0)[None]
-        field = module.pseudo_field(image)[0].movedim(2, -1).numpy()
-        window = torch.from_numpy(fast.restore(field)).movedim(-1, 2)[None]
-        restored[position] = from_pseudo_field(window, dark.shape[2:4])[0].movedim(0, -1).numpy()
-    return restored, {}

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from l3fbench.lightfield import LightField
 from l3fbench.methods.inference.devices import convolve
-from l3fbench.methods.inference.tiler import Runner, Span, Tile, TileSpec
+from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
 from l3fbench.methods.networks.cnn4d import (
     BLOCKS,
     CNN4D,
@@ -95,12 +95,7 @@ class FastCNN4D:
         return restored
 
     def _convolve(
-        self,
-        layer: nn.Module,
-        features: Tensor,
-        kept: tuple[slice, ...],
-        spectrum: Tensor,
-        into: Tensor,
+        self, layer: nn.Module, features: Tensor, kept: tuple[slice, ...], spectrum: Tensor, into: Tensor
     ) -> Tensor:
         """The `kept` pixels of the layer's result, stored in `into`, which may also hold `features`."""
         kernels, shift = self._kernels(layer)
@@ -133,7 +128,7 @@ class FastCNN4D:
         return kernels.to(self.runner.dtype), norm.bias - scale * norm.running_mean
 
 
-def restore_cnn4d(module: CNN4D, dark: LightField, runner: Runner) -> tuple[LightField, dict[str, float]]:
+def restore_field(module: CNN4D, dark: LightField, runner: Runner) -> Restored:
     fast, restored = FastCNN4D(module, runner), np.empty(dark.shape, np.float32)
     for rows, columns in product(*map(view_blocks, dark.shape[:2], module.block)):
 
