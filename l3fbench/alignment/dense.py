@@ -11,16 +11,19 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from l3fbench.alignment.blocks import Blocks, UndeterminedError, deformation, measure_blocks, rigid_step
 from l3fbench.alignment.estimate import OK, MotionEstimate
 from l3fbench.geometry.rigid import Rigid, spline_mover
+from l3fbench.geometry.similarity import Band, cross_correlation, structure
 from l3fbench.lightfield import Image
 
 _ANGLES_DEG = (0.0, -1.5, 1.5, -3.0, 3.0)
 # As a fraction of the shorter side.
 _SEARCH_RADIUS = 0.25
+# Finer than the band that recognises scenes, so that correlation peaks are narrow.
+_SEARCH_BAND = Band(fine=0.7, coarse=2.0, contrast=3.0, floor=0.2)
 
 # Grey views, (view, y, x).
 Planes = NDArray[np.float32]
@@ -62,34 +65,22 @@ def roughly_in_dark_frame(reference: Image, motion: Rigid) -> Image:
     return np.asarray(moved, np.float32)
 
 
-def _structure(plane: Image) -> Image:
-    """A band-pass with normalised local contrast, so that no tone curve or bright lamp dominates."""
-    detail = ndimage.gaussian_filter(plane, 0.7) - ndimage.gaussian_filter(plane, 2.0)
-    energy = ndimage.gaussian_filter(detail**2, 3.0)
-    # A camera's dark rim is in the same place in every image, and would match at zero shift.
-    return np.pad((detail / np.sqrt(energy + 0.2 * energy.mean() + 1e-20))[2:-2, 2:-2], 2)
-
-
 def find_peak(dark: Image, reference: Image) -> Peak:
     """The motion under which two grey (y, x) images correlate best."""
     radius = int(_SEARCH_RADIUS * min(dark.shape))
-    shape = [fft.next_fast_len(side + radius, real=True) for side in dark.shape]
-    lags = np.arange(-radius, radius + 1)
-    dark_spectrum, pattern = fft.rfft2(_structure(dark), shape), _structure(reference)
-    products = [
-        fft.rfft2(roughly_in_dark_frame(pattern, Rigid(theta_deg=angle)), shape) * dark_spectrum.conj()
-        for angle in _ANGLES_DEG
-    ]
-    surfaces = [fft.irfft2(product, shape)[np.ix_(lags, lags)] for product in products]
+    # A camera's dark rim is in the same place in every image, and would match at zero shift.
+    seen, pattern = (np.pad(structure(plane, _SEARCH_BAND)[2:-2, 2:-2], 2) for plane in (dark, reference))
+    rotated = [roughly_in_dark_frame(pattern, Rigid(theta_deg=angle)) for angle in _ANGLES_DEG]
+    surfaces = [cross_correlation(seen, each, (radius, radius)) for each in rotated]
     best = int(np.argmax([surface.max() for surface in surfaces]))
     surface = surfaces[best]
     y, x = np.unravel_index(surface.argmax(), surface.shape)
     height = max(float(surface[y, x]), 1e-20)
     # Bartlett's formula: by Parseval, the whole surface's energy depends on the two spectra alone.
-    chance = np.sqrt(np.sum(fft.irfft2(products[best], shape) ** 2) / dark.size)
+    chance = np.sqrt(np.sum(cross_correlation(seen, rotated[best], dark.shape[:2]) ** 2) / dark.size)
     local_maxima = surface == ndimage.maximum_filter(surface, 3)
     local_maxima[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = False
-    motion = Rigid(float(lags[x]), float(lags[y])).then(Rigid(theta_deg=_ANGLES_DEG[best]))
+    motion = Rigid(float(x - radius), float(y - radius)).then(Rigid(theta_deg=_ANGLES_DEG[best]))
     return Peak(
         motion, float(height / max(chance, 1e-10)), float(surface[local_maxima].max(initial=0) / height)
     )

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import date
@@ -18,7 +17,7 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.rigid import Rigid, warp_rigid
 from l3fbench.lightfield import StoredViews
 from l3fbench.progress import track
-from l3fbench.storage.atomic import PARTIAL_PREFIX
+from l3fbench.storage.atomic import staged_folder
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace, file_name
 
@@ -92,9 +91,7 @@ def export_aligned(
         if min(scene.size) <= 2 * border:
             raise L3FBenchError(f"Cutting the border of {border} px would leave nothing of '{scene.name}'.")
     home = workspace.dataset_folder(name)
-    home.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=home.parent) as scratch:
-        folder = Path(scratch) / home.name
+    with staged_folder(home) as folder:
         scenes = tuple(
             _export_scene(dataset, scene, motions[scene.name], border, folder)
             if scene.name in motions
@@ -106,7 +103,6 @@ def export_aligned(
         changes = (*dataset.manifest.changes, change)
         update = {"name": name, "published_as": None, "origin": None, "scenes": scenes, "changes": changes}
         write_record(folder / MANIFEST_NAME, dataset.manifest.model_copy(update=update))
-        folder.rename(home)
     log = logging.getLogger(__name__)
     log.info("Wrote %s: %s.", home, reason)
     if lost := [scene.name for scene in dataset.scenes() if scene.name not in motions]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.alignment.estimate import Matches, MotionEstimate, estimate_from_matches, ransac_inliers
-from l3fbench.geometry.features import mutual_matches, sift_features
+from l3fbench.geometry.features import mutual_matches, point_matches, sift_features
 from l3fbench.lightfield import Image
 
 # By exposure ratio: L3F-20, L3F-50 and L3F-100.
@@ -36,9 +36,7 @@ def estimate_sift(dark: Image, reference: Image, amplification: float) -> SiftRe
     size = dark.shape[0], dark.shape[1]
     first, second = sift_features(dark * np.float32(amplification)), sift_features(reference)
     pairs = mutual_matches(first.descriptors, second.descriptors, RATIO_TEST, cv2.NORM_L1)
-    matches = np.array([[*first.points[i], *second.points[j]] for i, j in pairs]).reshape(-1, 4)
-    # A keypoint with two orientations is one piece of evidence, not two.
-    matches = np.unique(matches, axis=0)
+    matches = point_matches(first, second, pairs)
     inliers = ransac_inliers(matches, size)
     enough = inliers.sum() >= LEAST_INLIERS
     estimate = estimate_from_matches(matches[inliers], size) if enough else MotionEstimate("too few matches")

@@ -25,7 +25,7 @@ COLUMNS = [
     *("matches", "inliers", "pooled_views", *_EVIDENCE),
     *("split", "synthetic", *_PLANTED, "error_px", "content_key"),
 ]
-# It follows those, and the files of version 0.1.0 lack it.
+# The last column of alignment.csv and statistics.csv. It may be absent.
 TAKE_COLUMN = "take_of"
 
 

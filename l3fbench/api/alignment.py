@@ -1,7 +1,6 @@
 """`align` measures a dataset's misalignment, and `align_accuracy` the error of that measurement."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -18,18 +17,10 @@ from l3fbench.alignment.manual_points import (
     read_points,
     write_points,
 )
-from l3fbench.alignment.scenes import SceneAlignment, align_scene, best_motion, paired_scenes
+from l3fbench.alignment.scenes import align_scene, best_motion, paired_scenes
 from l3fbench.alignment.table import TABLE_NAME, read_alignment
 from l3fbench.alignment.views import POOLED_SIDE
-from l3fbench.api.output_folders import (
-    ACCURACY_NAME,
-    ALIGNMENT_FIGURE,
-    accuracy_files,
-    align_files,
-    figure_files,
-    inspection_name,
-    match_image,
-)
+from l3fbench.api.output_folders import OutputFolder, figure_files
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import dataset_names, open_dataset
@@ -42,48 +33,20 @@ from l3fbench.progress import track
 from l3fbench.reporting.figures.curation import alignment_figure, save_matches
 from l3fbench.reporting.figures.style import freeing_figures, save_figure
 from l3fbench.reporting.html.pages import write_inspection_page
-from l3fbench.storage.atomic import locked
 from l3fbench.storage.tables import write_csv
-from l3fbench.storage.workspace import PathLike, Workspace
+from l3fbench.storage.workspace import PathLike, Workspace, file_name
 
 log = logging.getLogger(__name__)
 
-
-def _output_names(dataset: Dataset, scenes: Sequence[Scene], *, with_points: bool) -> list[str]:
-    images = [*figure_files([ALIGNMENT_FIGURE]), *(match_image(dataset.name, scene.name) for scene in scenes)]
-    return [TABLE_NAME, *[KEPT_NAME] * with_points, inspection_name(dataset.name), *images]
+_FIGURE, _ACCURACY_NAME = "figures/alignment", "accuracy.csv"
 
 
-def _save(
-    folder: Path,
-    dataset: Dataset,
-    alignments: Sequence[SceneAlignment],
-    table: pd.DataFrame,
-    new_points: pd.DataFrame | None,
-) -> None:
-    """Replace this dataset's rows, match images and page in the folder. Those of other datasets stay."""
+def _match_image(dataset: Dataset, scene: Scene) -> str:
+    return f"matches/{file_name(dataset.name)}/{file_name(scene.name)}.png"
 
-    def write(staging: Path) -> None:
-        every = table
-        if (folder / TABLE_NAME).exists():
-            earlier = read_alignment(folder / TABLE_NAME)
-            every = pd.concat([earlier[earlier["dataset"] != dataset.name], table], ignore_index=True)
-        write_csv(staging / TABLE_NAME, every)
-        if new_points is not None:
-            write_points(staging / KEPT_NAME, merged_points(folder, new_points))
-        with freeing_figures():
-            save_figure(alignment_figure(every), staging / ALIGNMENT_FIGURE)
-        for alignment in track(alignments, "Drawing matches"):
-            save_matches(alignment, staging / match_image(dataset.name, alignment.scene.name))
-        write_inspection_page(staging / inspection_name(dataset.name), dataset, alignments)
 
-    names = _output_names(dataset, [each.scene for each in alignments], with_points=new_points is not None)
-    own_matches = Path(match_image(dataset.name, "")).parent
-    with locked(folder):
-        files = align_files(folder)
-        files.require_free(names)
-        files.make(names, write)
-        files.keep_only([name for name in files.names if name in names or Path(name).parent != own_matches])
+def _page_name(dataset: Dataset) -> str:
+    return f"inspect-{file_name(dataset.name)}.html"
 
 
 def align(
@@ -112,24 +75,41 @@ def align(
         check_export_name(export, dataset_names(workspace), workspace)
         require_outside_captures(workspace.dataset_folder(export), workspace, [opened])
     default_folder = workspace.alignment_folder(opened.name)
-    folder = default_folder if out is None else Path(out).expanduser().resolve()
+    folder = OutputFolder.choose("align", out, default_folder, workspace, opened)
     new_points = None if points is None else read_points(Path(points).expanduser(), opened)
-    require_outside_captures(folder, workspace, [opened])
-    align_files(folder).require_free(_output_names(opened, scenes, with_points=new_points is not None))
-    manual = dataset_points(opened, folder, new_points)
+    names = [
+        TABLE_NAME,
+        *[KEPT_NAME] * (new_points is not None),
+        _page_name(opened),
+        *figure_files([_FIGURE]),
+    ]
+    names += [_match_image(opened, scene) for scene in scenes]
+    folder.require_free(names)
+    manual = dataset_points(opened, folder.path, new_points)
     alignments = [
         align_scene(opened, scene, manual, all_views=views == "all")
         for scene in track(scenes, f"Aligning {opened.name}")
     ]
     table = pd.concat([alignment.table for alignment in alignments], ignore_index=True)
-    _save(folder, opened, alignments, table, new_points)
-    log.info(
-        "Wrote %s, figures/, matches/ and the page %s in %s.",
-        TABLE_NAME,
-        inspection_name(opened.name),
-        folder,
-    )
-    if new_points is not None and folder != default_folder:
+
+    def write(staging: Path) -> None:
+        every = table
+        if (folder.path / TABLE_NAME).exists():
+            earlier = read_alignment(folder.path / TABLE_NAME)
+            every = pd.concat([earlier[earlier["dataset"] != opened.name], table], ignore_index=True)
+        write_csv(staging / TABLE_NAME, every)
+        if new_points is not None:
+            write_points(staging / KEPT_NAME, merged_points(folder.path, new_points))
+        with freeing_figures():
+            save_figure(alignment_figure(every), staging / _FIGURE)
+        for alignment in track(alignments, "Drawing matches"):
+            save_matches(alignment, staging / _match_image(opened, alignment.scene))
+        write_inspection_page(staging / _page_name(opened), opened, alignments)
+
+    # The rows, match images and pages of other datasets stay in the folder.
+    folder.write(names, write, keep=lambda name: not name.startswith(f"matches/{file_name(opened.name)}/"))
+    log.info(f"Wrote {TABLE_NAME}, figures/, matches/ and the page {_page_name(opened)} in {folder.path}.")
+    if new_points is not None and folder.path.resolve() != default_folder.resolve():
         log.warning("Scoring reads only %s. Leave out --out to score with these points.", default_folder)
     if export is not None:
         motions = {each.scene.name: motion for each in alignments if (motion := best_motion(each.table))}
@@ -170,9 +150,8 @@ def align_accuracy(
         raise UsageError(f"--seed must be 0 or more, not {seed}.")
     options = read_options(reading)
     workspace = Workspace.at(root)
-    folder = workspace.reports / "align-accuracy" if out is None else Path(out).expanduser()
-    require_outside_captures(folder, workspace)
-    accuracy_files(folder).require_free([ACCURACY_NAME])
+    folder = OutputFolder.choose("align-accuracy", out, workspace.reports / "align-accuracy", workspace)
+    folder.require_free([_ACCURACY_NAME])
     paths = [Path(source).expanduser() for source in sources]
     scenes = [_trial_views(path, options) for path in track(paths, "Reading")]
     rows = []
@@ -184,9 +163,6 @@ def align_accuracy(
         found = run_trial(to_float(scenes[index]), condition, np.random.default_rng([seed, trial]))
         rows += [{"source": paths[index].name, "trial": trial, **row} for row in found]
     table = pd.DataFrame(rows)
-    with locked(folder):
-        accuracy_files(folder).make(
-            [ACCURACY_NAME], lambda staging: write_csv(staging / ACCURACY_NAME, table.round(5))
-        )
-    log.info("Wrote %s.", folder / ACCURACY_NAME)
+    folder.write([_ACCURACY_NAME], lambda staging: write_csv(staging / _ACCURACY_NAME, table.round(5)))
+    log.info("Wrote %s.", folder.path / _ACCURACY_NAME)
     return table

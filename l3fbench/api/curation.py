@@ -1,5 +1,6 @@
 """`audit`, and the functions that correct a dataset. The manifest records each correction and its reason."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -9,13 +10,7 @@ from typing import Unpack, get_args
 import pandas as pd
 
 from l3fbench.alignment.table import TAKE_COLUMN
-from l3fbench.api.output_folders import (
-    FINDING_COLUMNS,
-    FINDINGS_NAME,
-    audit_files,
-    figure_files,
-    thumbnail_pages,
-)
+from l3fbench.api.output_folders import OutputFolder, figure_files
 from l3fbench.curation.audit import (
     STATISTICS_COLUMNS,
     STATISTICS_NAME,
@@ -27,12 +22,11 @@ from l3fbench.curation.audit import (
 )
 from l3fbench.curation.campaign import campaign_findings, other_datasets
 from l3fbench.curation.corrections import Edit, checked_reason, corrected, reoriented, with_dark
-from l3fbench.curation.findings import Finding, Severity
+from l3fbench.curation.findings import FINDING_COLUMNS, FINDINGS_NAME, Finding, Severity
 from l3fbench.curation.leakage import copy_confirmation, split_overlaps
 from l3fbench.curation.pairs import confirmation, confirmation_action
 from l3fbench.curation.photometry import measure_brightness
 from l3fbench.curation.view_order import chosen_orientation, switches
-from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.discover import find_trees
 from l3fbench.data.index import dataset_names, open_dataset
@@ -44,7 +38,6 @@ from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.lightfield import centre_view, default_window, grid_of, to_float
 from l3fbench.reporting.figures.curation import PANELS_PER_PAGE, AuditPanel, audit_figure
 from l3fbench.reporting.figures.style import freeing_figures, save_figure
-from l3fbench.storage.atomic import locked
 from l3fbench.storage.tables import read_csv, write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import grid_text, listed
@@ -81,8 +74,12 @@ def _labels(findings: list[Finding]) -> dict[str, list[tuple[str, str]]]:
     return labels
 
 
+def _thumbnail_pages(scenes: int) -> list[str]:
+    return [f"figures/thumbnails-{page + 1:02}" for page in range(math.ceil(scenes / PANELS_PER_PAGE))]
+
+
 def _output_names(scenes: int) -> list[str]:
-    return [FINDINGS_NAME, STATISTICS_NAME, *figure_files(thumbnail_pages(scenes))]
+    return [FINDINGS_NAME, STATISTICS_NAME, *figure_files(_thumbnail_pages(scenes))]
 
 
 def _with_other_datasets(statistics: pd.DataFrame, name: str, folder: Path) -> pd.DataFrame:
@@ -99,29 +96,25 @@ def _write_audit(
     rows: list[tuple[object, ...]],
     panels: list[AuditPanel],
     heading: str,
-    folder: Path,
+    folder: OutputFolder,
 ) -> Audit:
     table = pd.DataFrame([(name, *astuple(each)) for each in _worst_first(findings)], columns=FINDING_COLUMNS)
     statistics = pd.DataFrame(rows, columns=[*STATISTICS_COLUMNS, TAKE_COLUMN])
 
     def write(staging: Path) -> None:
         write_csv(staging / FINDINGS_NAME, table)
-        write_csv(staging / STATISTICS_NAME, _with_other_datasets(statistics, name, folder))
-        for page, stem in enumerate(thumbnail_pages(len(panels))):
+        write_csv(staging / STATISTICS_NAME, _with_other_datasets(statistics, name, folder.path))
+        for page, stem in enumerate(_thumbnail_pages(len(panels))):
             shown = panels[page * PANELS_PER_PAGE : (page + 1) * PANELS_PER_PAGE]
             with freeing_figures():
                 save_figure(audit_figure(f"{name}: {heading}", shown), staging / stem)
 
-    with locked(folder):
-        files, names = audit_files(folder), _output_names(len(panels))
-        files.require_free(names)
-        files.make(names, write)
-        files.keep_only(names)
-    return Audit(name, table, statistics, folder)
+    folder.write(_output_names(len(panels)), write)
+    return Audit(name, table, statistics, folder.path)
 
 
-def _run_dataset_audit(dataset: Dataset, folder: Path, workspace: Workspace) -> Audit:
-    audit_files(folder).require_free(_output_names(len(dataset.scenes())))
+def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Workspace) -> Audit:
+    folder.require_free(_output_names(len(dataset.scenes())))
     findings, examined = audit_dataset(dataset)
     findings += campaign_findings(dataset, other_datasets([dataset], workspace))
     labels = _labels(findings)
@@ -141,8 +134,8 @@ def _run_dataset_audit(dataset: Dataset, folder: Path, workspace: Workspace) -> 
     return _write_audit(dataset.name, findings, rows, panels, heading, folder)
 
 
-def _run_field_audit(name: str, path: Path, options: ReadOptions, folder: Path) -> Audit:
-    audit_files(folder).require_free(_output_names(1))
+def _run_field_audit(name: str, path: Path, options: ReadOptions, folder: OutputFolder) -> Audit:
+    folder.require_free(_output_names(1))
     views = read_stored(path, options).views
     brightness = measure_brightness(views, default_window(grid_of(views)))
     findings = audit_field(name, views, brightness)
@@ -177,13 +170,11 @@ def audit(
     apply only to a single light field.
     """
     workspace, options = Workspace.at(root), read_options(reading)
-    folder = None if out is None else Path(out).expanduser()
     if _is_single_field(target, options, workspace):
         path = Path(target).expanduser()
         name = path.resolve().name if path.is_dir() else path.stem
         # The suffix avoids overwriting the audit of a dataset with the same name.
-        folder = folder or workspace.audit_folder(f"{name}-field")
-        require_outside_captures(folder, workspace)
+        folder = OutputFolder.choose("audit", out, workspace.audit_folder(f"{name}-field"), workspace)
         return _run_field_audit(name, path, options, folder)
     if options != ReadOptions():
         raise UsageError(
@@ -191,8 +182,7 @@ def audit(
             f"says. Give {listed(f'--{name}' for name in options.as_text())} to `l3fbench ingest` instead."
         )
     dataset = open_dataset(target, workspace)
-    folder = folder or workspace.audit_folder(dataset.name)
-    require_outside_captures(folder, workspace, [dataset])
+    folder = OutputFolder.choose("audit", out, workspace.audit_folder(dataset.name), workspace, dataset)
     return _run_dataset_audit(dataset, folder, workspace)
 
 

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,10 +11,9 @@ import pandas as pd
 
 from l3fbench.alignment.manual_points import KEPT_NAME, write_points
 from l3fbench.alignment.table import TABLE_NAME
-from l3fbench.api.output_folders import FINDING_COLUMNS, FINDINGS_NAME
 from l3fbench.curation.audit import audit_dataset
 from l3fbench.curation.campaign import campaign_findings
-from l3fbench.curation.findings import Finding
+from l3fbench.curation.findings import FINDING_COLUMNS, FINDINGS_NAME, Finding
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_datasets
@@ -36,7 +34,7 @@ from l3fbench.publishing.contents import (
 from l3fbench.publishing.croissant import CROISSANT_NAME, croissant
 from l3fbench.publishing.datasheet import DATASHEET_NAME, datasheet, summary
 from l3fbench.publishing.privacy import Privacy
-from l3fbench.storage.atomic import PARTIAL_PREFIX, naming_failures, write_text
+from l3fbench.storage.atomic import staged_folder, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
@@ -165,15 +163,9 @@ def release(
         released_dataset(dataset, audit, captures, privacy, workspace)
         for dataset, audit in zip(opened, audits, strict=True)
     ]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder.parent) as scratch:
-        staging = Path(scratch) / folder.name
-        with naming_failures(folder, staging):
-            captures.copy_to(staging, Workspace(Path(scratch)).cache)
-            _write_documents(staging, released, credits)
-        if folder.exists():
-            folder.rmdir()  # fails unless it is still empty
-        staging.rename(folder)
+    with staged_folder(folder) as staging:
+        captures.copy_to(staging, Workspace(staging.parent).cache)
+        _write_documents(staging, released, credits)
     if not credits.licence:
         log.warning("The release states no licence, so others may not reuse it. Give one with --licence.")
     return folder

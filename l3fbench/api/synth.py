@@ -6,6 +6,7 @@ import math
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
@@ -15,17 +16,13 @@ import numpy as np
 from l3fbench.curation.sensor_fit import fit_sensor
 from l3fbench.curation.validation import validate
 from l3fbench.data.captures import require_outside_captures
-from l3fbench.data.darkening import (
-    RETINEX_SCALES,
-    SensorModel,
-    sensor_preset,
-)
+from l3fbench.data.darkening import RETINEX_SCALES, SensorModel, sensor_preset
 from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.data.discover import Capture, list_captures
 from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.data.inspection import holds_views
 from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME, Manifest, Split, check_dataset_name
-from l3fbench.data.synth import EARLIER_NOISE, SynthRecipe, has_earlier_noise, is_intact, write_darkened_scene
+from l3fbench.data.synth import SynthRecipe, is_intact, write_darkened_scene
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options
@@ -73,31 +70,14 @@ def _fit_sensor_to(like: PathLike, workspace: Workspace) -> tuple[SensorModel, f
     )
 
 
-def _is_same_call(dataset: Dataset, description: str) -> bool:
-    """Whether the dataset was made from the sources and options in `description`."""
-    try:
-        recorded, asked = json.loads((dataset.folder / RECIPE_NAME).read_bytes()), json.loads(description)
-    except ValueError:
-        return False
-    if has_earlier_noise(dataset) and asked["sensor"] and isinstance(recorded, dict):
-        recorded["sensor"] = asked["sensor"]  # the same options gave another model then
-    return bool(recorded == asked)
-
-
 def _existing_dataset(folder: Path, description: str, workspace: Workspace) -> Dataset:
-    """The dataset in `folder`, if it was made from the same sources and options. Otherwise an error."""
-    if (folder / RECIPE_NAME).is_file() and (folder / MANIFEST_NAME).is_file():
-        dataset = Dataset.load(folder, workspace.cache)
-        if _is_same_call(dataset, description) and is_intact(dataset):
-            if has_earlier_noise(dataset):
-                log.warning(
-                    "%s %s It is kept as it is. For correlated noise, choose another --name.",
-                    dataset.name,
-                    EARLIER_NOISE,
-                )
-            else:
+    """Return the dataset in `folder` if it was made from the same sources and options, or else raise."""
+    with suppress(OSError, ValueError):  # no recipe, or another program's
+        if json.loads((folder / RECIPE_NAME).read_bytes()) == json.loads(description):
+            dataset = Dataset.load(folder, workspace.cache)
+            if is_intact(dataset):
                 log.info("%s is already made, from the same sources and options.", dataset.name)
-            return dataset
+                return dataset
     raise L3FBenchError(
         f"The workspace already has {folder.name}. Choose another --name, or remove that one."
     )

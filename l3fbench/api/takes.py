@@ -5,14 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from l3fbench.api.output_folders import figure_files
+from l3fbench.api.output_folders import OutputFolder, figure_files
 from l3fbench.curation.take_ranking import Ranking, choose_takes, rank_takes
-from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_dataset
 from l3fbench.reporting.figures.style import freeing_figures, save_figure
 from l3fbench.reporting.figures.takes import sheet_pages, takes_figure
-from l3fbench.storage.owned_files import OwnedFiles, one_report_at_a_time
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
 
@@ -52,9 +50,8 @@ def takes(
     """
     workspace = Workspace.at(root)
     opened = open_dataset(dataset, workspace)
-    folder = workspace.takes_folder(opened.name) if out is None else Path(out).expanduser()
-    require_outside_captures(folder, workspace, [opened])
-    OwnedFiles(folder, "takes").require_free([TABLE_NAME])
+    folder = OutputFolder.choose("takes", out, workspace.takes_folder(opened.name), workspace, opened)
+    folder.require_free([TABLE_NAME])
     rankings = rank_takes(opened)
     pages = {f"figures/takes-{number:02}": rows for number, rows in enumerate(sheet_pages(rankings), 1)}
     names = [TABLE_NAME, *figure_files(pages)]
@@ -62,18 +59,15 @@ def takes(
         f"{opened.name}{' (synthetic)' * opened.manifest.synthetic}: each reference and its takes, "
         "best first. Means of the central views, amplified, above an enlarged detail. Boxes mark changes."
     )
-    with one_report_at_a_time(folder):
-        outputs = OwnedFiles(folder, "takes")
-        outputs.require_free(names)
-        table = _table(choose_takes(opened, rankings) if choose else opened, rankings)
+    folder.require_free(names)  # before the manifest is changed
+    table = _table(choose_takes(opened, rankings) if choose else opened, rankings)
 
-        def write(staging: Path) -> None:
-            write_csv(staging / TABLE_NAME, table)
-            for page, rows in pages.items():
-                with freeing_figures():
-                    save_figure(takes_figure(heading, rows), staging / page)
+    def write(staging: Path) -> None:
+        write_csv(staging / TABLE_NAME, table)
+        for page, rows in pages.items():
+            with freeing_figures():
+                save_figure(takes_figure(heading, rows), staging / page)
 
-        outputs.keep_only(names)
-        outputs.make(names, write)
-    table.attrs["folder"] = str(folder)
+    folder.write(names, write)
+    table.attrs["folder"] = str(folder.path)
     return table

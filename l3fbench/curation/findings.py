@@ -10,6 +10,9 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.storage.workspace import Workspace
 
+FINDINGS_NAME = "audit.csv"
+FINDING_COLUMNS = ["dataset", "scene", "check", "severity", "message"]
+
 Severity = Literal["error", "warning", "note"]
 
 

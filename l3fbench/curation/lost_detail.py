@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from l3fbench.alignment.dense import Planes
 from l3fbench.curation.pairs import Region
-from l3fbench.geometry.similarity import blurred
+from l3fbench.geometry.similarity import Band, blurred, detail
 from l3fbench.lightfield import Image
 
 # Gaussians, in pixels, over which the evidence is added up.
@@ -21,7 +21,7 @@ _LOST_SHARE = 0.5
 
 
 def _band(planes: Planes, sigma: float) -> Planes:
-    return np.array([blurred(plane, sigma) - blurred(plane, sigma + 3) for plane in planes])
+    return np.array([detail(plane, Band(sigma, sigma + 3)) for plane in planes])
 
 
 def _local_product(first: Planes, second: Planes, window: float) -> Image:

@@ -17,6 +17,7 @@ from l3fbench.curation.view_order import describe_fault, own_order, relative_ord
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Change, Manifest, Role, Scene
 from l3fbench.geometry.similarity import (
+    Band,
     Gallery,
     Match,
     blurred,
@@ -134,7 +135,7 @@ def is_mismatch(dark: Signature, reference: Signature, size: tuple[int, int], ow
     needed = max(chance_score(dark.mean), _FINE_SHARE) * _share_of(reference_fine, _FAINT, dark_fine)
     if own.found.score < needed:
         return True
-    shapes = [blurred(each, 3.0) - blurred(each, 9.0) for each in thumbnails]
+    shapes = [detail(each, Band(3.0, 9.0)) for each in thumbnails]
     dark_coarse, reference_coarse = map(_contrast, shapes, thumbnails)
     noise = min(dark_fine, _SHARED_NOISE * _contrast(detail(dark.noise), dark.mean))
     expected = max(

@@ -28,6 +28,10 @@ _VALIDATION_NAMES = ("val", "valid", "validation")
 # (dark, reference) in files that hold both: DCUNet's and PFInet's.
 _KEY_PAIRS = (("lowlf_noise", "lf"), ("data", "label"))
 
+EXPOSURE_TIME = re.compile(r"(?<![^\W_])(\d+(?:\.\d+)?)(m?s)(?![^\W_])")
+_WORD = re.compile(rf"{EXPOSURE_TIME.pattern}|\d+|[^\W\d_]+")
+Words = tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class Part:
@@ -156,9 +160,14 @@ def _paired_tree(folder: Path) -> list[Tree]:
     return [Tree(folder.name, tuple(parts), root=folder)]
 
 
-def _words(name: str) -> list[str]:
-    """The runs of letters and of digits, in lower case. A capital starts a word, as in trainData."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+def words_of(name: str, *, capitals: bool = False) -> Words:
+    """Split a name into lower-case words: runs of letters, runs of digits, and exposure times such as 0.1s.
+
+    With `capitals`, a capital letter also starts a word, as in trainData.
+    """
+    if capitals:
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return tuple(word[0] for word in _WORD.finditer(scene_name(name).casefold()))
 
 
 def _field_keys(file: Path) -> list[str]:
@@ -174,7 +183,7 @@ def paired_keys(file: Path) -> tuple[str, str] | None:
     keys = _field_keys(file)
     for dark, reference in permutations(keys) if len(keys) == 2 else ():
         is_dark, is_reference = (
-            [bool(set(_words(key)) & set(names)) for key in (dark, reference)]
+            [bool(set(words_of(key, capitals=True)) & set(names)) for key in (dark, reference)]
             for names in ((*DARK_NAMES, "lowlf"), REFERENCE_NAMES)
         )
         named = (is_dark[0] or is_reference[1]) and not (is_dark[1] or is_reference[0])
@@ -192,7 +201,7 @@ def _packed_trees(folder: Path) -> list[Tree]:
     split_words = {*_TRAIN_NAMES, *_TEST_NAMES, *_VALIDATION_NAMES}
     groups: dict[tuple[str, ...], list[tuple[Path, str]]] = {}
     for file in sorted(folder.iterdir()):
-        words = _words(file.stem)
+        words = words_of(file.stem, capitals=True)
         said = [word for word in words if word in split_words]
         named = len(said) == 1 and file.is_file() and is_array_file(file) and not is_clutter(file)
         if named and len(_field_keys(file)) > 1:

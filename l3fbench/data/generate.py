@@ -1,7 +1,6 @@
 """Generating light fields of layered planes with exact disparity, and the demo's datasets made of them."""
 
 import json
-import logging
 from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.resources import files
@@ -15,14 +14,7 @@ from numpy.typing import NDArray
 from l3fbench.data.darkening import darken, random_motion, sensor_preset
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME, Manifest, Scene, Split
-from l3fbench.data.synth import (
-    EARLIER_NOISE,
-    has_earlier_noise,
-    is_intact,
-    planted_truth,
-    store_disparity,
-    store_views,
-)
+from l3fbench.data.synth import is_intact, planted_truth, store_disparity, store_views
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid, Image, LightField, centre
 from l3fbench.progress import track
@@ -30,8 +22,6 @@ from l3fbench.storage.atomic import locked, write_text
 from l3fbench.storage.hashing import is_clutter
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 # Photographs inside scikit-image's wheel. No test scene shows one that a training scene does.
 TEXTURES: dict[Split, tuple[str, ...]] = {
@@ -48,8 +38,6 @@ _OVERSAMPLING = 2
 
 TREE_NAME = "synthetic-dataset"
 LEVELS = (20, 50, 100)
-# The recipes of release 0.1 lack this key.
-_SENSOR_KEY = "sensor"
 # L3F's pairs are under a pixel apart on average, and hardly rotated (Lamba et al. 2021, Fig. 17).
 _SHIFT_PIXELS, _ROTATION_DEGREES = 0.8, 0.05
 
@@ -172,16 +160,6 @@ def _existing_demo_datasets(workspace: Workspace) -> list[Dataset]:
     return found
 
 
-def _keep_earlier_noise(workspace: Workspace, *, usable: bool) -> None:
-    """Warn that the demo's data is that of release 0.1, or raise if it would have to be generated again."""
-    made = f"The demo's data in {workspace.datasets} {EARLIER_NOISE}"
-    folders = ", ".join(_level_folder(workspace, level).name for level in LEVELS)
-    advice = f"give the demo another workspace with --root, or remove {folders} and {TREE_NAME}."
-    if not usable:
-        raise L3FBenchError(f"{made} It is incomplete or changed, and cannot be made again: {advice}")
-    log.warning("%s It is kept as it is. For correlated noise, %s", made, advice)
-
-
 def _write_scene(
     workspace: Workspace, split: Split, number: int, grid: Grid, size: tuple[int, int], seed: int
 ) -> dict[int, Scene]:
@@ -224,24 +202,20 @@ def write_demo_datasets(
     The default grid is what L3Fnet reads: 8x8 scored views and a ring of neighbours.
     """
     options = {"size": size, "grid": grid, "train": train_scenes, "test": test_scenes, "seed": seed}
-    recipe = json.dumps(options | {_SENSOR_KEY: [asdict(sensor_preset(level)) for level in LEVELS]})
+    recipe = json.dumps(options | {"sensor": [asdict(sensor_preset(level)) for level in LEVELS]})
     recipe_path = workspace.datasets / TREE_NAME / RECIPE_NAME
     with locked(workspace.datasets):
         earlier = _existing_demo_datasets(workspace)
         recorded = recipe_path.read_text("utf-8", "replace") if recipe_path.exists() else None
-        whole = len(earlier) == len(LEVELS) and all(map(is_intact, earlier))
-        if whole and recorded == recipe:
-            return earlier
-        if any(map(has_earlier_noise, earlier)) or (recorded and _SENSOR_KEY not in recorded):
-            # That release made two test scenes.
-            _keep_earlier_noise(workspace, usable=whole and recorded == json.dumps(options | {"test": 2}))
+        if (earlier or recorded) and recorded != recipe:
+            raise L3FBenchError(
+                f"The demo's data in {workspace.datasets} was made with other settings, and is not replaced. "
+                "Give the demo another workspace with --root, or remove the synthetic-* folders that it made."
+            )
+        if len(earlier) == len(LEVELS) and all(map(is_intact, earlier)):
             return earlier
         for dataset in earlier:
             (dataset.folder / MANIFEST_NAME).unlink()
-        if recipe_path.exists():
-            for pattern in ("jpeg/*/*/t*-[0-9][0-9].jpg", "disparity/t*-[0-9][0-9].pfm"):
-                for path in recipe_path.parent.glob(pattern):
-                    path.unlink()
         write_text(recipe_path, recipe)
         counts: dict[Split, int] = {"train": train_scenes, "test": test_scenes}
         wanted = [(split, index + 1) for split, count in counts.items() for index in range(count)]

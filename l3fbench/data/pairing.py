@@ -6,18 +6,16 @@ from collections.abc import Mapping, Sequence
 
 from natsort import natsorted
 
-from l3fbench.data.discover import DARK_NAMES, REFERENCE_NAMES, Capture
+from l3fbench.data.discover import DARK_NAMES, EXPOSURE_TIME, REFERENCE_NAMES, Capture, Words, words_of
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.similarity import similarity
 from l3fbench.lightfield import Image
 from l3fbench.wording import listed
 
 Pairing = dict[Capture, Capture]  # reference: dark
-Words = tuple[str, ...]
 
-_ROLE_WORD = re.compile(rf"(?<![a-z])({'|'.join((*DARK_NAMES, *REFERENCE_NAMES))})(?![a-z])")
-_TIME = re.compile(r"(?<![^\W_])(\d+(?:\.\d+)?)(m?s)(?![^\W_])")
-_WORD = re.compile(rf"{_TIME.pattern}|\d+|[^\W\d_]+")
+_ROLES = (*DARK_NAMES, *REFERENCE_NAMES)
+_ROLE_WORD = re.compile(rf"(?<![a-z])({'|'.join(_ROLES)})(?![a-z])")
 # The sketches of a dark capture and its reference are more similar than this.
 PAIR_SCORE = 0.5
 
@@ -110,7 +108,7 @@ def undecided_pairing(darks: Sequence[Capture], references: Sequence[Capture]) -
 
 def seconds_in(name: str) -> float | None:
     """The exposure time that a name gives, such as `0.1s` or `40ms`; the last one if there are several."""
-    times = _TIME.findall(name.lower())
+    times = EXPOSURE_TIME.findall(name.lower())
     return float(times[-1][0]) / (1000 if times[-1][1] == "ms" else 1) if times else None
 
 
@@ -120,19 +118,20 @@ def named_exposure(dark: Capture, reference: Capture) -> float | None:
     return round(long / short, 6) if short and long and long > short else None
 
 
-def _words(name: str) -> Words:
-    return tuple(word[0] for word in _WORD.finditer(_ROLE_WORD.sub("", name.lower())))
+def _scene_words(name: str) -> Words:
+    """The words of a capture's name, except those for its role, such as `low` or `gt`."""
+    return tuple(word for word in words_of(name) if word not in _ROLES)
 
 
 def starts_with(name: str, start: str) -> bool:
     """Whether `name` begins with the whole words of `start`: `s1_b` does with `s1`, and `s10` does not."""
-    return _words(name)[: len(_words(start))] == _words(start)
+    return _scene_words(name)[: len(_scene_words(start))] == _scene_words(start)
 
 
 def _stems(reference: Capture) -> list[Words]:
     """The words with which the names of a reference's takes may begin."""
-    words = _words(reference.name)
-    if not (words and _TIME.fullmatch(words[-1])):
+    words = _scene_words(reference.name)
+    if not (words and EXPOSURE_TIME.fullmatch(words[-1])):
         return [words]
     # SID's names are scene, shot and time, and a burst's later shots share the first one's reference.
     is_sid = len(words) == 3 and words[0].isdigit() and words[1].isdigit()
@@ -147,7 +146,7 @@ def named_after(darks: Sequence[Capture], references: Sequence[Capture]) -> dict
             by_stem[stem].append(reference)
     found = {}
     for dark in darks:
-        words = _words(dark.name)
+        words = _scene_words(dark.name)
         starts = (words[:count] for count in range(len(words), 0, -1))
         found[dark] = next((by_stem[start] for start in starts if start in by_stem), [])
     return found
@@ -165,7 +164,7 @@ def shared_references(
     counts = Counter(reference for each in fitting.values() for reference in each)
     if not placed and len(darks) == len(references):
         # Names such as 1_1, 1_2 and 1_3 beside 1, 2 and 3 only seem to be takes of the first.
-        numbered = all(word.isdigit() for dark in darks for word in _words(dark.name))
+        numbered = all(word.isdigit() for dark in darks for word in _scene_words(dark.name))
         if numbered or len(found) < len(darks) or len(by_name(darks, references)) == len(darks):
             return {}
     elif not placed and max(counts.values(), default=0) < 2:

@@ -24,8 +24,6 @@ from l3fbench.storage.hashing import hash_file, hash_values
 from l3fbench.storage.workspace import file_name
 from l3fbench.wording import grid_text
 
-EARLIER_NOISE = "was made by l3fbench 0.1, with noise that is independent between pixels and views."
-
 
 def _manifest_source(path: Path, manifest_folder: Path, options: ReadOptions) -> Source:
     relative = Path(os.path.relpath(path, manifest_folder)).as_posix()
@@ -59,12 +57,6 @@ def is_intact(dataset: Dataset) -> bool:
     except L3FBenchError:
         return False
     return True
-
-
-def has_earlier_noise(dataset: Dataset) -> bool:
-    """Whether the dataset was darkened by the sensor model of release 0.1, which had no correlations."""
-    darkenings = [scene.planted.darkening for scene in dataset.manifest.scenes if scene.planted]
-    return any(each.get("model") == "sensor" and "angular" not in each for each in darkenings)
 
 
 @dataclass(frozen=True)

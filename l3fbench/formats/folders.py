@@ -1,7 +1,5 @@
 """A folder with one image for each view."""
 
-import shutil
-import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from l3fbench.formats.options import ReadOptions, StoredField
 from l3fbench.formats.samples import checked_samples
 from l3fbench.formats.view_names import arrange, names_column_first, undecided_grid, view_files
 from l3fbench.lightfield import StoredViews, grid_of
-from l3fbench.storage.atomic import PARTIAL_PREFIX, naming_failures, write_text
+from l3fbench.storage.atomic import staged_folder, write_text
 from l3fbench.wording import grid_text
 
 # Lists the views that we wrote. Other people's folders use the same names, and are never replaced.
@@ -88,17 +86,9 @@ def write_folder(folder: Path, views: StoredViews, bits: int | None) -> None:
     """Write the views atomically as view_RR_CC.png, counted from 1 (TIFF for 32 bits)."""
     folder = folder.resolve()
     _require_replaceable(folder)
-    scratch, former = (folder.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}") for _ in range(2))
-    try:
+    with staged_folder(folder, replace=True) as staging:
         names = []
-        with naming_failures(folder, scratch):
-            for row, column in np.ndindex(grid_of(views)):
-                names.append(f"view_{row + 1:02}_{column + 1:02}.{'tif' if bits == 32 else 'png'}")
-                write_image(scratch / names[-1], views[row, column], bits=bits)
-            write_text(scratch / _WRITTEN_LIST, "\n".join(names))
-        if folder.exists():
-            folder.rename(former)
-        scratch.rename(folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        shutil.rmtree(former, ignore_errors=True)
+        for row, column in np.ndindex(grid_of(views)):
+            names.append(f"view_{row + 1:02}_{column + 1:02}.{'tif' if bits == 32 else 'png'}")
+            write_image(staging / names[-1], views[row, column], bits=bits)
+        write_text(staging / _WRITTEN_LIST, "\n".join(names))

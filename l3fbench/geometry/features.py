@@ -27,38 +27,32 @@ def sift_features(plane: Image, most: int = 0) -> Features:
     return Features(points, np.array(descriptors if keypoints else [], np.uint8).reshape(-1, 128))
 
 
-def _euclidean_matches(
-    first: NDArray[np.float32], second: NDArray[np.float32], ratio: float
-) -> list[tuple[int, int]]:
-    """One matrix product gives all distances, and exactly: float32 holds the whole numbers that it sums."""
-    squared = second @ (-2 * first.T)
-    squared += np.square(second).sum(axis=1)[:, None]
-    squared += np.square(first).sum(axis=1)
-    rows, nearest = np.arange(len(second)), squared.argmin(axis=1)
-    least = squared[rows, nearest]
-    squared[rows, nearest] = np.inf
-    runner_up = squared.min(axis=1)
-    squared[rows, nearest] = least
-    passed = rows[np.sqrt(least) < ratio * np.sqrt(runner_up).astype(float)]
-    mutual = passed[squared[:, nearest[passed]].argmin(axis=0) == passed]
-    return list(zip(nearest[mutual].tolist(), mutual.tolist(), strict=True))
+def _nearest(queries: NDArray[np.uint8], among: NDArray[np.uint8], norm: int) -> tuple[Any, Any]:
+    """Return the index of each query's nearest descriptor, and the (n, 2) distances of the nearest two."""
+    if norm == cv2.NORM_L1:
+        distances, indices = cv2.batchDistance(queries, among, cv2.CV_32S, normType=norm, K=2)
+        return indices[:, 0], distances
+    # Five times as fast as OpenCV's L2, and exact: float32 holds the whole numbers that the product sums.
+    rows, columns = queries.astype(np.float32), among.astype(np.float32)
+    squared = rows @ (-2 * columns.T)
+    squared += np.square(columns).sum(axis=1)
+    nearest = np.arange(len(rows)), squared.argmin(axis=1)
+    least, squared[nearest] = squared[nearest], np.inf
+    return nearest[1], np.sqrt(np.stack([least, squared.min(axis=1)]) + np.square(rows).sum(axis=1)).T
 
 
 def mutual_matches(
-    first: NDArray[Any], second: NDArray[Any], ratio: float, norm: int
+    first: NDArray[np.uint8], second: NDArray[np.uint8], ratio: float, norm: int
 ) -> list[tuple[int, int]]:
-    """Index pairs of the descriptors that pass the cross-check and `second`'s ratio test."""
+    """Return the index pairs of the descriptors that pass the cross-check and `second`'s ratio test."""
     if len(first) < 2 or len(second) == 0:
         return []
-    if norm == cv2.NORM_L2:
-        return _euclidean_matches(first.astype(np.float32), second.astype(np.float32), ratio)
-    matcher = cv2.BFMatcher(norm)
-    pairs = [
-        (nearest.trainIdx, nearest.queryIdx)
-        for nearest, runner_up in matcher.knnMatch(second, first, k=2)
-        if nearest.distance < ratio * runner_up.distance
-    ]
-    if not pairs:
-        return []
-    returns = matcher.match(first[[index for index, _ in pairs]], second)
-    return [pair for pair, back in zip(pairs, returns, strict=True) if back.trainIdx == pair[1]]
+    nearest, distances = _nearest(second, first, norm)
+    passed = np.flatnonzero(distances[:, 0] < ratio * distances[:, 1].astype(float))
+    mutual = passed[_nearest(first[nearest[passed]], second, norm)[0] == passed] if len(passed) else passed
+    return list(zip(nearest[mutual].tolist(), mutual.tolist(), strict=True))
+
+
+def point_matches(first: Features, second: Features, pairs: list[tuple[int, int]]) -> NDArray[np.float64]:
+    """Return the pairs' points as (n, 4) rows of x, y, x, y. A keypoint with two orientations counts once."""
+    return np.unique(np.reshape([[*first.points[i], *second.points[j]] for i, j in pairs], (-1, 4)), axis=0)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.geometry.features import Features, mutual_matches, sift_features
+from l3fbench.geometry.features import Features, mutual_matches, point_matches, sift_features
 from l3fbench.geometry.similarity import shrunk, similarity, structure
 from l3fbench.lightfield import Image, to_float
 
@@ -78,23 +78,17 @@ def _aligned_similarity(first: Image, second: Image, matrix: NDArray[np.float64]
 
 
 def _common(first: FeatureImage, second: FeatureImage) -> Common:
-    pairs = np.array(
-        mutual_matches(second.features.descriptors, first.features.descriptors, _RATIO_TEST, cv2.NORM_L2)
-    )
-    if len(pairs) < 4:
-        return Common(0, 0.0)
-    # A keypoint with two orientations is one piece of evidence, not two.
-    matches = np.unique(
-        np.hstack([first.features.points[pairs[:, 1]], second.features.points[pairs[:, 0]]]), axis=0
-    )
+    ours, theirs = first.features, second.features
+    pairs = mutual_matches(theirs.descriptors, ours.descriptors, _RATIO_TEST, cv2.NORM_L2)
+    matches = point_matches(ours, theirs, [pair[::-1] for pair in pairs])
     if len(matches) < 4:
         return Common(0, 0.0)
-    ours, theirs = np.ascontiguousarray(matches[:, :2]), np.ascontiguousarray(matches[:, 2:])
-    on_plane = cv2.findHomography(ours, theirs, cv2.RANSAC, 2.5)[1]
+    sources, targets = np.ascontiguousarray(matches[:, :2]), np.ascontiguousarray(matches[:, 2:])
+    on_plane = cv2.findHomography(sources, targets, cv2.RANSAC, 2.5)[1]
     scores = [0.0]
     # A copy that was also stretched needs the full affine map, and so more matches to be certain of it.
     for estimate, least in ((cv2.estimateAffinePartial2D, 4), (cv2.estimateAffine2D, 8)):
-        matrix, inliers = estimate(ours, theirs, ransacReprojThreshold=1.5)
+        matrix, inliers = estimate(sources, targets, ransacReprojThreshold=1.5)
         if matrix is not None and inliers.sum() >= least:
             scores.append(_aligned_similarity(first.pixels, second.pixels, np.asarray(matrix, float)))
     return Common(0 if on_plane is None else int(on_plane.sum()), max(scores))

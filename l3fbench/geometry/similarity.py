@@ -39,6 +39,21 @@ class Match:
         )
 
 
+@dataclass(frozen=True)
+class Band:
+    """A band-pass filter with local contrast normalisation. The first three are Gaussians, in pixels."""
+
+    fine: float = 0.8
+    coarse: float = 3.0
+    contrast: float = 4.0
+    # This share of the mean energy is added everywhere, so that flat areas are not amplified without bound.
+    floor: float = 0.5
+
+
+# Between pixel noise and lighting.
+DETAIL = Band()
+
+
 def shrunk(image: Image, long_side: int) -> Image:
     scale = min(1.0, long_side / max(image.shape[:2]))
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
@@ -49,22 +64,22 @@ def blurred(plane: Image, sigma: float) -> Image:
     return np.asarray(cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_REFLECT), np.float32)
 
 
-def detail(plane: Image) -> Image:
-    """The band between pixel noise and lighting."""
-    return blurred(plane, 0.8) - blurred(plane, 3.0)
+def detail(plane: Image, band: Band = DETAIL) -> Image:
+    """Band-pass a grey (y, x) image by a difference of Gaussians."""
+    return blurred(plane, band.fine) - blurred(plane, band.coarse)
 
 
-def contrast_weights(thumbnail: Image) -> Image:
+def contrast_weights(thumbnail: Image, band: Band = DETAIL) -> Image:
     """The factors that even out the local contrast of a thumbnail's `detail`; zeros if it is flat."""
-    energy = detail(thumbnail) ** 2
+    energy = detail(thumbnail, band) ** 2
     if energy.mean() <= (1e-5 * thumbnail.mean()) ** 2:
         return np.zeros_like(energy)
-    return 1 / np.sqrt(blurred(energy, 4.0) + 0.5 * energy.mean())
+    return 1 / np.sqrt(blurred(energy, band.contrast) + band.floor * energy.mean())
 
 
-def structure(thumbnail: Image) -> Image:
+def structure(thumbnail: Image, band: Band = DETAIL) -> Image:
     """A grey thumbnail's detail with its contrast evened out, so that no single lamp decides a match."""
-    return detail(thumbnail) * contrast_weights(thumbnail)
+    return detail(thumbnail, band) * contrast_weights(thumbnail, band)
 
 
 def rank_transform(plane: Image) -> Image:
@@ -90,8 +105,8 @@ def chance_score(thumbnail: Image) -> float:
     return min(0.75, math.tanh(20 / math.sqrt(thumbnail.size)))
 
 
-def _correlation(first: Image, second: Image, limit: tuple[int, int]) -> NDArray[np.float32]:
-    """Sums of products at each shift of up to `limit` (y, x)."""
+def cross_correlation(first: Image, second: Image, limit: tuple[int, int]) -> NDArray[np.float32]:
+    """Sum the products of two images at each shift of up to `limit` (y, x), with no shift in the middle."""
     padded = np.pad(second, [(limit[0],) * 2, (limit[1],) * 2])
     return np.asarray(cv2.matchTemplate(padded, first, cv2.TM_CCORR), np.float32)
 
@@ -118,8 +133,10 @@ def similarity(first: Image, second: Image, view_size: tuple[int, int] | None = 
     # A small overlap would match by chance.
     limit_y, limit_x = limit = tuple(min(math.ceil(pixels), side // 6) for side in first.shape)
     whole = np.ones_like(first)
-    energies = _correlation(first * first, whole, limit) * _correlation(whole, second * second, limit)
-    scores = _correlation(first, second, limit) / np.sqrt(np.maximum(energies, 1e-6))
+    energies = cross_correlation(first * first, whole, limit) * cross_correlation(
+        whole, second * second, limit
+    )
+    scores = cross_correlation(first, second, limit) / np.sqrt(np.maximum(energies, 1e-6))
     y, x = map(int, np.unravel_index(scores.argmax(), scores.shape))
     (dx, gain_x), (dy, gain_y) = _vertex(scores[y], x), _vertex(scores[:, x], y)
     return Match(min(1.0, float(scores[y, x]) + gain_x + gain_y), x + dx - limit_x, y + dy - limit_y)

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
@@ -14,7 +15,7 @@ PARTIAL_PREFIX = ".partial-"
 
 @contextmanager
 def naming_failures(path: Path, scratch: Path) -> Iterator[None]:
-    """Make an OSError in writing `scratch` name `path`, for which it stands. A full disk names no file."""
+    """Report an OSError in writing the temporary `scratch` as one of `path`, which the user knows."""
     try:
         yield
     except OSError as error:
@@ -43,6 +44,24 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_folder(folder: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yield a temporary path, which is renamed to `folder` if the `with` body succeeds in filling it.
+
+    Without `replace`, an existing `folder` must be empty.
+    """
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder.parent) as scratch:
+        staging = Path(scratch) / "new"
+        with naming_failures(folder, staging):
+            yield staging
+        if replace and folder.exists():
+            folder.rename(Path(scratch) / "old")
+        elif folder.exists():
+            folder.rmdir()
+        staging.rename(folder)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -144,7 +144,7 @@ def test_run_does_not_take_a_readable_file_for_its_own(cli, tmp_path, pairs, nam
     assert mine.read_text() == text
 
 
-def test_commands_share_a_folder_with_or_without_ledgers(cli, tmp_path, pairs):
+def test_commands_share_a_folder(cli, tmp_path, pairs):
     out = tmp_path / "out"
     mine = [plant(out / name) for name in ("figures/thumbnails-07.png", "matches/pairs/mine.png")]
     mine[0].write_text("Matplotlib")
@@ -156,9 +156,6 @@ def test_commands_share_a_folder_with_or_without_ledgers(cli, tmp_path, pairs):
             assert finished.status == 0, finished.output
 
     succeed(AUDIT, ALIGN, ACCURACY, (*RUN, "pairs"), ("report", "out"), ALIGN)
-    # As version 0.1.0 left the folder.
-    for ledger in out.glob("generated-*.json"):
-        ledger.unlink()
     succeed(AUDIT, ALIGN, ACCURACY)
     assert not list(out.rglob("*.edited-*"))
     plant(out / "audit.csv", "my notes")

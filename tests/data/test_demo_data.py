@@ -7,7 +7,6 @@ from l3fbench.data import generate
 from l3fbench.data.index import dataset_names
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage.workspace import Workspace
-from tests.data.released import as_made_by_release_0_1, dataset_files
 
 
 def write(root, **options):
@@ -38,34 +37,26 @@ def test_a_repeat_generates_nothing_and_keeps_decisions(tmp_path, monkeypatch):
     assert write(tmp_path)[1].scene("test-01").excluded == "a trial"
 
 
-def test_a_lost_file_or_another_recipe_is_generated_afresh(tmp_path):
+def test_a_lost_file_is_generated_afresh(tmp_path):
     first = write(tmp_path)[0]
     first.path(first.scene("test-01").dark).unlink()
     again = write(tmp_path)[0]
     assert again.manifest == first.manifest
     assert again.verified_path(again.scene("test-01").dark).exists()
-    assert len(write(tmp_path, test_scenes=1)[0].scenes()) == 2
-    assert not list(tmp_path.rglob("test-02.*"))
 
 
-def test_the_data_of_release_0_1_is_kept_and_said_to_be_so(tmp_path, caplog):
+@pytest.mark.parametrize("lost", ["nothing", "*/manifest.json", "*/recipe.json"])
+def test_data_of_other_settings_is_not_overwritten(tmp_path, lost):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("[!.]*") if path.is_file()}
+
     write(tmp_path)
-    files = as_made_by_release_0_1(tmp_path)
-    assert "angular" not in write(tmp_path)[2].scene("test-01").planted.darkening
-    assert "made by l3fbench 0.1, with noise that is independent" in caplog.text
-    assert dataset_files(tmp_path) == files
-
-
-@pytest.mark.parametrize("lost", ["*/jpeg/test/1_50/test-01.jpg", "*/manifest.json", "*/recipe.json"])
-def test_what_remains_of_release_0_1_is_not_overwritten(tmp_path, lost):
-    write(tmp_path)
-    as_made_by_release_0_1(tmp_path)
     for path in (tmp_path / "datasets").glob(lost):
         path.unlink()
-    files = dataset_files(tmp_path)
+    before = files()
     with pytest.raises(L3FBenchError, match="--root"):
-        write(tmp_path)
-    assert dataset_files(tmp_path) == files
+        write(tmp_path, seed=1)
+    assert files() == before
 
 
 @pytest.mark.parametrize("folder", ["synthetic-50", "synthetic-dataset"])

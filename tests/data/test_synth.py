@@ -5,12 +5,10 @@ import pytest
 
 from l3fbench.api.synth import synth
 from l3fbench.data.darkening import SensorModel, darken, sensor_preset
-from l3fbench.errors import L3FBenchError
 from l3fbench.formats.pfm import write_pfm
 from l3fbench.formats.writing import write_field
 from l3fbench.geometry.rigid import Rigid, warp_rigid
 from tests.curation.specimens import lit, scene, white_noise_sensor, write_dataset
-from tests.data.released import as_made_by_release_0_1, dataset_files
 
 
 @pytest.fixture
@@ -149,16 +147,3 @@ def test_the_twin_of_lossless_pairs_is_lossless(sources, tmp_path):
     twin = synth(sources, name="a", like="r", views=(1, 1), root=tmp_path).scene("gate")
     assert twin.dark.path.endswith(".png")
     assert twin.planted.darkening["read"] < 0.1 / 255
-
-
-def test_a_dataset_of_release_0_1_is_kept_and_said_to_be_so(sources, tmp_path, caplog):
-    options = {"name": "dim", "exposure": 20, "views": (2, 2), "root": tmp_path}
-    synth(sources, **options)
-    assert "0.1" not in caplog.text
-    files = as_made_by_release_0_1(tmp_path)
-    assert "angular" not in synth(sources, **options).scene("gate").planted.darkening
-    assert "made by l3fbench 0.1, with noise that is independent" in caplog.text
-    for other in ({"seed": 1}, {"exposure": 50}, {"exposure": None, "model": "retinex"}):
-        with pytest.raises(L3FBenchError, match="already has dim"):
-            synth(sources, **options | other)
-    assert dataset_files(tmp_path) == files

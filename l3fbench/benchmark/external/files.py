@@ -1,7 +1,6 @@
 """Matching an external program's files to scenes by name, and the saving conventions of known programs."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 from natsort import natsorted
 
 from l3fbench.data.dataset import Dataset
+from l3fbench.data.discover import Words, words_of
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError, unknown_choice
 from l3fbench.formats.arrays import scene_count
@@ -20,8 +20,6 @@ from l3fbench.formats.suffixes import is_array_file, is_image
 from l3fbench.formats.view_names import is_grid_of_views, numbered_series
 from l3fbench.storage.hashing import is_clutter
 from l3fbench.wording import listed
-
-Words = tuple[str, ...]
 
 _REFERENCE = {"gt", "groundtruth", "truth", "label", "ref", "reference", "target", "high", "normal"}
 _INPUT = {"in", "inp", "input", "ip", "low", "lowlf", "lq", "dark", "noisy"}
@@ -71,11 +69,6 @@ def find_convention(name: str) -> Convention:
     if name.strip().lower() not in CONVENTIONS:
         raise unknown_choice("program for --saved-by", name, CONVENTIONS)
     return CONVENTIONS[name.strip().lower()]
-
-
-def words_of(name: str) -> Words:
-    """Split a name into lower-case runs of letters and runs of digits."""
-    return tuple(re.findall(r"[^\W\d_]+|\d+", unicodedata.normalize("NFC", name).casefold()))
 
 
 def _mentions(words: Words, vocabulary: set[str]) -> bool:
