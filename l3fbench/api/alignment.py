@@ -31,7 +31,7 @@ from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.lightfield import StoredViews, central_views, to_float
 from l3fbench.progress import track
 from l3fbench.reporting.figures.curation import alignment_figure, save_matches
-from l3fbench.reporting.figures.style import freeing_figures, save_figure
+from l3fbench.reporting.figures.style import PAGE_WIDTH, freeing_figures, save_figure
 from l3fbench.reporting.html.pages import write_inspection_page
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
@@ -101,7 +101,7 @@ def align(
         if new_points is not None:
             write_points(staging / KEPT_NAME, merged_points(folder.path, new_points))
         with freeing_figures():
-            save_figure(alignment_figure(every), staging / _FIGURE)
+            save_figure(alignment_figure(PAGE_WIDTH, every), staging / _FIGURE)
         for alignment in track(alignments, "Drawing matches"):
             save_matches(alignment, staging / _match_image(opened, alignment.scene))
         write_inspection_page(staging / _page_name(opened), opened, alignments)

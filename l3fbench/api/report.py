@@ -12,28 +12,28 @@ from l3fbench.data.captures import require_outside_captures
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.reporting import summary
 from l3fbench.reporting.bibliography import Bibliography
-from l3fbench.reporting.choices import (
-    CHOICES_NAME,
-    Choices,
-    Insets,
-    chosen_file,
-    saved_choices,
-    updated,
-    with_files,
-)
+from l3fbench.reporting.choices import CHOICES_NAME, Choices, Insets, apply_options, chosen_file, with_files
 from l3fbench.reporting.combine import combine
 from l3fbench.reporting.figures.plan import misplaced_insets
 from l3fbench.reporting.load import load_folder, require_results, with_default_records
 from l3fbench.reporting.paper import require_latex
 from l3fbench.reporting.publish import publish
 from l3fbench.reporting.quoted import read_quoted
-from l3fbench.reporting.report import build_report
-from l3fbench.results.folder import SCORES, read_results
+from l3fbench.reporting.report import Report
+from l3fbench.results.folder import SCORES, Results, read_results
 from l3fbench.storage.owned_files import OwnedFiles, one_report_at_a_time
-from l3fbench.storage.records import write_record
+from l3fbench.storage.records import read_record, write_record
 from l3fbench.storage.workspace import PathLike, Workspace
 
 log = logging.getLogger(__name__)
+
+
+def _without_stale_rows(results: Results, workspace: Workspace) -> tuple[Results, list[str]]:
+    """Return the rows that are not stale, and a notice about each that is. The notices are also logged."""
+    kept, notices = current_results(results, workspace)
+    for notice in notices:
+        log.warning(notice)
+    return with_default_records(kept), notices
 
 
 def report(
@@ -62,8 +62,8 @@ def report(
 
     No method is run and no metric is computed. `folders` defaults to reports/results. Unless `out` is given,
     the report goes into the results folder itself, or into reports/merged if there are several.
-    `figures=False` skips the figures. A row that no longer stands, because something that it was made from
-    has changed, is left out, and a warning gives the command that renews it.
+    `figures=False` skips the figures. A row is stale if something that it was made from has changed. It is
+    left out, and a warning gives the command that renews it.
 
     The other options are saved in report.json, and apply until they are given again or `reset` is set.
     `methods`, `datasets` and `metrics` select and order by name. `rename` maps those names, and scene names,
@@ -73,6 +73,7 @@ def report(
     either. `latex_label` maps names to LaTeX. `one_cell`, `cost` and `row_groups` turn those layouts of the
     main table on or off. `group` maps method names to the headings of their row groups.
     """
+    options = dict(locals())
     workspace = Workspace.at(root)
     given = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
     given = given or [workspace.default_results]
@@ -88,55 +89,27 @@ def report(
     # Read under the lock, so that the last of two concurrent reports has the newer results.
     with one_report_at_a_time(target):
         loaded = [load_folder(folder) for folder in given]
-        checked = [current_results(each.results, workspace) for each in loaded]
-        left_out = [notice for _, notices in checked for notice in notices]
-        for notice in left_out:
-            log.warning(notice)
+        current = [_without_stale_rows(each.results, workspace) for each in loaded]
+        left_out = [notice for _, notices in current for notice in notices]
         combined = combine(
-            [
-                replace(each, results=with_default_records(kept))
-                for each, (kept, _) in zip(loaded, checked, strict=True)
-            ]
+            [replace(each, results=kept) for each, (kept, _) in zip(loaded, current, strict=True)]
         )
         # A new output folder starts from the options saved in the first results folder.
         origin = target if (target / CHOICES_NAME).exists() else given[0]
-        saved = saved_choices(origin)
+        saved = read_record(origin / CHOICES_NAME, Choices) if (origin / CHOICES_NAME).exists() else Choices()
         choices = with_files(Choices() if reset else saved, origin, target, quoted=quoted, bib=bib)
-        labels = choices.rename | dict(rename or {})
-        quoted_rows = (
-            read_quoted(chosen_file(target, choices.quoted), combined.results.run, labels)
-            if choices.quoted
-            else ()
-        )
+        run, labels = combined.results.run, choices.rename | dict(rename or {})
+        quoted_rows = read_quoted(chosen_file(target, choices.quoted), run, labels) if choices.quoted else ()
         bibliography = Bibliography.read(chosen_file(target, choices.bib)) if choices.bib else Bibliography()
-        choices = updated(
-            choices,
-            combined,
-            [each.results.run for each in loaded],
-            methods=methods,
-            datasets=datasets,
-            metrics=metrics,
-            rename=rename,
-            against=against,
-            inset=inset,
-            scenes=scenes,
-            latex_label=latex_label,
-            group=group,
-            layout={"one_cell": one_cell, "cost": cost, "row_groups": row_groups},
-            quoted_names=[row.name for row in quoted_rows],
-        )
-        report = replace(
-            build_report(combined, choices),
-            left_out=tuple(left_out),
-            quoted=quoted_rows,
-            bibliography=bibliography,
-        )
-        if not (
-            report.groups or len(report.shown(combined.alignment)) or len(report.shown(combined.statistics))
-        ):
+        recorded = [record for each in loaded for record in each.results.run.methods]
+        choices = apply_options(choices, options, combined, recorded, [row.name for row in quoted_rows])
+        report = Report(combined, choices, tuple(left_out), quoted_rows, bibliography)
+        curation = map(report.select_lines, (combined.alignment, combined.statistics))
+        if not (report.groups or any(map(len, curation))):
             if left_out:
                 OwnedFiles(target).keep_only([])  # the earlier tables would pass for current ones
-                raise L3FBenchError(" ".join(["No row still stands.", *left_out]))
+                cause = "Every row is stale: its code, weights or data changed."
+                raise L3FBenchError(" ".join([cause, *left_out]))
             cause = (
                 "no rows" if choices == Choices() else "nothing for the chosen methods, datasets and metrics"
             )
@@ -156,7 +129,4 @@ def summarise(folder: PathLike | None = None, *, root: PathLike = ".") -> pd.Dat
     path = Workspace.at(root).default_results if folder is None else Path(folder).expanduser()
     if not (path / SCORES.name).exists():
         raise L3FBenchError(f"{path} has no {SCORES.name}. Give a folder written by `run` or `score`.")
-    kept, left_out = current_results(read_results(path), Workspace.at(root))
-    for notice in left_out:
-        log.warning(notice)
-    return summary.summarise(kept)
+    return summary.summarise(_without_stale_rows(read_results(path), Workspace.at(root))[0])

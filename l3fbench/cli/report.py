@@ -6,11 +6,7 @@ from typing import Annotated
 
 import typer
 
-from l3fbench.cli.options import (
-    HERE,
-    Root,
-    parse_names,
-)
+from l3fbench.cli.options import HERE, Root, parse_names
 from l3fbench.cli.printing import say
 from l3fbench.errors import UsageError
 
@@ -117,29 +113,14 @@ def report(
       l3fbench report --quoted others.csv --bib mine.bib --latex-label 'mynet=\\textbf{Ours}'
       l3fbench report reports/quick reports/L3F-100-align --out reports/paper
     """
+    options = dict(locals())
     from l3fbench.api import report as api
 
-    folder = api.report(
-        *(folders or []),
-        out=out,
-        pdf=pdf,
-        figures=figures,
-        methods=parse_names(methods),
-        datasets=parse_names(datasets),
-        metrics=parse_names(metrics),
-        rename=_parse_labels(rename, "--rename"),
-        against=against,
-        inset=_parse_insets(inset),
-        scenes=parse_names(scenes),
-        quoted=quoted,
-        bib=bib,
-        latex_label=_parse_labels(latex_label, "--latex-label"),
-        one_cell=one_cell,
-        cost=cost,
-        row_groups=row_groups,
-        group=_parse_labels(group, "--group"),
-        reset=reset,
-        root=root,
-    )
+    for name in ("methods", "datasets", "metrics", "scenes"):
+        options[name] = parse_names(options[name])
+    for name in ("rename", "latex_label", "group"):
+        options[name] = _parse_labels(options[name], f"--{name.replace('_', '-')}")
+    options["inset"] = _parse_insets(inset)
+    folder = api.report(*(options.pop("folders") or []), **options)
     say(f"Report: {folder / 'index.html'}")
     say(f"Paper: {folder / ('paper.pdf' if pdf else 'paper.tex')}")

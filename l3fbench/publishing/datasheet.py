@@ -17,7 +17,7 @@ from l3fbench.data.manifest import MANIFEST_NAME, Manifest, Scene, Source, Split
 from l3fbench.publishing.checksums import CHECKSUMS_NAME
 from l3fbench.publishing.contents import SCENES_NAME, Credits, ReleasedDataset
 from l3fbench.publishing.croissant import CROISSANT_NAME
-from l3fbench.reporting.notation import counted
+from l3fbench.reporting.notation import count_text
 from l3fbench.reporting.tables.curation import alignment_summary, statistics_summary
 from l3fbench.reporting.tables.model import Cell, Column, Table
 from l3fbench.reporting.tables.plain import escape_markdown, to_markdown
@@ -71,8 +71,9 @@ def summary(datasets: Sequence[ReleasedDataset]) -> str:
         (scene.reference.sha256, scene.reference.options.key) for scene in scenes if scene.reference
     }
     text = (
-        f"{counted(len(scenes), 'low-light capture')} and {counted(len(references), 'well-lit reference')}, "
-        f"in {counted(len(datasets), 'dataset')}, for training and scoring light-field restoration."
+        f"{count_text(len(scenes), 'low-light capture')} and "
+        f"{count_text(len(references), 'well-lit reference')}, "
+        f"in {count_text(len(datasets), 'dataset')}, for training and scoring light-field restoration."
     )
     if synthetic := [each.manifest.name for each in datasets if each.manifest.synthetic]:
         text += f" The dark captures of {', '.join(synthetic)} are synthetic: they were darkened by a model."

@@ -1,13 +1,17 @@
 """The works that tables cite: l3fbench's own entries, and those of the user's .bib file."""
 
+import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError
+
+log = logging.getLogger(__name__)
 
 OWN_NAME = "references.bib"
 # The report's copy of the user's file, for paper.tex.
@@ -24,7 +28,7 @@ _DATASETS = {
 
 
 def _parse(text: str) -> dict[str, str]:
-    """The text from each entry's @ to the next one, by key."""
+    """Split a .bib file into its entries, by key."""
     starts = list(_ENTRY.finditer(text))
     ends = [*(match.start() for match in starts[1:]), len(text)]
     return {
@@ -48,7 +52,7 @@ def entries() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Bibliography:
-    """l3fbench's entries and, before them, the user's."""
+    """The user's BibTeX entries and l3fbench's. Where both have a work, the user's entry is cited."""
 
     users_text: str = ""
     # The `_title` of each of the user's keys.
@@ -76,6 +80,14 @@ class Bibliography:
             return key
         title = _title(entries()[key])
         return next((own for own, other in self.users_titles.items() if title and other == title), key)
+
+    def warn_of_unknown(self, citations: Iterable[str | None]) -> None:
+        for key in sorted({each for each in citations if each and self.key_for(each) is None}):
+            hint = "".join(f" Did you mean '{each}'?" for each in get_close_matches(key, self.keys, 1))
+            log.warning(
+                f"The citation key '{key}' is in no bibliography, so it is not cited.{hint} "
+                "Give a file that has it with --bib."
+            )
 
     def files(self, cited: Collection[str]) -> dict[str, str]:
         """The .bib files by name. They share no key, since BibTeX refuses a repeated entry."""

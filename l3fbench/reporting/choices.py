@@ -4,15 +4,17 @@ import logging
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from l3fbench.errors import UsageError, unknown_choice
 from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME
 from l3fbench.reporting.combine import Combined
-from l3fbench.results.run_record import RunRecord
-from l3fbench.storage.records import FormatVersion, Record, read_record
+from l3fbench.results.run_record import MethodRecord
+from l3fbench.storage.records import FormatVersion, Record
 from l3fbench.storage.workspace import PathLike
 
 logger = logging.getLogger(__name__)
@@ -20,9 +22,10 @@ logger = logging.getLogger(__name__)
 CHOICES_NAME = "report.json"
 EVERY_SCENE = "*"
 MOST_INSETS = 2
+_SAVED_AS_GIVEN = {"against", "one_cell", "cost", "row_groups"}
 # Left, top and side of a square, in pixels of a view.
-Box = tuple[NonNegativeInt, NonNegativeInt, PositiveInt]
-Insets = Box | Sequence[Box] | Mapping[str, Box | Sequence[Box]]
+Inset = tuple[NonNegativeInt, NonNegativeInt, PositiveInt]
+Insets = Inset | Sequence[Inset] | Mapping[str, Inset | Sequence[Inset]]
 
 
 class Selection(Record):
@@ -32,7 +35,7 @@ class Selection(Record):
     # Names that were available but not selected. Names that a later run adds are shown, at the end.
     hidden: tuple[str, ...] = ()
 
-    def of(self, names: Collection[str]) -> list[str]:
+    def select(self, names: Collection[str]) -> list[str]:
         """The `names` to show, in order: the selected ones, then any others that are not hidden."""
         chosen = [name for name in self.shown if name in names]
         return list(dict.fromkeys(chosen + [name for name in names if name not in self.hidden]))
@@ -46,7 +49,7 @@ class Choices(Record):
     rename: dict[str, str] = {}
     against: str | None = None
     scenes: tuple[str, ...] = ()
-    insets: dict[str, tuple[Box, ...]] = {}
+    insets: dict[str, tuple[Inset, ...]] = {}
     # Paths from the folder of report.json. The files are read again for each report.
     quoted: str | None = None
     bib: str | None = None
@@ -58,12 +61,8 @@ class Choices(Record):
     groups: dict[str, str] = {}
 
 
-def saved_choices(folder: Path) -> Choices:
-    return read_record(folder / CHOICES_NAME, Choices) if (folder / CHOICES_NAME).exists() else Choices()
-
-
 def with_files(choices: Choices, origin: Path, target: Path, **given: PathLike | None) -> Choices:
-    """`choices`, which were saved in `origin`, for `target` and with the `given` files. "" drops a file."""
+    """Set the `given` files, and make those saved in `origin` relative to `target`. "" drops a file."""
     paths: dict[str, str | None] = {}
     for option, path in given.items():
         if path is None and (saved := getattr(choices, option)):
@@ -81,7 +80,7 @@ def with_files(choices: Choices, origin: Path, target: Path, **given: PathLike |
 
 
 def chosen_file(folder: Path, saved: str) -> Path:
-    """A file of `Choices`, for a report in `folder`, which need not exist yet."""
+    """Return the path of a file that `Choices` names relative to `folder`, which need not exist yet."""
     return Path(os.path.normpath(folder / saved))
 
 
@@ -103,9 +102,9 @@ def _require_known(kind: str, given: str | Collection[str], choices: Collection[
     return names
 
 
-def _parse_boxes(given: object) -> tuple[Box, ...]:
+def _parse_boxes(given: object) -> tuple[Inset, ...]:
     try:
-        valid = TypeAdapter[Box | list[Box]](Box | list[Box]).validate_python(given)
+        valid = TypeAdapter[Inset | list[Inset]](Inset | list[Inset]).validate_python(given)
     except ValidationError:
         raise UsageError(f"An inset is X,Y,SIZE in whole pixels, such as 120,80,48, not {given}.") from None
     boxes = tuple(valid) if isinstance(valid, list) else (valid,)
@@ -115,7 +114,7 @@ def _parse_boxes(given: object) -> tuple[Box, ...]:
 
 
 def _require_whole_latex(name: str, latex: str) -> None:
-    """An open brace, an open $ or a % would swallow the rest of the table, far from its cause."""
+    """Refuse a label with an open brace, an open $ or a %, which would swallow the rest of the table."""
     rest, count = re.sub(r"\\.", "", latex), 1
     is_closed = rest.count("$") % 2 == 0 and not re.search(r"[%&#\\]", rest)
     while count:
@@ -126,70 +125,50 @@ def _require_whole_latex(name: str, latex: str) -> None:
         )
 
 
-def updated(
+def apply_options(
     saved: Choices,
+    options: Mapping[str, Any],
     combined: Combined,
-    recorded: Sequence[RunRecord],
-    *,
-    methods: Sequence[str] | None,
-    datasets: Sequence[str] | None,
-    metrics: Sequence[str] | None,
-    rename: Mapping[str, str] | None,
-    against: str | None,
-    inset: Insets | None,
-    scenes: Sequence[str] | None,
-    latex_label: Mapping[str, str] | None,
-    group: Mapping[str, str] | None,
-    layout: Mapping[str, bool | None],
-    quoted_names: Sequence[str],
+    recorded: Sequence[MethodRecord],
+    quoted: Sequence[str],
 ) -> Choices:
-    """`saved` with the given options applied. Raises an error for a name that is not in the results."""
-    run = combined.results.run
-    available = {
-        "method": method_names(combined),
-        "dataset": dataset_names(combined),
+    """Return `saved` changed by the `options` of `l3fbench.report`, in which None changes nothing.
+
+    An unknown name is an error. The options may also name `quoted` rows, and `recorded` ones that are stale.
+    """
+    run, given = combined.results.run, {name: value for name, value in options.items() if value is not None}
+    names = {
+        "method": [*method_names(combined), *(row.method for row in recorded)],
+        "dataset": [*dataset_names(combined), *(row.dataset for row in recorded)],
         "metric": [record.name for record in run.metrics],
-        "scene": list(dict.fromkeys(scene for record in run.datasets for scene in record.scenes)),
+        "scene": [scene for record in run.datasets for scene in record.scenes],
     }
-    # A choice may name a row that is left out for now, and holds once that is renewed.
-    for each in recorded:
-        available["method"] = list(
-            dict.fromkeys([*available["method"], *(row.method for row in each.methods)])
-        )
-        available["dataset"] = list(
-            dict.fromkeys([*available["dataset"], *(row.dataset for row in each.methods)])
-        )
-    changes: dict[str, object] = {name: value for name, value in layout.items() if value is not None}
-    for kind, given in (("method", methods), ("dataset", datasets), ("metric", metrics)):
-        if given is not None:
-            if not (shown := _require_known(kind, given, available[kind])):
-                raise UsageError(f"Choose at least one {kind}: {', '.join(available[kind])}.")
-            hidden = tuple(name for name in available[kind] if name not in shown)
-            changes[f"{kind}s"] = Selection(shown=shown, hidden=hidden)
-        elif left_out := [name for name in available[kind] if name in getattr(saved, f"{kind}s").hidden]:
-            logger.info(
-                f"{CHOICES_NAME} leaves out {', '.join(left_out)}. `report --reset` shows every {kind}."
+    known = {kind: list(dict.fromkeys(own)) for kind, own in names.items()}
+    changes = {name: value for name, value in given.items() if name in _SAVED_AS_GIVEN}
+    for kind, option in (("method", "methods"), ("dataset", "datasets"), ("metric", "metrics")):
+        if option in given:
+            if not (shown := _require_known(kind, given[option], known[kind])):
+                raise UsageError(f"Choose at least one {kind}: {', '.join(known[kind])}.")
+            hidden = tuple(name for name in known[kind] if name not in shown)
+            changes[option] = Selection(shown=shown, hidden=hidden)
+        elif left_out := ", ".join(name for name in known[kind] if name in getattr(saved, option).hidden):
+            logger.info(f"{CHOICES_NAME} leaves out {left_out}. `report --reset` shows every {kind}.")
+    for option, field in (("rename", "rename"), ("latex_label", "latex_labels"), ("group", "groups")):
+        if labels := given.get(option):
+            _require_known(
+                "name", labels, [*(known["method"] if option == "group" else chain(*known.values())), *quoted]
             )
-    every_name = [*(name for names in available.values() for name in names), *quoted_names]
-    for field, labels, known in (
-        ("rename", rename, every_name),
-        ("latex_labels", latex_label, every_name),
-        ("groups", group, [*available["method"], *quoted_names]),
-    ):
-        if labels:
-            _require_known("name", labels, known)
-            merged = getattr(saved, field) | dict(labels)
-            changes[field] = {name: label for name, label in merged.items() if label}
-    for name, latex in (latex_label or {}).items():
+            changes[field] = {
+                name: text for name, text in {**getattr(saved, field), **labels}.items() if text
+            }
+    for name, latex in given.get("latex_label", {}).items():
         _require_whole_latex(name, latex)
-    if scenes is not None:
-        changes["scenes"] = _require_known("scene", scenes, available["scene"])
-    if inset is not None:
-        by_scene = inset if isinstance(inset, Mapping) else {EVERY_SCENE: inset}
-        _require_known("scene", [scene for scene in by_scene if scene != EVERY_SCENE], available["scene"])
+    if "scenes" in given:
+        changes["scenes"] = _require_known("scene", given["scenes"], known["scene"])
+    if "inset" in given:
+        by_scene = given["inset"] if isinstance(given["inset"], Mapping) else {EVERY_SCENE: given["inset"]}
+        _require_known("scene", [scene for scene in by_scene if scene != EVERY_SCENE], known["scene"])
         changes["insets"] = saved.insets | {scene: _parse_boxes(boxes) for scene, boxes in by_scene.items()}
     choices = saved.model_copy(update=changes)
-    if against is not None:
-        _require_known("method", against, choices.methods.of(available["method"]))
-        choices = choices.model_copy(update={"against": against})
+    _require_known("method", given.get("against", ()), choices.methods.select(known["method"]))
     return choices

@@ -16,7 +16,7 @@ SAME_METHOD = "same method"
 
 
 @dataclass(frozen=True)
-class Pair:
+class PairedResult:
     """A method's per-scene scores minus those of the group's baseline, `against`, and the test's result."""
 
     differences: tuple[float, ...]
@@ -42,7 +42,7 @@ def _gap(group: ResultGroup, row: ReportRow, other: ReportRow, metric: MetricRec
     return Gap.between(ours, theirs) if np.isfinite(ours).all() and np.isfinite(theirs).all() else None
 
 
-def _pairs_on(group: ResultGroup, metric: MetricRecord) -> dict[str, Pair]:
+def _pairs_on(group: ResultGroup, metric: MetricRecord) -> dict[str, PairedResult]:
     gaps = {
         name: gap
         for name, row in group.all_rows.items()
@@ -61,11 +61,11 @@ def _pairs_on(group: ResultGroup, metric: MetricRecord) -> dict[str, Pair]:
             verdict = NOT_SIGNIFICANT if p > LEVEL else LOST_TO_CORRECTION
         else:
             verdict = "better" if (size.mean > 0) == metric.higher_is_better else "worse"
-        found[name] = Pair(tuple(gap.differences.tolist()), size, p, corrected, verdict)
+        found[name] = PairedResult(tuple(gap.differences.tolist()), size, p, corrected, verdict)
     return found
 
 
-def pairs(group: ResultGroup) -> dict[tuple[str, str], Pair]:
+def pairs(group: ResultGroup) -> dict[tuple[str, str], PairedResult]:
     """Compare each shown method with the baseline, keyed by (method, metric), where all scores are finite.
 
     Each metric's p-values are corrected for every method that was scored, shown or not. So no choice of rows

@@ -47,7 +47,7 @@ def is_settable(letter: str) -> bool:
     return letter in _TEXT or (" " <= base <= "~" and all(accent in _ACCENTS for accent in accents))
 
 
-def settable(text: str) -> str:
+def replace_unsettable(text: str) -> str:
     """The text on one line, with each letter that plain LaTeX lacks replaced by its code."""
     letters = unicodedata.normalize("NFC", " ".join(text.split()))
     return "".join(letter if is_settable(letter) else f"[U+{ord(letter):04X}]" for letter in letters)
@@ -74,7 +74,7 @@ def _word(word: str, longest: int) -> str:
 
 def tex(text: str, longest_word: int = _LONGEST_WORD) -> str:
     """Escape text for LaTeX. Words longer than `longest_word` may be broken across lines."""
-    return " ".join(_word(word, longest_word) for word in settable(text).split())
+    return " ".join(_word(word, longest_word) for word in replace_unsettable(text).split())
 
 
 def tex_marks(marks: Sequence[Mark]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from enum import Enum
 
 from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord
 
@@ -16,7 +16,7 @@ UNRECORDED = "unrecorded"
 SYNTHETIC = "synthetic"
 
 
-def printed(value: float, digits: int, *, signed: bool = False) -> str:
+def format_number(value: float, digits: int, *, signed: bool = False) -> str:
     """Format a number with `digits` decimals. NaN becomes a dash."""
     if math.isnan(value):
         return MISSING
@@ -25,8 +25,8 @@ def printed(value: float, digits: int, *, signed: bool = False) -> str:
     return text.replace("inf", "∞").replace("-", MINUS)
 
 
-def printed_range(low: float, high: float, digits: int) -> str:
-    ends = dict.fromkeys([printed(low, digits), printed(high, digits)])
+def format_range(low: float, high: float, digits: int) -> str:
+    ends = dict.fromkeys([format_number(low, digits), format_number(high, digits)])
     return (" to " if low < 0 else "\N{EN DASH}").join(ends)
 
 
@@ -49,60 +49,48 @@ def heading(metric: MetricRecord) -> str:
     return with_unit(metric) + {True: " ↑", False: " ↓", None: ""}[metric.higher_is_better]
 
 
-def counted(number: int, noun: str) -> str:
+def count_text(number: int, noun: str) -> str:
     """A count with its noun, such as "1 scene" or "9 scenes"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-@dataclass(frozen=True)
-class Mark:
-    """A caveat on a method's scores, shown as a footnote symbol."""
+class Mark(Enum):
+    """A caveat on a method's scores, shown as a footnote symbol. Footnotes are in this order."""
 
-    name: str
-    symbol: str
-    meaning: str
+    # Not "the published recipe": a user's network has none.
+    SHORT = "short training", "†", "Short training: fewer steps than a full schedule."
+    GAIN_TONE = "gain's tone", "△", "Trained towards the tone of a linear gain, not that of the reference."
+    APPROXIMATE = "approximate", "‡", "Approximate: known to differ from the published method."
+    BF16 = "bf16", "§", "Run in bf16 precision."
+    MIXED_SEEDS = "seeds of mixed precision", "‖", "Its seeds were trained in different precisions."
+    STALE_WEIGHTS = "outdated weights", "#", "Trained before its code or the training scenes last changed."
+    EXTERNAL_WEIGHTS = "external weights", "¶", "External weights, with no record of their training."
+    EXTERNAL_OUTPUTS = "outside outputs", "*", "Outputs of another program, scored here."
+    NO_RECORD = "no run record", "◊", "No record of how these scores were made."
+    QUOTED = "quoted", "∘", "Quoted from the cited source: not measured here, and not tested."
 
-
-# Not "the published recipe": a user's network has none.
-SHORT = Mark("short training", "†", "Short training: fewer steps than a full schedule.")
-GAIN_TONE = Mark("gain's tone", "△", "Trained towards the tone of a linear gain, not that of the reference.")
-APPROXIMATE = Mark("approximate", "‡", "Approximate: known to differ from the published method.")
-BF16 = Mark("bf16", "§", "Run in bf16 precision.")
-MIXED_SEEDS = Mark("seeds of mixed precision", "‖", "Its seeds were trained in different precisions.")
-EXTERNAL_WEIGHTS = Mark("external weights", "¶", "External weights, with no record of their training.")
-EXTERNAL_OUTPUTS = Mark("outside outputs", "*", "Outputs of another program, scored here.")
-NO_RECORD = Mark("no run record", "◊", "No record of how these scores were made.")
-OUTDATED = Mark("outdated weights", "#", "Trained before its code or the training scenes last changed.")
-QUOTED = Mark("quoted", "∘", "Quoted from the cited source: not measured here, and not tested.")
-MARKS = (
-    SHORT,
-    GAIN_TONE,
-    APPROXIMATE,
-    BF16,
-    MIXED_SEEDS,
-    OUTDATED,
-    EXTERNAL_WEIGHTS,
-    EXTERNAL_OUTPUTS,
-    NO_RECORD,
-    QUOTED,
-)
+    def __init__(self, words: str, symbol: str, meaning: str) -> None:
+        self.words, self.symbol, self.meaning = words, symbol, meaning
 
 
-def method_marks(*records: MethodRecord) -> tuple[Mark, ...]:
+def method_marks(records: Sequence[MethodRecord]) -> tuple[Mark, ...]:
     """Return the marks of a row, given the record of each of its seeds."""
-    precisions = {each.weights.precision for each in records if each.weights} - {None}
+    weights, fidelities = (
+        [each.weights for each in records if each.weights],
+        {each.fidelity for each in records},
+    )
     applies = {
-        SHORT: any(each.weights and each.weights.short for each in records),
-        GAIN_TONE: any(each.weights and each.weights.tone_from_gain for each in records),
-        APPROXIMATE: any(each.fidelity == "approximate" for each in records),
-        BF16: any(each.precision == "bf16" for each in records),
-        MIXED_SEEDS: len(precisions) > 1,
-        OUTDATED: any(each.weights and each.weights.outdated for each in records),
-        EXTERNAL_WEIGHTS: any(each.weights and each.weights.budget == "external" for each in records),
-        EXTERNAL_OUTPUTS: any(each.fidelity == "outside" for each in records),
-        NO_RECORD: any(each.fidelity == UNRECORDED for each in records),
+        Mark.SHORT: any(each.short for each in weights),
+        Mark.GAIN_TONE: any(each.tone_from_gain for each in weights),
+        Mark.APPROXIMATE: "approximate" in fidelities,
+        Mark.BF16: any(each.precision == "bf16" for each in records),
+        Mark.MIXED_SEEDS: len({each.precision for each in weights} - {None}) > 1,
+        Mark.STALE_WEIGHTS: any(each.outdated for each in weights),
+        Mark.EXTERNAL_WEIGHTS: any(each.budget == "external" for each in weights),
+        Mark.EXTERNAL_OUTPUTS: "outside" in fidelities,
+        Mark.NO_RECORD: UNRECORDED in fidelities,
     }
-    return tuple(mark for mark in MARKS if applies.get(mark))
+    return tuple(mark for mark in Mark if applies.get(mark))
 
 
 def authors_note(method: MethodRecord) -> str | None:
@@ -116,10 +104,10 @@ def authors_note(method: MethodRecord) -> str | None:
 
 
 def marks_in_words(records: Sequence[MethodRecord], dataset: DatasetRecord) -> str:
-    """The marks of a row, which has a record for each seed."""
+    """Spell out a row's marks and caveats, given the record of each of its seeds."""
     method = next((each for each in records if each.weights), records[0])
     steps = f" ({method.weights.steps} steps)" if method.weights and method.weights.steps else ""
-    words = [mark.name + steps * (mark is SHORT) for mark in method_marks(*records)]
+    words = [mark.words + steps * (mark is Mark.SHORT) for mark in method_marks(records)]
     words += filter(None, [authors_note(method)])
     overlaps = [each for each in (*dataset.overlaps, *method.overlaps) if each.test in dataset.scenes]
     words += dict.fromkeys(
@@ -133,10 +121,5 @@ def symbols(marks: Iterable[Mark]) -> str:
 
 
 def in_order(marks: Iterable[Mark]) -> list[Mark]:
-    """The distinct marks, in the order of MARKS."""
-    return sorted(set(marks), key=MARKS.index)
-
-
-def legend(marks: Iterable[Mark]) -> str:
-    """A short legend of the marks, for a figure's footer."""
-    return ", ".join(f"{mark.symbol}{mark.name}" for mark in in_order(marks))
+    """The distinct marks, in the order of their footnotes."""
+    return sorted(set(marks), key=list(Mark).index)

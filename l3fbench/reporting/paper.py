@@ -12,9 +12,9 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.reporting.comparisons import pairs
 from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH
 from l3fbench.reporting.latex import tex, tex_marks
-from l3fbench.reporting.notation import BEST, printed, ranks
+from l3fbench.reporting.notation import BEST, format_number, ranks
 from l3fbench.reporting.report import Report, ResultGroup
-from l3fbench.reporting.tables.columns import method_cell
+from l3fbench.reporting.tables.building import method_cell
 from l3fbench.reporting.tables.model import Cell
 from l3fbench.reporting.tables.results import quoted_cell, quoted_value
 from l3fbench.storage.workspace import file_name
@@ -83,7 +83,7 @@ def _values(report: Report, group: ResultGroup) -> Iterator[tuple[str, tuple[str
                 numbers += [("gap", names, pair.gap.mean), ("error", names, pair.gap.error)]
             for kind, key, value in numbers:
                 if not math.isnan(value):
-                    yield kind, key, tex(printed(value, metric.digits))
+                    yield kind, key, tex(format_number(value, metric.digits))
 
 
 def macros(report: Report) -> str:

@@ -1,13 +1,14 @@
 """Writes a report's tables, figures, HTML page and paper into a folder."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from l3fbench.progress import track
-from l3fbench.reporting.figures.drawing import Animation
+from l3fbench.reporting.figures.images import Animation
 from l3fbench.reporting.figures.plan import all_drawings
 from l3fbench.reporting.html.pages import page
 from l3fbench.reporting.html.viewer import Viewer, build_viewer
@@ -29,12 +30,9 @@ _PDF = "paper.pdf"
 
 def _summary(report: Report) -> pd.DataFrame:
     table = summarise(report.combined.results)
-    metrics = report.choices.metrics.of(list(table.metric.unique()))
-    table = table[
-        table.dataset.isin(list(report.datasets))
-        & table.method.isin(list(report.methods))
-        & table.metric.isin(metrics)
-    ]
+    metrics = report.choices.metrics.select(list(table.metric.unique()))
+    shown = {"dataset": [*report.datasets], "method": [*report.methods], "metric": metrics}
+    table = table[table[[*shown]].isin(shown).all(axis="columns")]
     return table.assign(label=table.method.map(report.methods))
 
 
@@ -49,21 +47,24 @@ def _write(texts: dict[str, str], frames: dict[str, pd.DataFrame], folder: Path)
 def publish(report: Report, folder: Path, *, figures: bool, pdf: bool) -> None:
     """Write the report. With `figures=False`, up-to-date figures are kept and stale ones are removed."""
     outputs = OwnedFiles(folder)
+    run, labels = report.combined.results.run, report.latex_labels
+    # A quoted source of several words is text, and was not meant as a key.
+    keys = [row.source for row in report.quoted if " " not in row.source]
+    methods = [each.citation for each in run.methods if each.method in report.methods]
+    report.bibliography.warn_of_unknown([*keys, *methods, *(each.citation for each in run.metrics)])
     sections = all_tables(report)
     tables = [table for section in sections.values() for table in section]
     drawings = all_drawings(report)
     if not figures:
-        drawings = [
-            each for each in drawings if all(outputs.is_current(name, each.key) for name in each.files)
-        ]
+        drawings = [one for one in drawings if all(outputs.is_current(name, one.key) for name in one.files)]
 
     frames = {f"tables/{table.name}.csv": to_frame(table) for table in tables}
     if report.groups:
         frames["tables/summary.csv"] = _summary(report)
-    cited = {key for table in tables for key in table.cited}
-    texts = {f"tables/{table.name}.tex": to_latex(table) for table in tables}
+    cited = {key for table in tables for key in table.citation_keys}
+    texts = {f"tables/{table.name}.tex": to_latex(replace(table, latex_labels=labels)) for table in tables}
     texts |= {
-        f"figures/{each.name}.tex": each.to_latex(report.latex_labels)
+        f"figures/{each.name}.tex": each.to_latex(labels)
         for each in drawings
         if not isinstance(each, Animation)
     }
@@ -74,9 +75,7 @@ def publish(report: Report, folder: Path, *, figures: bool, pdf: bool) -> None:
     }
     if stills := [name for name in texts if name.startswith("figures/")]:
         included["Figures"] = stills
-    texts["paper.tex"] = paper(
-        included, report.combined.results.run.environment, [*bib_files] if cited else []
-    )
+    texts["paper.tex"] = paper(included, run.environment, [*bib_files] if cited else [])
     sources = [*texts, *(name for each in drawings for name in each.files if name.endswith(".pdf"))]
     paper_key = hash_values(texts, [each.key for each in drawings])
     texts |= {f"tables/{table.name}.md": to_markdown(table) for table in tables}
@@ -87,7 +86,7 @@ def publish(report: Report, folder: Path, *, figures: bool, pdf: bool) -> None:
     names += [_PDF] * (pdf or outputs.is_current(_PDF, paper_key))
     outputs.require_free(names)
     if _PDF in outputs.keep_only(names):
-        log.info(f"{_PDF} was out of date, and is removed. `l3fbench report --pdf` makes it again.")
+        log.info(f"{_PDF} was stale, and is removed. `l3fbench report --pdf` makes it again.")
     outputs.make([*texts, *frames], partial(_write, texts, frames))
     viewer.write_side_files(outputs)
     for drawing in track(drawings, "Drawing figures"):

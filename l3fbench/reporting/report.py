@@ -1,9 +1,10 @@
 """The results as a report shows them: selected, ordered, labelled, and grouped by dataset and protocol."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,16 @@ from natsort import natsorted
 from numpy.typing import NDArray
 
 from l3fbench.reporting.bibliography import Bibliography
+from l3fbench.reporting.caveats import caveats
 from l3fbench.reporting.choices import Choices, dataset_names, method_names
 from l3fbench.reporting.combine import Combined
 from l3fbench.reporting.latex import LatexLabels
-from l3fbench.reporting.notation import SYNTHETIC, Mark, method_marks, symbols
+from l3fbench.reporting.notation import SYNTHETIC, Mark, method_marks
 from l3fbench.reporting.quoted import QuotedRow
 from l3fbench.reporting.statistics import MeanEstimate, estimate, mean_of_takes
-from l3fbench.results.folder import SEED
+from l3fbench.results.folder import SEED, Results
 from l3fbench.results.previews import Preview
-from l3fbench.results.run_record import Conditions, DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
+from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
 from l3fbench.storage.workspace import file_name
 
 AMPLIFICATION = "amplification"
@@ -40,15 +42,10 @@ class ReportRow:
     marks: tuple[Mark, ...]
     # The method's index among all methods, hidden ones included. It fixes its colour in every figure.
     position: int
-    # Of its lowest seed.
+    # The record of its lowest seed, with the key that the report cites and the devices of all seeds.
     record: MethodRecord
-    # As scores.csv has them. A method without a seed has one empty text.
+    # Spelt as in scores.csv, where a method without a seed has an empty cell.
     seeds: tuple[str, ...] = ("",)
-
-    @property
-    def marked(self) -> str:
-        """The label followed by the symbols of its marks."""
-        return self.label + symbols(self.marks)
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class ResultGroup:
     # Names and labels of the test scenes.
     scenes: Mapping[str, str]
     rows: tuple[ReportRow, ...]
-    # By name, the hidden ones too.
+    # Every row by name, including those that the user hides.
     all_rows: Mapping[str, ReportRow]
     metrics: tuple[MetricRecord, ...]
     # The metrics of the main table, the paired tests and the figures.
@@ -70,7 +67,17 @@ class ResultGroup:
     against: ReportRow
     # By method and metric, (seed, scene) in the order of `seeds` and `scenes`; NaN where there is none.
     scores: Mapping[tuple[str, str], NDArray[np.float64]]
-    combined: Combined
+    # Notes on what the methods that are shown have seen, and on views that are left out.
+    caveats: Sequence[str]
+    report: "Report"
+
+    @property
+    def results(self) -> Results:
+        return self.report.combined.results
+
+    @property
+    def has_takes(self) -> bool:
+        return len(self.scenes) > self.dataset.scene_count
 
     @property
     def slug(self) -> str:
@@ -89,7 +96,7 @@ class ResultGroup:
         return np.asarray(self.by_seed(row, metric).mean(axis=0))
 
     def samples(self, row: ReportRow, metric: MetricRecord) -> NDArray[np.float64]:
-        """`by_seed` with each scene's takes averaged: what means, intervals and tests are computed from."""
+        """Return (seed, scene) scores with each scene's takes averaged, for means, intervals and tests."""
         return np.array([mean_of_takes(each, self.dataset.take_groups) for each in self.by_seed(row, metric)])
 
     def estimate(self, row: ReportRow, metric: MetricRecord) -> MeanEstimate:
@@ -114,8 +121,12 @@ class ResultGroup:
         by_scene = dict(zip(lines.scene, lines[column], strict=True))
         return np.array([by_scene.get(scene, np.nan) for scene in self.scenes], float)
 
+    def mean_seconds(self, row: ReportRow) -> float:
+        seconds = self.per_scene(self.results.costs, "seconds", row)
+        return float(mean_of_takes(seconds, self.dataset.take_groups).mean())
+
     def preview(self, scene: str, source: str) -> Preview | None:
-        return self.combined.preview(self.dataset.name, self.protocol.name, scene, source)
+        return self.report.combined.preview(self.dataset.name, self.protocol.name, scene, source)
 
 
 @dataclass(frozen=True)
@@ -124,14 +135,36 @@ class Report:
 
     combined: Combined
     choices: Choices
-    # Names and labels, in order.
-    datasets: Mapping[str, str]
-    methods: Mapping[str, str]
-    groups: tuple[ResultGroup, ...]
-    # A sentence about each row that no longer stands.
+    # A sentence about each stale row, which is left out.
     left_out: tuple[str, ...] = ()
     quoted: tuple[QuotedRow, ...] = ()
     bibliography: Bibliography = field(default_factory=Bibliography)
+
+    @cached_property
+    def datasets(self) -> dict[str, str]:
+        """The label of each dataset that is shown, by name and in order."""
+        synthetic = {record.name for record in self.combined.results.run.datasets if record.synthetic}
+        for table in (self.combined.alignment, self.combined.statistics):
+            if SYNTHETIC in table:
+                synthetic.update(table.dataset[table[SYNTHETIC].astype(str).str.lower() == "true"])
+        labels = {}
+        for name in self.choices.datasets.select(dataset_names(self.combined)):
+            label = self.choices.rename.get(name, name)
+            labels[name] = label + f" ({SYNTHETIC})" * (name in synthetic and SYNTHETIC not in label.lower())
+        return _distinct_labels(labels)
+
+    @cached_property
+    def methods(self) -> dict[str, str]:
+        """The label of each method that is shown, by name and in order."""
+        labels = {each.method: each.label or each.method for each in self.combined.results.run.methods}
+        names = self.choices.methods.select(labels)
+        return _distinct_labels({name: self.choices.rename.get(name, labels[name]) for name in names})
+
+    @cached_property
+    def groups(self) -> list[ResultGroup]:
+        run = self.combined.results.run
+        datasets = [each for name in self.datasets for each in run.datasets if each.name == name]
+        return [group for each in product(datasets, run.protocols) if (group := _build_group(self, *each))]
 
     @cached_property
     def latex_labels(self) -> LatexLabels:
@@ -148,7 +181,7 @@ class Report:
         names = dict.fromkeys(group.protocol.name for group in self.groups)
         return [[group for group in self.groups if group.protocol.name == name] for name in names]
 
-    def shown(self, table: pd.DataFrame) -> pd.DataFrame:
+    def select_lines(self, table: pd.DataFrame) -> pd.DataFrame:
         """The alignment or statistics rows of the selected datasets, in order, with labels for names."""
         lines = [int(index) for name in self.datasets for index in np.flatnonzero(table.dataset == name)]
         chosen = table.iloc[lines].drop(columns=SYNTHETIC, errors="ignore").reset_index(drop=True)
@@ -161,113 +194,66 @@ def _distinct_labels(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def seeds_of(lines: pd.DataFrame) -> tuple[str, ...]:
-    """The seeds of a row's lines in scores.csv. Each of its means needs them all, on every scene."""
+    """Return the seeds that occur in a row's lines of scores.csv."""
     return tuple(natsorted(set(lines[SEED])))
 
 
-def _report_row(
-    name: str, label: str, position: int, records: list[MethodRecord], lines: pd.DataFrame
-) -> ReportRow:
-    devices = {device for each in records if each.device for device in each.device.split(" and ")}
+def _report_row(report: Report, records: Sequence[MethodRecord], lines: pd.DataFrame) -> ReportRow:
     record = next((each for each in records if each.fingerprint), records[0])
-    record = record.model_copy(update={"device": " and ".join(sorted(devices)) or None})
-    return ReportRow(name, label, method_marks(*records), position, record, seeds_of(lines) or ("",))
+    devices = {device for each in records if each.device for device in each.device.split(" and ")}
+    name, citation = record.method, report.bibliography.key_for(record.citation)
+    record = record.model_copy(update={"device": " and ".join(sorted(devices)) or None, "citation": citation})
+    position, seeds = method_names(report.combined).index(name), seeds_of(lines[lines.method == name])
+    label = report.methods.get(name, name)
+    return ReportRow(name, label, method_marks(records), position, record, seeds or ("",))
 
 
-def _with_notes(
-    protocol: ProtocolRecord, conditions: Iterable[Conditions], metrics: Iterable[MetricRecord]
-) -> ProtocolRecord:
-    """The protocol, with what its description leaves out about these metrics."""
-    shown = {(protocol.name, metric.name) for metric in metrics}
-    notes = dict.fromkeys(each.note for each in conditions if (each.protocol, each.metric) in shown)
-    return protocol.model_copy(update={"description": " ".join(filter(None, [protocol.description, *notes]))})
+def _metric_as_shown(report: Report, metric: MetricRecord) -> MetricRecord:
+    label = report.choices.rename.get(metric.name, metric.label)
+    return metric.model_copy(
+        update={"label": label, "citation": report.bibliography.key_for(metric.citation)}
+    )
 
 
 def _build_group(report: Report, dataset: DatasetRecord, protocol: ProtocolRecord) -> ResultGroup | None:
-    results, choices = report.combined.results, report.choices
-    records = {
-        name: own for (*here, name), own in results.run.rows.items() if here == [dataset.name, protocol.name]
-    }
-    every_method = method_names(report.combined)
-    lines = results.scores[
-        (results.scores.dataset == dataset.name) & (results.scores.protocol == protocol.name)
-    ]
-    all_rows = {
-        name: _report_row(
-            name, report.methods.get(name, name), every_method.index(name), own, lines[lines.method == name]
-        )
-        for name, own in records.items()
-    }
-    rows = tuple(all_rows[name] for name in report.methods if name in all_rows)
-    places, seeds = (
-        {scene: index for index, scene in enumerate(dataset.scenes)},
-        {name: row.seeds for name, row in all_rows.items()},
-    )
+    run, choices, here = report.combined.results.run, report.choices, (dataset.name, protocol.name)
+    lines = report.combined.results.scores
+    lines = lines[(lines.dataset == dataset.name) & (lines.protocol == protocol.name)]
+    all_rows = {key[2]: _report_row(report, own, lines) for key, own in run.rows.items() if key[:2] == here}
+    rows = {name: all_rows[name] for name in report.methods if name in all_rows}
+    places = {scene: index for index, scene in enumerate(dataset.scenes)}
     scores: dict[tuple[str, str], NDArray[np.float64]] = {}
-    for method, metric, scene, seed, value in (
-        lines[["method", "metric", "scene", SEED, "value"]].dropna().to_numpy()
-    ):
-        if method in seeds:
-            own = scores.setdefault((method, metric), np.full((len(seeds[method]), len(places)), np.nan))
-            own[seeds[method].index(seed), places[scene]] = value
-    known = {record.name: record for record in results.run.metrics}
+    valid = lines[["method", "metric", "scene", SEED, "value"]].dropna()
+    for method, metric, scene, seed, value in valid.to_numpy():
+        if row := all_rows.get(method):
+            own = scores.setdefault((method, metric), np.full((len(row.seeds), len(places)), np.nan))
+            own[row.seeds.index(seed), places[scene]] = value
+    known = {record.name: _metric_as_shown(report, record) for record in run.metrics}
     # A metric that nothing has a value for, such as PSNR without references, gets no column of dashes.
     with_values = {metric for method, metric in scores if method in report.methods} or set(lines.metric)
-    metrics = tuple(
-        known[name].model_copy(update={"label": choices.rename.get(name, known[name].label)})
-        for name in choices.metrics.of(known)
-        if name in with_values
-    )
+    metrics = tuple(known[name] for name in choices.metrics.select(known) if name in with_values)
     if not (rows and metrics):
         return None
     ranked = [metric for metric in metrics if metric.higher_is_better is not None]
-    chosen = [
-        metric for metric in metrics if metric.name in choices.metrics.shown and metric.name != AMPLIFICATION
-    ]
+    chosen = [each for each in metrics if each.name in choices.metrics.shown and each.name != AMPLIFICATION]
     usual = [*(ranked or metrics)[:_HEADLINE_METRICS]]
     if not any(metric.name.startswith(_PERCEPTUAL) for metric in usual):
         usual += [metric for metric in ranked if metric.name.startswith(_PERCEPTUAL)][:1]
-    by_name = {row.name: row for row in rows}
+    # The protocol's description gains a note where it departs from a shown metric's definition.
+    shown = {(protocol.name, metric.name) for metric in metrics}
+    notes = dict.fromkeys(each.note for each in run.conditions if (each.protocol, each.metric) in shown)
+    description = " ".join(filter(None, [protocol.description, *notes]))
     return ResultGroup(
         dataset=dataset,
-        protocol=_with_notes(protocol, results.run.conditions, metrics),
+        protocol=protocol.model_copy(update={"description": description}),
         label=report.datasets[dataset.name],
         scenes=_distinct_labels({scene: choices.rename.get(scene, scene) for scene in dataset.scenes}),
-        rows=rows,
+        rows=tuple(rows.values()),
         all_rows=all_rows,
         metrics=metrics,
         headline=tuple(chosen or usual),
-        against=by_name.get(choices.against or GAIN, rows[0]),
+        against=rows.get(choices.against or GAIN, next(iter(rows.values()))),
         scores=scores,
-        combined=report.combined,
+        caveats=caveats(run, *here, labels=choices.rename, methods=report.methods),
+        report=report,
     )
-
-
-def _synthetic_datasets(combined: Combined) -> set[str]:
-    names = {record.name for record in combined.results.run.datasets if record.synthetic}
-    for table in (combined.alignment, combined.statistics):
-        if SYNTHETIC in table:
-            names.update(table.dataset[table[SYNTHETIC].astype(str).str.lower() == "true"])
-    return names
-
-
-def build_report(combined: Combined, choices: Choices) -> Report:
-    """Select, label and group the merged results as `choices` says."""
-    run, synthetic = combined.results.run, _synthetic_datasets(combined)
-    records = {record.name: record for record in run.datasets}
-    datasets = {}
-    for name in choices.datasets.of(dataset_names(combined)):
-        label = choices.rename.get(name, name)
-        datasets[name] = (
-            f"{label} ({SYNTHETIC})" if name in synthetic and SYNTHETIC not in label.lower() else label
-        )
-    labels = {record.method: record.label or record.method for record in run.methods}
-    methods = {name: choices.rename.get(name, labels[name]) for name in choices.methods.of(labels)}
-    outline = Report(combined, choices, _distinct_labels(datasets), _distinct_labels(methods), ())
-    groups = (
-        _build_group(outline, records[name], each)
-        for name in datasets
-        if name in records
-        for each in run.protocols
-    )
-    return Report(combined, choices, outline.datasets, outline.methods, tuple(filter(None, groups)))

@@ -22,7 +22,7 @@ def _column(conditions: Conditions) -> Column:
     return conditions.dataset, conditions.protocol, conditions.metric
 
 
-def outdated_metrics(run: RunRecord) -> set[Column]:
+def stale_metrics(run: RunRecord) -> set[Column]:
     """The columns that were scored by another version of a built-in metric than today's."""
     revised = {name: conditions_hash(metric) for name, metric in METRICS.items() if metric.version}
     return {
@@ -63,14 +63,14 @@ def _renamed(source: ReportInput, columns: set[Column]) -> ReportInput:
 
 def with_versions_apart(sources: Sequence[ReportInput]) -> list[ReportInput]:
     """Give a metric's earlier version a name of its own, if the sources also hold today's on any dataset."""
-    outdated = [outdated_metrics(source.results.run) for source in sources]
+    stale = [stale_metrics(source.results.run) for source in sources]
     current = {
         each.metric
-        for source, columns in zip(sources, outdated, strict=True)
+        for source, columns in zip(sources, stale, strict=True)
         for each in source.results.run.conditions
         if _column(each) not in columns
     }
-    clashes = [{column for column in columns if column[2] in current} for columns in outdated]
+    clashes = [{column for column in columns if column[2] in current} for columns in stale]
     return [
         _renamed(source, clash) if clash else source for source, clash in zip(sources, clashes, strict=True)
     ]

@@ -115,7 +115,7 @@ def save_preview(
     `focus` lists the disparities at which to refocus.
     """
 
-    def amplified(values: NDArray[Any]) -> Image8:
+    def amplify(values: NDArray[Any]) -> Image8:
         return np.asarray(cv2.convertScaleAbs(values, alpha=255 * amplification), np.uint8)
 
     height, width = field.shape[2:4]
@@ -124,9 +124,7 @@ def save_preview(
     rows, columns = _kept_views(grid_of(field), size[0] * size[1])
     mosaic = np.vstack(
         [
-            np.hstack(
-                [cv2.resize(amplified(field[r, c]), size, interpolation=cv2.INTER_AREA) for c in columns]
-            )
+            np.hstack([cv2.resize(amplify(field[r, c]), size, interpolation=cv2.INTER_AREA) for c in columns])
             for r in rows
         ]
     )
@@ -145,13 +143,13 @@ def save_preview(
         "views.jpg": encode_jpeg(np.asarray(mosaic, np.uint8), 80),
     }
     for index, plane in enumerate(focus):
-        members[f"focus-{index}.png"] = _encode(".png", amplified(refocused(field, plane)))
+        members[f"focus-{index}.png"] = _encode(".png", amplify(refocused(field, plane)))
     lossless = {
         "centre.png": centre_view(field),
         "horizontal.png": np.vstack([horizontal_epi(field, y) for y in _epi_lines(height)]),
         "vertical.png": np.vstack([vertical_epi(field, x) for x in _epi_lines(width)]),
     }
-    members |= {name: _encode(".png", amplified(values)) for name, values in lossless.items()}
+    members |= {name: _encode(".png", amplify(values)) for name, values in lossless.items()}
     # Amplifying clips the highlights, so dividing would not give the capture back.
     if amplification != 1:
         members |= {
@@ -238,7 +236,7 @@ class Preview:
         """The central view, (y, x, RGB)."""
         return self._image("centre.png")
 
-    def refocused(self) -> list[Image8]:
+    def refocused_images(self) -> list[Image8]:
         """The (y, x, RGB) image at each disparity of `focus`."""
         return [self._image(f"focus-{index}.png") for index in range(len(self.focus))]
 
@@ -269,7 +267,7 @@ class Preview:
         """The central view's disparity, (y, x) float32, in pixels per view step."""
         return np.load(io.BytesIO(_read_member(self.path, "disparity.npy"))).astype(np.float32)
 
-    def scored(self) -> NDArray[np.bool_]:
+    def scored_mask(self) -> NDArray[np.bool_]:
         """The (y, x) pixels that the depth metrics count. All of them, if the preview does not say."""
         if not self.has_scored:
             return np.ones(self.size, bool)

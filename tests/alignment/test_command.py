@@ -59,7 +59,7 @@ def test_align_prints_and_writes_everything(cli, tmp_path):
     means = mean_motions(table).set_index("estimator").loc["dense"]
     assert (means["tx"], means["abs_tx"]) == pytest.approx((-0.6, 1.8), abs=0.02)
 
-    lines = {line.get_label(): line for line in alignment_figure(table).axes[0].lines}
+    lines = {line.get_label(): line for line in alignment_figure(7, table).axes[0].lines}
     assert lines["Dense"].get_ydata().tolist() == pytest.approx([1.2, 2.4], abs=0.02)
     assert np.rint(lines["Dense: no valid result"].get_xdata()).tolist() == [1]
 
@@ -71,7 +71,7 @@ def test_synthetic_single_images_say_so_and_show_the_truth(cli, tmp_path):
     assert "1.234" in output
     table = read_alignment(tmp_path / "reports/pairs-align/alignment.csv")
     assert table.set_index("estimator").loc["dense", "error_px"] < 0.05
-    assert "synthetic" in alignment_figure(table).axes[0].get_title()
+    assert "synthetic" in alignment_figure(7, table).axes[0].get_title()
 
 
 def test_without_references_there_is_nothing_to_align_against(cli, tmp_path):

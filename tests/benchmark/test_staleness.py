@@ -54,7 +54,7 @@ def reported(root, caplog, folder=None):
         )
         means = summary.set_index(["protocol", "method"])["mean"].to_dict()
     except L3FBenchError as error:
-        assert "No row still stands" in str(error)
+        assert "Every row is stale" in str(error)
         means = {}
     return means, [each for each in caplog.messages if each.startswith("Left out")]
 

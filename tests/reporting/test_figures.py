@@ -17,9 +17,9 @@ from l3fbench.reporting.combine import combine
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.panels import choose_insets
 from l3fbench.reporting.figures.plan import all_drawings
-from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH, paper_style, wrapped
+from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH, paper_style, wrap_text
 from l3fbench.reporting.load import load_folder
-from l3fbench.reporting.report import build_report
+from l3fbench.reporting.report import Report
 from l3fbench.results import previews
 from l3fbench.results.run_record import Conditions, MetricRecord, WeightsRecord
 from tests.geometry.planted import layered, texture
@@ -50,7 +50,7 @@ def small_run(path, field=None, scenes=2):
 
 
 def drawings_of(folder, **choices):
-    built = build_report(combine([load_folder(folder)]), Choices(**choices))
+    built = Report(combine([load_folder(folder)]), Choices(**choices))
     return {drawing.name.partition("_")[0]: drawing for drawing in all_drawings(built)}
 
 
@@ -205,9 +205,9 @@ def test_each_refocused_image_is_sharp_in_the_inset_of_its_own_plane(tmp_path):
 
 def test_labels_wrap_at_spaces_and_keep_their_marks_whatever_the_users_font():
     with matplotlib.rc_context({"font.family": "monospace", "font.weight": "bold"}):
-        assert wrapped("RetinexNet", 0.64, tail="†") == ["RetinexNet†"]
-        assert wrapped("L3Fnet (channels=64)", 0.9, tail="†") == ["L3Fnet", "(channels=64)†"]
-        assert wrapped("x" * 99, 0.5, lines=1, tail="†")[0].endswith("x…†")
+        assert wrap_text("RetinexNet", 0.64, tail="†") == ["RetinexNet†"]
+        assert wrap_text("L3Fnet (channels=64)", 0.9, tail="†") == ["L3Fnet", "(channels=64)†"]
+        assert wrap_text("x" * 99, 0.5, lines=1, tail="†")[0].endswith("x…†")
 
 
 def test_the_animation_circles_through_the_views(reported):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from l3fbench.reporting.notation import printed, ranks
+from l3fbench.reporting.notation import format_number, ranks
 from l3fbench.reporting.statistics import FEWEST_SCENES, LEVEL, estimate, sign_flip_test
 from tests.reporting.folders import AMPLIFICATION, MSE, PSNR, TABLE_VI
 
@@ -80,4 +80,4 @@ def test_ranks_follow_the_direction_and_the_printed_digits(values, metric, expec
 
 
 def test_no_negative_zero_is_printed():
-    assert printed(-0.001, 2) == "0.00"
+    assert format_number(-0.001, 2) == "0.00"

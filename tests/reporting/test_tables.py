@@ -10,6 +10,11 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.metrics.registry import METRICS
 from l3fbench.reporting.bibliography import entries
+from l3fbench.reporting.choices import Choices
+from l3fbench.reporting.combine import combine
+from l3fbench.reporting.figures.charts import cost_drawings
+from l3fbench.reporting.load import load_folder
+from l3fbench.reporting.report import Report
 from l3fbench.reporting.summary import summarise
 from l3fbench.reporting.tables.published import published_sources
 from l3fbench.results.folder import read_results
@@ -309,3 +314,25 @@ def test_a_pretrained_row_says_what_it_learnt_from_and_has_no_mark(tmp_path):
     assert r"mine on D: pretrained weights, trained on LOL\_v1 \& 50\% more." in latex
     assert "textsuperscript" not in latex
     assert [*summarise(read_results(tmp_path)).marks] == ["pretrained weights, trained on LOL_v1 & 50% more"]
+
+
+@pytest.mark.parametrize("fidelity", ["user", "faithful"])
+def test_built_in_networks_are_never_timed_beside_a_users(tmp_path, fidelity):
+    weights, folder = WeightsRecord(sha256="0", budget="paper"), Folder(tmp_path).dataset("d", 2)
+    folder.method("gain", psnr=[1, 2], seconds=1)
+    folder.method("sid", psnr=[3, 4], seconds=2, weights=weights, parameter_count=7_000_000, operations=5e9)
+    folder.method("other", psnr=[5, 6], seconds=3, weights=weights, operations=8e9, fidelity=fidelity)
+    cost = read_table(tables_of(folder), "cost_d_l3f").set_index("Method")
+    (chart,) = cost_drawings(Report(combine([load_folder(tmp_path)]), Choices()).groups)
+    (axes,) = chart.figure().axes
+    plotted = [x for line in axes.lines for x in line.get_xdata()]
+    assert cost.loc["sid", ["Params (M)", "GMAC"]].tolist() == [7, 5] and cost.GMAC["other"] == 8
+    if fidelity == "user":
+        assert cost[["Time (s)", "Memory (MB)"]].dropna(how="all").index.tolist() == ["gain", "other"]
+        apart = read_table(tmp_path, "builtin_cost_d_l3f")
+        assert apart[["Method", "Time (s)", "Memory (MB)"]].to_numpy().tolist() == [["sid", 2, 501]]
+        assert "folded and faster layers" in text_of(tmp_path, "tables/builtin_cost_d_l3f.tex")
+        assert (axes.get_xlabel(), plotted) == ("GMAC per scene", [5, 8])
+    else:
+        assert cost["Time (s)"].tolist() == plotted == [1, 2, 3]
+        assert not list(tmp_path.glob("tables/builtin*"))

@@ -1,15 +1,17 @@
 """Tables and figures of datasets with several takes of a scene."""
 
+import numpy as np
 import pandas as pd
 
 from l3fbench.reporting.choices import Choices
 from l3fbench.reporting.combine import combine
 from l3fbench.reporting.figures.charts import darkness_drawings
-from l3fbench.reporting.figures.plan import _contact_takes
+from l3fbench.reporting.figures.plan import contact_drawings
 from l3fbench.reporting.load import load_folder
-from l3fbench.reporting.report import build_report
+from l3fbench.reporting.report import Report
 from l3fbench.reporting.tables.curation import alignment_summary
 from l3fbench.reporting.tables.plain import to_markdown
+from l3fbench.results.previews import DARK, save_preview
 from tests.reporting.folders import Folder
 
 
@@ -20,7 +22,7 @@ def groups_of(path, datasets):
         folder.dataset(name, takes, take_of={take: take[0] for take in takes})
         folder.method("gain", psnr=[20.0] * len(takes))
     folder.save()
-    return build_report(combine([load_folder(path)]), Choices()).groups
+    return Report(combine([load_folder(path)]), Choices()).groups
 
 
 def test_the_alignment_table_averages_takes_first():
@@ -44,4 +46,8 @@ def test_a_line_joins_exposures_whose_chosen_takes_differ(tmp_path):
 
 def test_a_full_contact_sheet_shows_every_scene(tmp_path):
     (group,) = groups_of(tmp_path, {"night": [f"{scene}{take}" for scene in "abc" for take in range(20)]})
-    assert _contact_takes(group) == {f"{scene}{take}" for scene in "abc" for take in range(10)}
+    for take in group.scenes:
+        save_preview(tmp_path, "night", "l3f", take, DARK, np.zeros((1, 1, 2, 2, 3), np.float32))
+    (drawing,) = contact_drawings(group)
+    shown = {label.text for label, *_ in drawing.arguments[0]}
+    assert shown == {f"{scene}{take}" for scene in "abc" for take in range(10)}

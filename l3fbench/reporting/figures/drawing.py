@@ -11,19 +11,34 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from l3fbench.reporting.figures.style import (
-    COLUMN_WIDTH,
-    LINE,
-    freeing_figures,
-    paper_style,
-    save_figure,
-    wrapped,
-)
+from l3fbench.reporting.figures import style
 from l3fbench.reporting.latex import LatexLabels, tex_legend
-from l3fbench.reporting.notation import Mark, in_order, legend
+from l3fbench.reporting.notation import Mark, in_order
 from l3fbench.storage.hashing import code_version, hash_values
 
 Item = TypeVar("Item")
+
+
+def _footer_lines(text: str, width: float) -> tuple[list[str], float]:
+    """Wrap a footer to a figure's width, and return its lines and their height in inches."""
+    lines = style.wrap_text(text, width - 0.15, lines=6) if text else []
+    return lines, len(lines) * style.LINE + 0.06 * bool(lines)
+
+
+def add_footer(figure: Figure, text: str) -> Figure:
+    """Make the figure taller, and write `text` beneath what it holds."""
+    lines, added = _footer_lines(text, figure.get_figwidth())
+    figure.set_figheight(height := figure.get_figheight() + added)
+    below, kept = added / height, 1 - added / height
+    if isinstance(engine := figure.get_layout_engine(), ConstrainedLayoutEngine):
+        engine.set(rect=(0, below, 1, kept))
+    else:
+        for axes in figure.axes:
+            left, bottom, width, tall = axes.get_position(original=True).bounds
+            axes.set_position((left, below + bottom * kept, width, tall * kept))
+    for index, line in enumerate(reversed(lines)):
+        figure.text(0.5, (0.05 + index * style.LINE) / height, line, ha="center", color="0.25")
+    return figure
 
 
 @dataclass(frozen=True)
@@ -34,7 +49,7 @@ class Drawing:
     caption: str
     # Called as function(width, *arguments), and returns a Figure. It must depend on nothing else. Each
     # argument must be a DataFrame or have a repr that covers its whole content, since `key` hashes it.
-    function: Callable[..., Any]
+    function: Callable[..., Figure]
     width: float
     arguments: tuple[Any, ...]
     # `setting` and `marks` form the footer, which keeps the caveats on a file used without its caption.
@@ -47,44 +62,27 @@ class Drawing:
 
     @property
     def footer(self) -> str:
-        return ". ".join(filter(None, [self.setting, legend(self.marks)]))
+        legend = ", ".join(mark.symbol + mark.words for mark in in_order(self.marks))
+        return ". ".join(filter(None, [self.setting, legend]))
 
     @property
     def key(self) -> str:
         """A hash of everything that the figure depends on."""
         content = [each.to_csv() if isinstance(each, pd.DataFrame) else repr(each) for each in self.arguments]
-        code = code_version()
-        return hash_values(
-            self.function.__name__, self.width, content, self.footer, code, matplotlib.__version__
-        )
-
-    def _footer_lines(self) -> tuple[list[str], float]:
-        lines = wrapped(self.footer, self.width - 0.15, lines=6) if self.footer else []
-        return lines, len(lines) * LINE + 0.06 * bool(lines)
+        versions = code_version(), matplotlib.__version__
+        return hash_values(self.function.__name__, self.width, content, self.footer, versions)
 
     def figure(self) -> Figure:
-        figure = self.function(self.width, *self.arguments)
-        lines, added = self._footer_lines()
-        figure.set_figheight(height := figure.get_figheight() + added)
-        below, kept = added / height, 1 - added / height
-        if isinstance(engine := figure.get_layout_engine(), ConstrainedLayoutEngine):
-            engine.set(rect=(0, below, 1, kept))
-        else:
-            for axes in figure.axes:
-                left, bottom, width, tall = axes.get_position().bounds
-                axes.set_position((left, below + bottom * kept, width, tall * kept))
-        for index, line in enumerate(reversed(lines)):
-            figure.text(0.5, (0.05 + index * LINE) / height, line, ha="center", color="0.25")
-        return figure
+        return add_footer(self.function(self.width, *self.arguments), self.footer)
 
     def draw(self, folder: Path) -> None:
-        with freeing_figures(), paper_style():
-            save_figure(self.figure(), folder / "figures" / self.name)
+        with style.freeing_figures(), style.paper_style():
+            style.save_figure(self.figure(), folder / "figures" / self.name)
 
     def to_latex(self, labels: LatexLabels) -> str:
         """The LaTeX float for \\input. The footer is cropped, since the caption repeats it."""
-        environment = "figure" if self.width <= COLUMN_WIDTH else "figure*"
-        options = rf"trim=0 {self._footer_lines()[1]:.3f}in 0 0,clip,width=\linewidth"
+        environment = "figure" if self.width <= style.COLUMN_WIDTH else "figure*"
+        options = rf"trim=0 {_footer_lines(self.footer, self.width)[1]:.3f}in 0 0,clip,width=\linewidth"
         lines = [
             rf"\begin{{{environment}}}[tp]",
             r"\centering",
@@ -94,18 +92,6 @@ class Drawing:
             rf"\end{{{environment}}}",
         ]
         return "\n".join(lines) + "\n"
-
-
-class Animation(Drawing):
-    """A drawing whose function is called as function(*arguments, footer, path), and writes a GIF."""
-
-    @property
-    def files(self) -> list[str]:
-        return [f"figures/{self.name}.gif"]
-
-    def draw(self, folder: Path) -> None:
-        (folder / "figures").mkdir(exist_ok=True)
-        self.function(*self.arguments, self.footer, folder / self.files[0])
 
 
 def in_parts(name: str, items: Sequence[Item], most: int) -> list[tuple[str, Sequence[Item]]]:

@@ -1,24 +1,24 @@
 """Figures made of images: comparisons with insets and EPIs, maps, contact sheets and animations."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from math import ceil
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.font_manager import findfont
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
-from l3fbench.reporting.choices import Box
+from l3fbench.reporting.choices import Inset
+from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.panels import Panel, choose_insets, focus_insets, guide_panel
-from l3fbench.reporting.figures.sheet import GAP, Label, Sheet, at_print_size, most_rows
+from l3fbench.reporting.figures.sheet import GAP, Label, Sheet, at_print_size
+from l3fbench.reporting.figures.style import freeing_figures, paper_style
 from l3fbench.results.previews import REFERENCE, Image8, Preview
 
 _COLOURS = ("#E69F00", "#56B4E9")
@@ -26,13 +26,9 @@ _EPI_HEIGHT = 0.15
 _INNER_GAP = GAP / 2
 _PALENESS = 0.75
 
-# The animation's layout. Lengths are in pixels.
-_TILE_SIDE = 200
-_MOST_COLUMNS = 6
+# A sixth of the page's width then has about 200 px.
+_ANIMATION_DPI = 170
 _MOST_FRAMES = 12
-_LINE = 16
-# At this size, DejaVu Sans's letters are seldom wider on average.
-_FONT_SIZE, _LETTER = 12, 7.5
 
 
 def _epi_span(start: int, side: int, length: int) -> slice:
@@ -43,7 +39,7 @@ def _epi_span(start: int, side: int, length: int) -> slice:
 
 
 def _place_with_insets(
-    sheet: Sheet, image: Image8, boxes: Sequence[Box], left: float, top: float, *, boxed: bool
+    sheet: Sheet, image: Image8, boxes: Sequence[Inset], left: float, top: float, *, boxed: bool
 ) -> None:
     """Draw `image` as wide as a tile, and beneath it the two enlarged `boxes`, outlined on it if `boxed`."""
     scale, zoomed = sheet.tile / image.shape[1], (sheet.tile - _INNER_GAP) / 2
@@ -56,17 +52,17 @@ def _place_with_insets(
             sheet.frame(left + x * scale, top + y * scale, side * scale, side * scale, colour)
 
 
-def _tile_shape(previews: Sequence[Preview]) -> tuple[float, float]:
-    """The `aspect` and `extra` of a sheet's tiles that hold any of these views with insets and EPIs."""
+def tile_shape(previews: Sequence[Preview]) -> tuple[float, float]:
+    """Return the `aspect` and `extra` of a `Sheet` whose tiles fit these views with insets and EPIs."""
     strips = max(sum(count > 1 for count in each.grid) for each in previews)
     aspect = max(each.size[0] / each.size[1] for each in previews) + 0.5
     return aspect, strips * (_EPI_HEIGHT + _INNER_GAP) + _INNER_GAP / 2
 
 
 def _place_comparison(
-    sheet: Sheet, panels: Sequence[Panel], corners: Sequence[tuple[float, float]], given: Sequence[Box]
+    sheet: Sheet, panels: Sequence[Panel], corners: Sequence[tuple[float, float]], given: Sequence[Inset]
 ) -> None:
-    """Draw one scene's panels. Only the guide has boxes and lines, which would hide what the others show."""
+    """Draw one scene's panels. Boxes and lines are drawn on one panel only, as they hide pixels."""
     guide = guide_panel(panels)
     boxes = choose_insets(guide.preview.centre(), given)
     (rows, columns), (height, length) = guide.preview.grid, guide.preview.size
@@ -92,22 +88,18 @@ def _place_comparison(
                 sheet.axes.plot(*ends, color=colour, linewidth=0.5, solid_capstyle="butt")
 
 
-def comparison_figure(width: float, panels: Sequence[Panel], given: Sequence[Box]) -> Figure:
+def comparison_figure(width: float, panels: Sequence[Panel], given: Sequence[Inset]) -> Figure:
     """Each panel's central view, with two enlarged insets and their EPIs. `given` are the user's insets."""
-    aspect, extra = _tile_shape([panels[0].preview])
+    aspect, extra = tile_shape([panels[0].preview])
     sheet = Sheet(width, [panel.label for panel in panels], aspect, extra=extra)
     _place_comparison(sheet, panels, sheet.corners, given)
     return sheet.figure
 
 
-def scenes_per_figure(width: float, columns: int, previews: Sequence[Preview]) -> int:
-    return most_rows(width, columns, *_tile_shape(previews))
-
-
 def scenes_figure(
     width: float,
     headings: Sequence[Label],
-    scenes: Sequence[tuple[str, Sequence[Panel | None], Sequence[Box]]],
+    scenes: Sequence[tuple[str, Sequence[Panel | None], Sequence[Inset]]],
 ) -> Figure:
     """A comparison in rows. Each scene has its label, a panel or None for each heading, and its insets."""
     labels = [
@@ -117,12 +109,12 @@ def scenes_figure(
         for name, row, _ in scenes
         for column, panel in enumerate(row)
     ]
-    aspect, extra = _tile_shape([panel.preview for _, row, _ in scenes for panel in row if panel])
+    aspect, extra = tile_shape([panel.preview for _, row, _ in scenes for panel in row if panel])
     sheet = Sheet(width, labels, aspect, extra=extra, headings=headings)
     for index, (_, row, given) in enumerate(scenes):
         panels = [panel for panel in row if panel]
-        # A flatter scene moves down to its labels.
-        drop = sheet.tile * (aspect - _tile_shape([panels[0].preview])[0])
+        # A scene that is less high than the tile is moved down, next to its labels.
+        drop = sheet.tile * (aspect - tile_shape([panels[0].preview])[0])
         corners = sheet.corners[index * len(row) :]
         placed = [(left, top + drop) for (left, top), panel in zip(corners, row, strict=False) if panel]
         _place_comparison(sheet, panels, placed, given)
@@ -132,10 +124,13 @@ def scenes_figure(
 def refocus_figure(width: float, panels: Sequence[Panel]) -> Figure:
     """Each panel focused far, and beneath that focused near, both with a far and a near inset."""
     guide = guide_panel(panels)
-    boxes, aspect = focus_insets(*guide.preview.refocused()), guide.preview.size[0] / guide.preview.size[1]
+    boxes, aspect = (
+        focus_insets(*guide.preview.refocused_images()),
+        guide.preview.size[0] / guide.preview.size[1],
+    )
     sheet = Sheet(width, [panel.label for panel in panels], 2 * aspect + 1, extra=2 * _INNER_GAP)
     for panel, (left, top) in zip(panels, sheet.corners, strict=True):
-        for index, image in enumerate(panel.preview.refocused()):
+        for index, image in enumerate(panel.preview.refocused_images()):
             drop = index * (sheet.tile * (aspect + 0.5) + GAP)
             _place_with_insets(sheet, image, boxes, left, top + drop, boxed=panel is guide)
     return sheet.figure
@@ -168,7 +163,7 @@ def _draw_maps(
 
 def depth_figure(width: float, panels: Sequence[Panel]) -> Figure:
     """Each panel's disparity map, on one colour scale, which the reference sets if there is one."""
-    scored = panels[0].preview.scored()
+    scored = panels[0].preview.scored_mask()
     guides = [panel for panel in panels if panel.source == REFERENCE] or panels
     known = np.concatenate([panel.preview.disparity()[scored] for panel in guides])
     known = known[np.isfinite(known)]
@@ -204,15 +199,13 @@ def views_figure(
 
 def contact_figure(width: float, scenes: Sequence[tuple[Label, Preview, Preview | None]]) -> Figure:
     """Each scene's amplified input, with its reference, if it has one, as the right half."""
-    aspects = [dark.size[0] / dark.size[1] for _, dark, _ in scenes]
-    sheet = Sheet(width, [label for label, *_ in scenes], max(aspects))
-    for (_, dark, reference), aspect, (left, top) in zip(scenes, aspects, sheet.corners, strict=True):
-        image = dark.centre()
+    aspect = max(dark.size[0] / dark.size[1] for _, dark, _ in scenes)
+    sheet = Sheet(width, [label for label, *_ in scenes], aspect)
+    for index, (_, dark, reference) in enumerate(scenes):
+        image, half = dark.centre(), dark.size[1] // 2
         if reference:
-            half = image.shape[1] // 2
-            image = np.hstack([image[:, :half], reference.centre()[:, half:]])
-        top += sheet.tile * (max(aspects) - aspect)
-        sheet.place(image, left, top, sheet.tile, sheet.tile * aspect)
+            image[:, half:] = reference.centre()[:, half:]
+        sheet.fill_tile(index, image)
     return sheet.figure
 
 
@@ -224,37 +217,41 @@ def _circuit(rows: int, columns: int) -> list[tuple[int, int]]:
     return ring[:: ceil(len(ring) / _MOST_FRAMES)]
 
 
-def save_animation(panels: Sequence[Panel], footer: str, path: Path) -> None:
-    """Write a GIF in which all panels move through their outermost views together."""
-    first = panels[0].preview
-    circuit = _circuit(len(first.rows), len(first.columns))
-    height, width = (max(1, round(side * _TILE_SIDE / max(first.size))) for side in first.size)
-    rows = ceil(len(panels) / _MOST_COLUMNS)
-    columns, cell = ceil(len(panels) / rows), (max(width, 120) + 4, height + _LINE + 6)
-    foot = textwrap.wrap(footer, int(columns * cell[0] / _LETTER))
-    backdrop = Image.new("RGB", (columns * cell[0], rows * cell[1] + len(foot) * _LINE + 4), "white")
-    pen, font = ImageDraw.Draw(backdrop), ImageFont.truetype(findfont("DejaVu Sans"), _FONT_SIZE)
-    corners = [
-        (index % columns * cell[0] + 2, index // columns * cell[1] + 2) for index in range(len(panels))
-    ]
-    for panel, (left, top) in zip(panels, corners, strict=True):
-        name = " ".join(panel.label.text.split())
-        while font.getlength(name + panel.label.tail) > cell[0] - 4:
-            name = f"{name[:-2]}…"
-        pen.text((left, top + height + 1), name + panel.label.tail, "black", font)
-    for index, line in enumerate(foot):
-        pen.text((2, rows * cell[1] + index * _LINE), line, "black", font)
-    frames = [backdrop.copy() for _ in circuit]
-    for panel, corner in zip(panels, corners, strict=True):
-        views = panel.preview.views()
-        for frame, view in zip(frames, circuit, strict=True):
-            frame.paste(
-                Image.fromarray(cv2.resize(views[view], (width, height), interpolation=cv2.INTER_AREA)),
-                corner,
-            )
-    # One palette and no dithering, or the GIF would add a flicker of its own.
-    palette = (
-        frames[0].resize((frames[0].width // 3, frames[0].height // 3), Image.Resampling.NEAREST).quantize()
-    )
-    indexed = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
-    indexed[0].save(path, save_all=True, append_images=indexed[1:], duration=120, loop=0, optimize=False)
+def animation_figure(width: float, panels: Sequence[Panel]) -> Figure:
+    """The labelled tiles that `Animation` pastes the panels' views into."""
+    height, length = panels[0].preview.size
+    sheet = Sheet(width, [panel.label for panel in panels], height / length)
+    for index in range(len(panels)):
+        sheet.fill_tile(index, np.zeros((height, length, 3), np.uint8))
+    return sheet.figure
+
+
+class Animation(Drawing):
+    """An `animation_figure` saved as a GIF, in which all panels circle through their outermost views."""
+
+    @property
+    def files(self) -> list[str]:
+        return [f"figures/{self.name}.gif"]
+
+    def draw(self, folder: Path) -> None:
+        (panels,) = self.arguments
+        circuit = _circuit(len(panels[0].preview.rows), len(panels[0].preview.columns))
+        with freeing_figures(), paper_style():
+            canvas = FigureCanvasAgg(self.figure())
+            canvas.figure.set_dpi(_ANIMATION_DPI)
+            canvas.draw()
+            frames = [Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB") for _ in circuit]
+            tiles = [tile.get_window_extent().extents for tile in canvas.figure.axes[0].images]
+            del canvas
+        for panel, tile in zip(panels, tiles, strict=True):
+            views, (left, bottom, right, top) = panel.preview.views(), np.rint(tile).astype(int).tolist()
+            size = max(1, right - left), max(1, top - bottom)
+            for frame, at in zip(frames, circuit, strict=True):
+                view = Image.fromarray(views[at]).resize(size, Image.Resampling.HAMMING)
+                frame.paste(view, (left, frame.height - top))
+        # One palette and no dithering, or the GIF would add a flicker of its own.
+        palette = Image.fromarray(np.asarray(frames[0])[::3, ::3]).quantize()
+        first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+        (folder / "figures").mkdir(exist_ok=True)
+        path = folder / self.files[0]
+        first.save(path, save_all=True, append_images=rest, duration=120, loop=0, optimize=False)

@@ -10,11 +10,11 @@ import numpy as np
 from l3fbench.geometry.warping import ImageArray
 from l3fbench.lightfield import grey, to_float
 from l3fbench.metrics.registry import DEPTH
-from l3fbench.reporting.choices import MOST_INSETS, Box
+from l3fbench.reporting.choices import MOST_INSETS, Inset
 from l3fbench.reporting.figures.sheet import Label
-from l3fbench.reporting.notation import TIMES, Mark, printed, symbols
-from l3fbench.reporting.report import GAIN, Report, ReportRow, ResultGroup
-from l3fbench.reporting.versions import outdated_metrics
+from l3fbench.reporting.notation import TIMES, format_number
+from l3fbench.reporting.report import GAIN, ReportRow, ResultGroup
+from l3fbench.reporting.versions import stale_metrics
 from l3fbench.results.previews import DARK, REFERENCE, Image8, Preview
 from l3fbench.results.run_record import MetricRecord
 
@@ -29,7 +29,6 @@ class Panel:
     # A method's name, CAPTURE, DARK or REFERENCE.
     source: str
     label: Label
-    marks: tuple[Mark, ...]
     preview: Preview
 
 
@@ -45,22 +44,21 @@ def score_names(group: ResultGroup) -> str:
 def _scores_text(group: ResultGroup, row: ReportRow, scene: str, metrics: Sequence[MetricRecord]) -> str:
     place = list(group.scenes).index(scene)
     scores = [(group.values(row, metric)[place], metric.digits) for metric in metrics]
-    return (
-        "" if all(math.isnan(value) for value, _ in scores) else " / ".join(printed(*each) for each in scores)
-    )
+    has_value = not all(math.isnan(value) for value, _ in scores)
+    return " / ".join(format_number(*each) for each in scores) if has_value else ""
 
 
 def panels_of(group: ResultGroup, scene: str) -> list[Panel]:
     """Panels of the input, each method with its scores, and the reference, where they have previews."""
     panels = []
     if preview := group.preview(scene, DARK):
-        panels.append(Panel(DARK, Label(input_label(preview)), (), preview))
+        panels.append(Panel(DARK, Label(input_label(preview)), preview))
     for row in group.rows:
         detail = _scores_text(group, row, scene, group.headline[:2])
         if preview := group.preview(scene, row.name):
-            panels.append(Panel(row.name, Label(row.label, symbols(row.marks), detail), row.marks, preview))
+            panels.append(Panel(row.name, Label(row.label, row.marks, detail), preview))
     if preview := group.preview(scene, REFERENCE):
-        panels.append(Panel(REFERENCE, Label("Reference"), (), preview))
+        panels.append(Panel(REFERENCE, Label("Reference"), preview))
     # A run that was interrupted after its scene changed may have left previews of another size.
     return [panel for panel in panels if panel.preview.size == panels[0].preview.size]
 
@@ -96,40 +94,38 @@ def depth_panels(
 ) -> tuple[list[Panel], list[MetricRecord]]:
     """The panels with a disparity map, labelled with their depth scores, and the metrics of those scores.
 
-    A folder may hold maps and scores of two estimators. Only those of one are returned, the later if it can.
+    A folder from release 0.1.0 may also hold another estimator's. Those are used only if there are no others.
     """
     current = any(panel.preview.has_scored for panel in of_methods(panels))
-    run, rows = group.combined.results.run, {row.name: row for row in group.rows}
-    outdated = outdated_metrics(run)
+    run, rows = group.results.run, {row.name: row for row in group.rows}
+    stale = stale_metrics(run)
     metrics = [
         record
         for metric in DEPTH
         for record in run.metrics
         if record.name == metric.name
         and any((name, record.name) in group.scores for name in rows)
-        and current != ((group.dataset.name, group.protocol.name, record.name) in outdated)
+        and current != ((group.dataset.name, group.protocol.name, record.name) in stale)
     ]
 
-    def labelled(panel: Panel) -> Panel:
+    def with_depth_label(panel: Panel) -> Panel:
         if panel.source in rows:
             label = replace(panel.label, detail=_scores_text(group, rows[panel.source], scene, metrics))
         else:
-            share = f"{panel.preview.scored().mean():.0%} scored" if current else ""
+            share = f"{panel.preview.scored_mask().mean():.0%} scored" if current else ""
             label = Label("Ground truth" if panel.preview.is_truth else panel.label.text, detail=share)
         return replace(panel, label=label)
 
     mapped = [each for each in panels if each.preview.has_disparity and each.preview.has_scored == current]
-    return [*map(labelled, mapped)], metrics
+    return [*map(with_depth_label, mapped)], metrics
 
 
-def figure_scenes(report: Report, group: ResultGroup) -> list[str]:
-    """The scenes that the user named, or else the first with the most previews. Scores play no part."""
-    named = [
-        scene
-        for scene in dict.fromkeys([*report.choices.scenes, *report.choices.insets])
-        if scene in group.scenes
-    ]
-    if named:
+def figure_scenes(group: ResultGroup) -> list[str]:
+    """The scenes that the user named, or else the first with the most previews, whatever its scores."""
+    choices = group.report.choices
+    if named := [
+        scene for scene in dict.fromkeys([*choices.scenes, *choices.insets]) if scene in group.scenes
+    ]:
         return named
     counts = {}
     for scene in group.scenes:
@@ -139,7 +135,7 @@ def figure_scenes(report: Report, group: ResultGroup) -> list[str]:
     return [max(counts, key=counts.__getitem__)] if any(counts.values()) else []
 
 
-def fits(box: Box, size: Sequence[int]) -> bool:
+def fits(box: Inset, size: Sequence[int]) -> bool:
     """Whether the inset lies inside an image of `size`, (height, width)."""
     return box[0] + box[2] <= size[1] and box[1] + box[2] <= size[0]
 
@@ -160,7 +156,7 @@ def _inset_side(image: Image8) -> int:
     return max(1, shorter // 6, min(32, shorter // 3))
 
 
-def focus_insets(far: Image8, near: Image8) -> list[Box]:
+def focus_insets(far: Image8, near: Image8) -> list[Inset]:
     """Two insets of a refocused pair: where `far` is most clearly the sharper, and where `near` is."""
     side = _inset_side(far)
     lead = _square_means(_detail(far) ** 4 - _detail(near) ** 4, side)
@@ -168,7 +164,7 @@ def focus_insets(far: Image8, near: Image8) -> list[Box]:
     return [(int(left), int(top), side) for top, left in corners]
 
 
-def choose_insets(image: Image8, given: Sequence[Box] = ()) -> list[Box]:
+def choose_insets(image: Image8, given: Sequence[Inset] = ()) -> list[Inset]:
     """Insets (x, y, side) for a (y, x, RGB) image: `given`, then the most detailed non-overlapping squares.
 
     Pass the reference or the input as `image`, so that the choice favours no method.

@@ -1,31 +1,19 @@
-"""Which figures a report gets, in order, and the captions of those made of images. Charts have theirs."""
+"""Which figures a report gets, in order, and the captions of those that are made of images."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, islice, product
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from l3fbench.alignment.table import has_take_rows
-from l3fbench.reporting.choices import EVERY_SCENE, Box
-from l3fbench.reporting.figures.charts import cost_drawings, darkness_drawings, paired_drawings
+from l3fbench.reporting.choices import EVERY_SCENE, Inset
+from l3fbench.reporting.figures import charts, images
 from l3fbench.reporting.figures.curation import alignment_figure
-from l3fbench.reporting.figures.drawing import Animation, Drawing, in_parts
-from l3fbench.reporting.figures.images import (
-    comparison_figure,
-    contact_figure,
-    depth_figure,
-    error_figure,
-    refocus_figure,
-    save_animation,
-    scenes_figure,
-    scenes_per_figure,
-    views_figure,
-)
+from l3fbench.reporting.figures.drawing import Drawing, in_parts
 from l3fbench.reporting.figures.panels import (
     CAPTURE,
     Panel,
@@ -40,51 +28,56 @@ from l3fbench.reporting.figures.panels import (
     score_names,
     without_second_gain,
 )
-from l3fbench.reporting.figures.sheet import MOST_TILES, Label, sheet_width
+from l3fbench.reporting.figures.sheet import MOST_TILES, Label, most_rows, sheet_width
 from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH
-from l3fbench.reporting.notation import Mark, counted, printed, symbols, with_unit
-from l3fbench.reporting.report import GAIN, Report, ReportRow, ResultGroup
-from l3fbench.reporting.tables.columns import has_takes
+from l3fbench.reporting.notation import Mark, count_text, format_number, with_unit
+from l3fbench.reporting.report import GAIN, Report, ResultGroup
 from l3fbench.results.previews import DARK, REFERENCE
 from l3fbench.results.run_record import MetricRecord
 from l3fbench.storage.workspace import file_name
 
 _MOST_CONTACTS = 30
 _MOST_IN_A_COLUMN = 15
-
 _MOST_ALIGNED = 3
 # Of the figure with a row for each scene.
 _DEFAULT_SCENES = 3
 _MOST_IN_A_ROW = 8
+_OF_ONE_SCENE: dict[str, Callable[..., Figure]] = {
+    "comparison": images.comparison_figure,
+    "animation": images.animation_figure,
+    "depth": images.depth_figure,
+    "refocus": images.refocus_figure,
+    "errors": images.error_figure,
+}
 
 
-def _given_insets(report: Report, scene: str) -> Sequence[Box]:
-    return report.choices.insets.get(scene, report.choices.insets.get(EVERY_SCENE, ()))
+def _given_insets(group: ResultGroup, scene: str) -> Sequence[Inset]:
+    insets = group.report.choices.insets
+    return insets.get(scene, insets.get(EVERY_SCENE, ()))
 
 
 def misplaced_insets(report: Report) -> Iterator[str]:
     """Yield an error message for each of the user's insets that does not lie within its scene's views."""
     for group in report.groups if report.choices.insets else ():
-        for scene in figure_scenes(report, group):
-            for height, width in [panel.preview.size for panel in panels_of(group, scene)][:1]:
-                for box in _given_insets(report, scene):
-                    if not fits(box, (height, width)):
-                        yield (
-                            f"The inset {','.join(map(str, box))} extends beyond {scene} of "
-                            f"{group.dataset.name}, which is {width} px wide and {height} px high."
-                        )
+        for scene in figure_scenes(group):
+            for panel, box in product(panels_of(group, scene)[:1], _given_insets(group, scene)):
+                if not fits(box, size := panel.preview.size):
+                    yield (
+                        f"The inset {','.join(map(str, box))} extends beyond {scene} of "
+                        f"{group.dataset.name}, which is {size[1]} px wide and {size[0]} px high."
+                    )
 
 
-def _marks(shown: Sequence[Panel | ReportRow]) -> list[Mark]:
-    return [mark for each in shown for mark in each.marks]
+def _marks(panels: Sequence[Panel]) -> list[Mark]:
+    return [mark for panel in panels for mark in panel.label.marks]
 
 
 def _unit(group: ResultGroup) -> str:
-    return "take" if has_takes(group) else "scene"
+    return "take" if group.has_takes else "scene"
 
 
-def _fitting_insets(report: Report, scene: str, panel: Panel) -> list[Box]:
-    return [box for box in _given_insets(report, scene) if fits(box, panel.preview.size)]
+def _fitting_insets(group: ResultGroup, scene: str, panel: Panel) -> list[Inset]:
+    return [box for box in _given_insets(group, scene) if fits(box, panel.preview.size)]
 
 
 def _comparison_caption(group: ResultGroup, subject: str, panels: Sequence[Panel]) -> str:
@@ -102,14 +95,11 @@ def _comparison_caption(group: ResultGroup, subject: str, panels: Sequence[Panel
     return caption
 
 
-def _scenes_drawings(report: Report, group: ResultGroup) -> Iterator[Drawing]:
+def _scenes_drawings(group: ResultGroup) -> Iterator[Drawing]:
     """One figure of the scenes that the user named, or else of the first three that have outputs."""
-    named = [scene for scene in report.choices.scenes if scene in group.scenes]
-    found = (
-        (scene, panels)
-        for scene in named or _takes_in_turn(group)
-        if of_methods(panels := panels_of(group, scene))
-    )
+    named = [scene for scene in group.report.choices.scenes if scene in group.scenes]
+    candidates = ((scene, panels_of(group, scene)) for scene in named or _takes_in_turn(group))
+    found = ((scene, panels) for scene, panels in candidates if of_methods(panels))
     scenes = dict(islice(found, len(named) or _DEFAULT_SCENES))
     if len(scenes) < 2:
         return
@@ -122,69 +112,62 @@ def _scenes_drawings(report: Report, group: ResultGroup) -> Iterator[Drawing]:
     others = [name for name in rows if name not in gain]
     for name, methods in in_parts(stem, others, _MOST_IN_A_ROW - 3) or [(stem, [])]:
         order = [CAPTURE, DARK, *(each for each in rows if each in (*gain, *methods)), REFERENCE]
+        shown = {scene: [each for each in panels if each.source in order] for scene, panels in scenes.items()}
         by_scene = {
-            scene: {
-                each.source: each for each in compared_panels(group, [p for p in panels if p.source in order])
-            }
-            for scene, panels in scenes.items()
-            if any(panel.source in order for panel in of_methods(panels))
+            scene: {each.source: each for each in compared_panels(group, panels)}
+            for scene, panels in shown.items()
+            if of_methods(panels)
         }
-        yield from _scene_rows(report, group, name, order, by_scene)
+        yield from _scene_rows(group, name, order, by_scene)
 
 
 def _scene_rows(
-    report: Report, group: ResultGroup, stem: str, order: Sequence[str], by_scene: dict[str, dict[str, Panel]]
+    group: ResultGroup, stem: str, order: Sequence[str], by_scene: dict[str, dict[str, Panel]]
 ) -> Iterator[Drawing]:
     """The figures of `by_scene`, which has each scene's panels by source, with columns in `order`."""
     examples = {source: panel for panels in by_scene.values() for source, panel in panels.items()}
     columns = [examples[source] for source in order if source in examples]
     # Each scene has an amplification of its own, which goes beneath its image.
     headings = [
-        Label("Amplified" if each.source == DARK else each.label.text, each.label.tail) for each in columns
+        Label("Amplified" if one.source == DARK else one.label.text, one.label.marks) for one in columns
     ]
-    width, previews = (
-        sheet_width(len(columns)),
-        [each.preview for own in by_scene.values() for each in own.values()],
-    )
-    parts = in_parts(stem, list(by_scene), scenes_per_figure(width, len(columns), previews))
+    width = sheet_width(len(columns))
+    shape = images.tile_shape([each.preview for own in by_scene.values() for each in own.values()])
+    parts = in_parts(stem, list(by_scene), most_rows(width, len(columns), *shape))
     for number, (_, part) in enumerate(parts, 1):
         lines = []
         for scene in part:
             own = dict(by_scene[scene])
             if dark := own.get(DARK):
                 own[DARK] = replace(dark, label=replace(dark.label, detail=dark.label.text))
-            boxes = _fitting_insets(report, scene, next(iter(own.values())))
+            boxes = _fitting_insets(group, scene, next(iter(own.values())))
             lines.append((group.scenes[scene], [own.get(each.source) for each in columns], boxes))
-        subject = f"{counted(len(part), _unit(group))} of {group.label}"
+        subject = f"{count_text(len(part), _unit(group))} of {group.label}"
         name, caption = stem + f"_rows_{number}" * (number > 1), _comparison_caption(group, subject, columns)
-        yield Drawing(name, caption, scenes_figure, width, (headings, lines), group.setting, _marks(columns))
+        yield Drawing(
+            name, caption, images.scenes_figure, width, (headings, lines), group.setting, _marks(columns)
+        )
 
 
-def _scene_drawings(
-    report: Report, group: ResultGroup, scene: str, panels: Sequence[Panel], name: str
-) -> Iterator[Drawing]:
+def _scene_drawings(group: ResultGroup, scene: str, panels: Sequence[Panel], name: str) -> Iterator[Drawing]:
     setting, first = f"{group.scenes[scene]} of {group.setting}", panels[0].preview
 
-    def make_drawing(
-        kind: str, caption: str, function: Callable[..., Figure], shown: Sequence[Panel], *more: object
-    ) -> Drawing:
-        width = sheet_width(len(shown))
-        return Drawing(f"{kind}_{name}", caption, function, width, (shown, *more), setting, _marks(shown))
+    def describe(kind: str, caption: str, shown: Sequence[Panel], *more: object) -> Drawing:
+        arguments, width = (shown, *more), sheet_width(len(shown))
+        return Drawing(
+            f"{kind}_{name}", caption, _OF_ONE_SCENE[kind], width, arguments, setting, _marks(shown)
+        )
 
     compared = compared_panels(group, panels)
     caption = _comparison_caption(group, f"{_unit(group)} {group.scenes[scene]} of {group.label}", compared)
-    yield make_drawing(
-        "comparison", caption, comparison_figure, compared, _fitting_insets(report, scene, panels[0])
-    )
+    yield describe("comparison", caption, compared, _fitting_insets(group, scene, panels[0]))
     unscored = [
-        replace(each, label=replace(each.label, detail="")) for each in without_second_gain(group, panels)
+        replace(one, label=replace(one.label, detail="")) for one in without_second_gain(group, panels)
     ]
     if len(first.rows) * len(first.columns) > 1:
         reduced = "The views are reduced: shrunk, JPEG-compressed and in 256 colours, which hides noise"
-        caption, footer = f"A circuit through the views of {setting}. {reduced}.", f"{setting}. {reduced}"
-        yield Animation(
-            f"animation_{name}", caption, save_animation, PAGE_WIDTH, (unscored,), footer, _marks(panels)
-        )
+        still = describe("animation", f"A circuit through the views of {setting}. {reduced}.", unscored)
+        yield images.Animation(**vars(replace(still, setting=f"{setting}. {reduced}")))
     with_depth, metrics = depth_panels(group, scene, panels)
     if of_methods(with_depth):
         caption = f"Disparity of {setting}, by one estimator and on one scale."
@@ -192,24 +175,22 @@ def _scene_drawings(
             caption += f" The numbers are the scene's {' / '.join(map(with_unit, metrics))}."
         if with_depth[0].preview.has_scored:
             caption += " Pale pixels are not scored."
-        yield make_drawing("depth", caption, depth_figure, with_depth)
+        yield describe("depth", caption, with_depth)
     focus = next((panel.preview.focus for panel in of_methods(panels) if panel.preview.focus), None)
     if focus:
         caption = (
             f"Scene {setting}, refocused from all scored views at a disparity of {focus[0]:z.2f} px (above, "
             f"far) and {focus[1]:z.2f} px (below, near), with two enlarged insets."
         )
-        yield make_drawing(
-            "refocus", caption, refocus_figure, [p for p in unscored if p.preview.focus == focus]
-        )
+        yield describe("refocus", caption, [panel for panel in unscored if panel.preview.focus == focus])
     if panels[-1].source == REFERENCE:
         caption = f"Error in {setting}, averaged over RGB. Errors beyond the scale have its last colour."
-        yield make_drawing("errors", caption, error_figure, of_methods(unscored), panels[-1].preview)
+        yield describe("errors", caption, of_methods(unscored), panels[-1].preview)
 
 
 def _view_grids(group: ResultGroup, metric: MetricRecord) -> dict[str, list[list[float]]]:
     """Each method's (row, column) grid of mean scores over scenes; NaN unless every scene's is finite."""
-    lines = group.part_of(group.combined.results.views)
+    lines = group.part_of(group.results.views)
     lines, view = lines[lines.metric == metric.name], ["method", "row", "column"]
     by_scene = lines.groupby([*view, lines.scene.map(group.dataset.take_group)]).value.mean()
     means = by_scene.groupby(view).mean()
@@ -226,42 +207,37 @@ def _views_drawings(group: ResultGroup) -> Iterator[Drawing]:
         title = f"{with_unit(metric)} of the view minus the method's mean"
         caption = (
             f"{metric.label} by position of the view on {group.setting}, averaged over "
-            f"{counted(group.dataset.scene_count, 'scene')}. Each method's mean is beneath its name."
+            f"{count_text(group.dataset.scene_count, 'scene')}. Each method's mean is beneath its name."
         )
         for name, part in in_parts(f"views_{group.slug}", rows, MOST_TILES):
             labels = [
-                Label(row.label, symbols(row.marks), printed(means[row.name], metric.digits)) for row in part
+                Label(row.label, row.marks, format_number(means[row.name], metric.digits)) for row in part
             ]
+            marks = [mark for row in part for mark in row.marks]
             width = COLUMN_WIDTH if len(part) <= _MOST_IN_A_COLUMN else PAGE_WIDTH
             arguments = labels, [grids[row.name] for row in part], title
-            yield Drawing(name, caption, views_figure, width, arguments, group.setting, _marks(part))
+            yield Drawing(name, caption, images.views_figure, width, arguments, group.setting, marks)
 
 
-def image_drawings(report: Report, group: ResultGroup) -> Iterator[Drawing]:
-    for scene in figure_scenes(report, group):
+def image_drawings(group: ResultGroup) -> Iterator[Drawing]:
+    for scene in figure_scenes(group):
         panels = panels_of(group, scene)
-        dark, reference = (
-            [panel for panel in panels if panel.source == source] for source in (DARK, REFERENCE)
-        )
+        dark, reference = ([one for one in panels if one.source == source] for source in (DARK, REFERENCE))
         for name, methods in in_parts(f"{group.slug}_{file_name(scene)}", of_methods(panels), MOST_TILES - 3):
-            yield from _scene_drawings(report, group, scene, [*dark, *methods, *reference], name)
-    yield from _scenes_drawings(report, group)
+            yield from _scene_drawings(group, scene, [*dark, *methods, *reference], name)
+    yield from _scenes_drawings(group)
     yield from _views_drawings(group)
 
 
 def _takes_in_turn(group: ResultGroup) -> list[str]:
-    """No scene gets a second take before each has its first."""
+    """Return the takes in an order that has every scene's first take before any second take."""
     counts = defaultdict[str, Iterator[int]](count)
     turns = {take: next(counts[group.dataset.take_group(take)]) for take in group.scenes}
     return sorted(turns, key=turns.__getitem__)
 
 
-def _contact_takes(group: ResultGroup) -> set[str]:
-    return set(_takes_in_turn(group)[:_MOST_CONTACTS])
-
-
 def contact_drawings(group: ResultGroup) -> Iterator[Drawing]:
-    shown = _contact_takes(group)
+    shown = set(_takes_in_turn(group)[:_MOST_CONTACTS])
     scenes = [
         (Label(label, detail=input_label(dark)), dark, group.preview(scene, REFERENCE))
         for scene, label in group.scenes.items()
@@ -270,37 +246,25 @@ def contact_drawings(group: ResultGroup) -> Iterator[Drawing]:
     if not scenes:
         return
     which = "The" if len(scenes) == len(group.scenes) else f"{len(scenes)} of the {len(group.scenes)}"
-    halves = (
-        "the amplified input on the left and the reference on the right"
-        if scenes[0][2]
-        else "the amplified inputs"
-    )
-    name, caption = (
-        f"contact_{file_name(group.dataset.name)}",
-        f"{which} test {'takes' if has_takes(group) else 'scenes'} of {group.label}: {halves}.",
-    )
-    yield Drawing(name, caption, contact_figure, sheet_width(len(scenes)), (scenes,), group.label)
-
-
-def _misalignment_figure(width: float, lines: pd.DataFrame) -> Figure:
-    figure = alignment_figure(lines)
-    figure.set_figwidth(width)
-    return figure
+    halves = "input on the left and the reference on the right" if scenes[0][2] else "inputs"
+    caption = f"{which} test {_unit(group)}s of {group.label}: the amplified {halves}."
+    name = f"contact_{file_name(group.dataset.name)}"
+    yield Drawing(name, caption, images.contact_figure, sheet_width(len(scenes)), (scenes,), group.label)
 
 
 def all_drawings(report: Report) -> list[Drawing]:
     """Every figure of the report, in order. None is drawn yet."""
-    drawings = [each for group in report.groups for each in image_drawings(report, group)]
+    drawings = [each for group in report.groups for each in image_drawings(group)]
     kinds = [each.function for each in drawings]
     drawings.sort(key=lambda each: kinds.index(each.function))
-    for plan in (paired_drawings, darkness_drawings, cost_drawings):
+    for plan in (charts.paired_drawings, charts.darkness_drawings, charts.cost_drawings):
         drawings += [each for groups in report.by_protocol() for each in plan(groups)]
     # One sheet for each dataset, whatever the number of its protocols.
     drawings += {each.name: each for group in report.groups for each in contact_drawings(group)}.values()
-    aligned = report.shown(report.combined.alignment)
+    aligned = report.select_lines(report.combined.alignment)
     for name, labels in in_parts("misalignment", list(aligned.dataset.unique()), _MOST_ALIGNED):
         lines = aligned[aligned.dataset.isin(labels)].reset_index(drop=True)
         unit = "take" if has_take_rows(lines) else "scene's dark capture"
         caption = f"Misalignment of each {unit} from its reference, on {', '.join(labels)}."
-        drawings.append(Drawing(name, caption, _misalignment_figure, PAGE_WIDTH, (lines,)))
+        drawings.append(Drawing(name, caption, alignment_figure, PAGE_WIDTH, (lines,)))
     return drawings

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, isfinite
 from typing import Any
 
 import cv2
@@ -12,7 +12,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from l3fbench.reporting.figures.style import COLUMN_WIDTH, LINE, PAGE_WIDTH, wrapped
+from l3fbench.reporting.figures.style import COLUMN_WIDTH, LINE, PAGE_WIDTH, PALETTE, wrap_text
+from l3fbench.reporting.notation import Mark, symbols
 from l3fbench.results.previews import Image8
 
 MOST_TILES = 24
@@ -29,14 +30,18 @@ class Label:
     """The text under a tile or in a legend."""
 
     text: str
-    # The symbols of its marks.
-    tail: str = ""
-    # A line beneath, such as scores.
+    marks: tuple[Mark, ...] = ()
+    # Lines beneath, such as scores.
     detail: str = ""
+    colour: str = "black"
+
+    @property
+    def tail(self) -> str:
+        return symbols(self.marks)
 
     def lines(self, width: float) -> list[str]:
-        name = wrapped(self.text, width, lines=3, tail=self.tail)
-        return name + (wrapped(self.detail, width) if self.detail else [])
+        name = wrap_text(self.text, width, lines=3, tail=self.tail)
+        return name + [line for part in self.detail.splitlines() for line in wrap_text(part, width)]
 
 
 def most_rows(width: float, columns: int, aspect: float, extra: float) -> int:
@@ -80,6 +85,7 @@ class Sheet:
         columns: int = _MOST_COLUMNS,
         has_bar: bool = False,
         headings: Sequence[Label] = (),
+        tallest: float = _TALLEST,
     ) -> None:
         """A tile is `aspect` times as high as it is wide, and `extra` inches more.
 
@@ -87,34 +93,47 @@ class Sheet:
         """
         titles = [label.lines((width + GAP) / len(headings) - 2 * GAP) for label in headings]
         head = LINE * max(map(len, titles)) + GAP if titles else 0.0
-        room = _TALLEST - _BAR_HEIGHT * has_bar - head
+        margins = _BAR_HEIGHT * has_bar + head
         # Tall images are larger in more columns, where the page's height does not limit them.
-        tried = [len(headings)] if headings else range(columns, columns + 3)
-        layouts = [_layout(labels, most, width, room, aspect, extra) for most in tried]
+        tried = [len(headings)] if headings else range(columns, columns + (3 if isfinite(tallest) else 1))
+        layouts = [_layout(labels, most, width, tallest - margins, aspect, extra) for most in tried]
         self.tile, rows, columns, texts, lettering = max(layouts, key=lambda layout: layout[0])
         cell, tile_height = (width + GAP) / columns, self.tile * aspect + extra
-        self.width, self.height = width, _TALLEST - room + sum(lettering) + rows * tile_height
+        self.tile_height, self.width = tile_height, width
+        self.height = margins + sum(lettering) + rows * tile_height
         self.figure = Figure(figsize=(width, self.height))
         self.axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(self.height, 0))
         self.axes.set_axis_off()
+        middles = [column * cell + (cell - GAP) / 2 for column in range(columns)]
         for column, lines in enumerate(titles):
             for number, line in enumerate(reversed(lines)):
-                self.axes.text(
-                    column * cell + (cell - GAP) / 2, head - 1.5 * GAP - number * LINE, line, ha="center"
-                )
+                self.axes.text(middles[column], head - 1.5 * GAP - number * LINE, line, ha="center")
         self.corners = []
         for index, lines in enumerate(texts):
             row, column = divmod(index, columns)
-            middle, top = column * cell + (cell - GAP) / 2, head + row * tile_height + sum(lettering[:row])
+            middle, top = middles[column], head + row * tile_height + sum(lettering[:row])
             self.corners.append((middle - self.tile / 2, top))
             for number, line in enumerate(lines, 1):
-                self.axes.text(middle, top + tile_height + number * LINE - GAP / 2, line, ha="center")
+                baseline = top + tile_height + number * LINE - GAP / 2
+                self.axes.text(middle, baseline, line, ha="center", color=labels[index].colour)
 
     def place(self, image: Image8, left: float, top: float, width: float, height: float) -> None:
-        extent = left, left + width, top + height, top
-        self.axes.imshow(
-            at_print_size(image, width, height), extent=extent, aspect="auto", interpolation="none"
-        )
+        pixels, extent = at_print_size(image, width, height), (left, left + width, top + height, top)
+        self.axes.imshow(pixels, extent=extent, aspect="auto", interpolation="none")
+
+    def fill_tile(self, index: int, *images: Image8, boxes: Sequence[Sequence[float]] = ()) -> None:
+        """Draw images side by side in a tile, just above its label, and outline `boxes` on each.
+
+        A box is (left, top, width, height), in fractions of the image's size.
+        """
+        for place, image in enumerate(images):
+            scale = min(self.tile / len(images) / image.shape[1], self.tile_height / image.shape[0])
+            width, height = scale * image.shape[1], scale * image.shape[0]
+            left = self.corners[index][0] + (self.tile - len(images) * width) / 2 + place * width
+            top = self.corners[index][1] + self.tile_height - height
+            self.place(image, left, top, width, height)
+            for x, y, across, down in boxes:
+                self.frame(left + x * width, top + y * height, across * width, down * height, PALETTE[4])
 
     def frame(self, left: float, top: float, width: float, height: float, colour: str) -> None:
         inset = 0.4 / 72
@@ -124,7 +143,5 @@ class Sheet:
     def colour_bar(self, colours: ScalarMappable, title: str) -> None:
         length, bottom = 2.4 / self.width, (_BAR_HEIGHT - 0.08) / self.height
         axes = self.figure.add_axes((0.5 - length / 2, bottom, length, 0.07 / self.height))
-        bar = self.figure.colorbar(
-            colours, axes, orientation="horizontal", ticks=MaxNLocator(5), format="{x:g}"
-        )
-        bar.set_label(wrapped(title, self.width - 2 * GAP, lines=1)[0], labelpad=2)
+        bar = self.figure.colorbar(colours, axes, location="bottom", ticks=MaxNLocator(5), format="{x:g}")
+        bar.set_label(wrap_text(title, self.width - 2 * GAP, lines=1)[0], labelpad=2)

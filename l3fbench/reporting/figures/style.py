@@ -124,13 +124,7 @@ def text_width(text: str) -> float:
     return sum(map(_letter_width, text))
 
 
-def shortened(text: str, letters: int) -> str:
-    """Shorten text to `letters` characters by cutting the middle, since names often differ at their ends."""
-    half = letters // 2
-    return text if len(text) <= letters else f"{text[: half - 1]}…{text[-half:]}"
-
-
-def wrapped(text: str, width: float, *, lines: int = 2, tail: str = "") -> list[str]:
+def wrap_text(text: str, width: float, *, lines: int = 2, tail: str = "") -> list[str]:
     """Lines of at most `width` inches, ready for matplotlib. The text may be cut short, but never `tail`."""
     rest = " ".join(text.split())
     found: list[str] = []

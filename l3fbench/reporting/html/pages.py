@@ -16,7 +16,7 @@ from l3fbench.geometry.rigid import rms_radius
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.html.viewer import Viewer, data_url
 from l3fbench.reporting.report import Report
-from l3fbench.reporting.tables.model import Cell, Column, Table, grouped
+from l3fbench.reporting.tables.model import Cell, Column, Table, column_groups
 from l3fbench.results.previews import encode_jpeg
 from l3fbench.storage.atomic import replacing
 
@@ -51,7 +51,7 @@ def page(
         sections=sections,
         drawings=drawings,
         viewer=viewer,
-        grouped=grouped,
+        column_groups=column_groups,
         sort_key=_sort_key,
         first_order=_first_order,
     )

@@ -73,7 +73,7 @@ def _scene_entry(
         fragment = "#" + urlencode(place | {"b": panel.source})
         viewer.links[group.dataset.name, group.protocol.name, scene, panel.source] = fragment
     first = panels[0].preview
-    used = in_order(mark for panel in panels for mark in panel.marks)
+    used = in_order(mark for panel in panels for mark in panel.label.marks)
     return {
         "place": place,
         "title": f"{group.setting}: {group.scenes[scene]}",
@@ -97,9 +97,7 @@ def _scene_entry(
 def build_viewer(report: Report) -> Viewer:
     """Every scene that has previews. The figures' scenes are the first to be embedded."""
     places = [[(index, scene) for scene in group.scenes] for index, group in enumerate(report.groups)]
-    drawn = [
-        (index, scene) for index, group in enumerate(report.groups) for scene in figure_scenes(report, group)
-    ]
+    drawn = [(index, scene) for index, group in enumerate(report.groups) for scene in figure_scenes(group)]
     others = [place for turn in zip_longest(*places) for place in turn if place and place not in drawn]
     viewer, entries, spent = Viewer(), {}, 0
     for index, scene in [*drawn, *others]:

@@ -9,15 +9,8 @@ from pydantic import JsonValue
 
 from l3fbench.reporting.notation import MISSING, TIMES
 from l3fbench.reporting.report import ReportRow, ResultGroup
-from l3fbench.reporting.tables.columns import (
-    context,
-    gap_note,
-    mean_column,
-    protocol_sentence,
-    ranking_note,
-    scene_count,
-    seeds_note,
-)
+from l3fbench.reporting.tables import notes
+from l3fbench.reporting.tables.building import mean_column, table_for
 from l3fbench.reporting.tables.cost import parameters_column
 from l3fbench.reporting.tables.model import Cell, Column, Table
 from l3fbench.storage.workspace import file_name
@@ -34,16 +27,12 @@ def _setting_cell(value: JsonValue) -> Cell:
 
 
 def _settings(row: ReportRow) -> dict[str, JsonValue]:
-    """All that the row is known to have been run with, whether or not a variant changed it."""
-    record, settings = row.record, dict[str, JsonValue]()
+    """Return every setting that the row is known to have been run with, changed by a variant or not."""
+    record, training = row.record, dict[str, JsonValue]()
     if (weights := record.weights) and weights.steps:
-        settings = {
-            "steps": weights.steps,
-            "seed": ", ".join(row.seeds),
-            "train_on": "+".join(weights.trained_on),
-        }
-        settings |= weights.recipe
-    return settings | record.parameters | record.changes
+        seeds, datasets = ", ".join(row.seeds), "+".join(weights.trained_on)
+        training = {"steps": weights.steps, "seed": seeds, "train_on": datasets, **weights.recipe}
+    return training | record.parameters | record.changes
 
 
 def _setting_column(name: str, rows: Sequence[ReportRow]) -> Column:
@@ -52,7 +41,7 @@ def _setting_column(name: str, rows: Sequence[ReportRow]) -> Column:
 
 
 def _variant_column(rows: Sequence[ReportRow]) -> Column:
-    """An unnamed variant is numbered, since the other columns give the changes that its label lists."""
+    """Return the rows' labels. A label that only lists its changes becomes V1, V2, ... instead."""
     numbers, cells = count(1), []
     for row in rows:
         changes = " ".join(f"{name}={value}" for name, value in sorted(row.record.changes.items()))
@@ -67,23 +56,15 @@ def ablation_tables(group: ResultGroup) -> Iterator[Table]:
         changed = dict.fromkeys(name for row in rows for name in row.record.changes)
         if len(rows) < 2 or not changed:
             continue
-        columns = [
-            _variant_column(rows),
-            *(_setting_column(name, rows) for name in changed),
-        ]
+        columns = [_variant_column(rows), *(_setting_column(name, rows) for name in changed)]
         if len({row.record.parameter_count for row in rows}) > 1:
             columns.append(parameters_column(rows))
-        columns += [mean_column(group, rows, metric) for metric in group.headline]
+        for metric in group.headline:
+            found = [group.estimate(row, metric) for row in rows]
+            means, spreads = [each.mean for each in found], [each.seed_spread for each in found]
+            columns.append(mean_column(means, spreads, metric))
         label = next((row.label for row in rows if row.name == base), base)
-        yield Table(
-            f"ablation_{file_name(base)}_{group.slug}",
-            f"Ablation of {label} on {group.label}, averaged over {scene_count(group)}. "
-            + protocol_sentence(group.protocol),
-            columns,
-            [
-                *ranking_note(columns),
-                *seeds_note([replace(group, rows=tuple(rows))], columns),
-                *gap_note(columns),
-            ],
-            context=context(group),
-        )
+        caption = f"Ablation of {label} on {group.label}, averaged over {notes.scene_count(group)}."
+        seeds = notes.on_seeds([replace(group, rows=tuple(rows))], columns)
+        foot = notes.on_ranks(columns) + seeds + notes.on_missing_values(columns)
+        yield table_for(group, f"ablation_{file_name(base)}", caption, columns, foot)

@@ -1,40 +1,37 @@
 """Tables of the results of `align` and `audit`, by dataset."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
 from l3fbench.alignment.table import central_rows, has_take_rows, mean_motions, take_groups
-from l3fbench.reporting.notation import printed_range
+from l3fbench.reporting.notation import format_range
 from l3fbench.reporting.report import Report
-from l3fbench.reporting.tables.model import Cell, Column, Table, number
+from l3fbench.reporting.tables.model import Cell, Column, Table, number, text_column
 from l3fbench.results.folder import OK
 
-
-def alignment_table(report: Report) -> Table | None:
-    return alignment_summary(report.shown(report.combined.alignment))
+_SIFT = "lowe2004sift"
 
 
-def alignment_summary(lines: pd.DataFrame) -> Table | None:
+def dataset_tables(report: Report) -> Iterator[Table | None]:
+    yield statistics_summary(report.select_lines(report.combined.statistics))
+    yield alignment_summary(
+        report.select_lines(report.combined.alignment), report.bibliography.key_for(_SIFT)
+    )
+
+
+def alignment_summary(lines: pd.DataFrame, sift_key: str | None = _SIFT) -> Table | None:
     """The table for rows of alignment.csv."""
     if lines.empty:
         return None
     rows = []
     for (dataset, estimator), tried in central_rows(lines).groupby(["dataset", "estimator"], sort=False):
         motions, sizes = tried[tried.status == OK], mean_motions(tried).iloc[0]
-        rows.append(
-            [
-                Cell(str(dataset)),
-                Cell(
-                    "SIFT" if estimator == "sift" else str(estimator).capitalize(),
-                    citation="lowe2004sift" if estimator == "sift" else None,
-                ),
-                Cell(f"{sizes.measured} of {sizes.total}"),
-                number(sizes.abs_tx, 2),
-                number(sizes.abs_ty, 2),
-                number(sizes.abs_theta_deg, 3),
-                number(np.hypot(motions.tx, motions.ty).max(), 2),
-            ]
-        )
+        name = Cell("SIFT", citation=sift_key) if estimator == "sift" else Cell(str(estimator).capitalize())
+        means = number(sizes.abs_tx, 2), number(sizes.abs_ty, 2), number(sizes.abs_theta_deg, 3)
+        largest = number(np.hypot(motions.tx, motions.ty).max(), 2)
+        rows.append([Cell(str(dataset)), name, Cell(f"{sizes.measured} of {sizes.total}"), *means, largest])
     titles = ["Dataset", "Estimator", "Scenes", "|tx| (px)", "|ty| (px)", "|θ| (°)", "Largest shift (px)"]
     return Table(
         "alignment",
@@ -50,16 +47,12 @@ def alignment_summary(lines: pd.DataFrame) -> Table | None:
     )
 
 
-def statistics_table(report: Report) -> Table | None:
-    return statistics_summary(report.shown(report.combined.statistics))
-
-
 def statistics_summary(rows: pd.DataFrame) -> Table | None:
     """The table for rows of statistics.csv."""
     datasets = list(rows.groupby("dataset", sort=False))
     if not datasets:
         return None
-    columns = [Column(Cell("Dataset"), [Cell(str(label)) for label, _ in datasets], words=True)]
+    columns = [text_column("Dataset", [str(label) for label, _ in datasets])]
     has_val = any((lines.split == "val").any() for _, lines in datasets)
     for split in ("train", "val", "test") if has_val else ("train", "test"):
         counts = [number(take_groups(lines[lines.split == split]).nunique(), 0) for _, lines in datasets]
@@ -72,6 +65,6 @@ def statistics_summary(rows: pd.DataFrame) -> Table | None:
         ("brightness_ratio", "Brightness ratio", 1),
         ("noise_sigma", "Noise \N{GREEK SMALL LETTER SIGMA}", 4),
     ):
-        ranges = [Cell(printed_range(lines[name].min(), lines[name].max(), digits)) for _, lines in datasets]
+        ranges = [Cell(format_range(lines[name].min(), lines[name].max(), digits)) for _, lines in datasets]
         columns.append(Column(Cell(title), ranges, Cell(f"Least and greatest over {unit}")))
     return Table("datasets", "Statistics of the datasets, with white at 1.", columns)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 from math import ceil
 
-from l3fbench.reporting.latex import LatexLabels, settable, tex, tex_legend, tex_marks
+from l3fbench.reporting.latex import LatexLabels, replace_unsettable, tex, tex_legend, tex_marks
 from l3fbench.reporting.notation import BEST, MISSING, SECOND, Mark
-from l3fbench.reporting.tables.model import Cell, Column, Table, grouped
+from l3fbench.reporting.tables.model import Cell, Column, Table, column_groups
 
 # Points. The widths are CVPR's, which are narrower than IEEE's.
 _COLUMN, _PAGE = 236.0, 496.0
@@ -38,13 +38,13 @@ _BOLD = 1.16
 def _text_width(text: str) -> float:
     widths = (
         next((wide for kind, wide in _LETTERS.items() if each in kind), _OTHER_LETTER)
-        for each in settable(text)
+        for each in replace_unsettable(text)
     )
     return sum(widths)
 
 
 def _width(cell: Cell) -> float:
-    return _text_width(cell.marked + " [00]" * bool(cell.citation)) * (_BOLD if cell.rank == BEST else 1)
+    return _text_width(cell.with_marks + " [00]" * bool(cell.citation)) * (_BOLD if cell.rank == BEST else 1)
 
 
 def _lines(cell: Cell) -> int:
@@ -58,8 +58,8 @@ def _overhang(column: Column) -> tuple[Mark, ...]:
 
 
 def _spreads(column: Column, row: int) -> str:
-    """The line beneath a joined cell, such as ±0.10/0.003/0.004. On one line, few datasets would fit."""
-    texts = [part.half_widths[row].text if part.half_widths else "" for part in column.parts]
+    """Return the spreads of a joined cell, such as ±0.10/0.003/0.004. They go beneath it, to save width."""
+    texts = [part.half_width(row) for part in column.parts]
     return "±" + "/".join(text or MISSING for text in texts) if any(texts) else ""
 
 
@@ -85,7 +85,7 @@ def _group_width(columns: Sequence[Column]) -> float:
 def _table_width(columns: Sequence[Column]) -> float:
     spans = (
         max(min(_width(group or Cell()), _group_width(under)) + 2 * _PADDING, sum(map(_column_width, under)))
-        for group, under in grouped(columns)
+        for group, under in column_groups(columns)
     )
     return sum(spans) - 2 * _PADDING
 
@@ -94,11 +94,11 @@ def _split_columns(table: Table) -> list[list[Column]]:
     """Split the columns into the fewest even parts that fit the page, keeping groups whole if they fit."""
     label = table.columns[0]
     units: list[list[Column]] = []
-    for group, members in grouped(table.columns[1:]):
+    for group, members in column_groups(table.columns[1:]):
         whole = group is not None and _table_width([label, *members]) <= _PAGE
         units += [members] if whole else [[member] for member in members]
 
-    def packed(most_units: int) -> list[list[Column]]:
+    def pack_parts(most_units: int) -> list[list[Column]]:
         parts, held = [[label]], 0
         for unit in units:
             if held and (held == most_units or _table_width(parts[-1] + unit) > _PAGE):
@@ -106,8 +106,8 @@ def _split_columns(table: Table) -> list[list[Column]]:
             parts[-1], held = parts[-1] + unit, held + 1
         return parts
 
-    fewest = len(packed(len(units)))
-    evenest_first = map(packed, range(ceil(len(units) / fewest), len(units) + 1))
+    fewest = len(pack_parts(len(units)))
+    evenest_first = map(pack_parts, range(ceil(len(units) / fewest), len(units) + 1))
     return next(parts for parts in evenest_first if len(parts) == fewest)
 
 
@@ -131,7 +131,7 @@ def _cell(cell: Cell, labels: LatexLabels, room: float = _WIDEST_TEXT, *, is_hea
     # Words stay whole unless one, with the marks and the citation after it, could overrun the room.
     whole = not wraps or widest_word + _width(replace(cell, text="")) <= room
     escape = labels.tex if cell.value is None else tex
-    text = escape(cell.text, len(settable(cell.text)) if whole else 5)
+    text = escape(cell.text, len(replace_unsettable(cell.text)) if whole else 5)
     if cell.rank == BEST:
         text = r"\textbf{" + (r"\boldmath" if r"\ensuremath" in text else "") + text + "}"
     elif cell.rank == SECOND:
@@ -143,19 +143,19 @@ def _cell(cell: Cell, labels: LatexLabels, room: float = _WIDEST_TEXT, *, is_hea
     return rf"\parbox[{position}]{{{int(room)}pt}}{{{alignment}\strut {text}\strut}}"
 
 
+def _phantom(latex: str) -> str:
+    return rf"\hphantom{{{latex}}}" if latex else ""
+
+
 def _room_for_marks(column: Column) -> str:
-    return rf"\hphantom{{{tex_marks(marks)}}}" if (marks := _overhang(column)) else ""
-
-
-def _joined_cell(parts: Sequence[Column], row: int, labels: LatexLabels) -> str:
-    if all(part.cells[row].text == MISSING for part in parts):
-        return tex(MISSING)
-    return "/".join(_body_cell(part, row, labels, is_part=True) for part in parts)
+    return _phantom(tex_marks(_overhang(column)))
 
 
 def _body_cell(column: Column, row: int, labels: LatexLabels, *, is_part: bool = False) -> str:
     if column.parts:
-        return _joined_cell(column.parts, row, labels)
+        if all(part.cells[row].text == MISSING for part in column.parts):
+            return tex(MISSING)
+        return "/".join(_body_cell(part, row, labels, is_part=True) for part in column.parts)
     cell, overhang = column.cells[row], _overhang(column)
     text = _cell(replace(cell, marks=()) if overhang else cell, labels)
     if cell.lacking_digits:
@@ -168,7 +168,7 @@ def _body_cell(column: Column, row: int, labels: LatexLabels, *, is_part: bool =
     room = _room_for_marks(column)
     if is_part:  # the spreads are on a line of their own
         return text + marks + room
-    if column.half_widths and column.half_widths[row].text:
+    if column.half_width(row):
         return text + _interval(column, row) + marks + room
     return text + marks + _interval(column, row) + room
 
@@ -177,12 +177,10 @@ def _interval(column: Column, row: int) -> str:
     if not column.half_widths:
         return ""
     # Padded to the column's longest, so that the means stay aligned.
-    half_width, longest = column.half_widths[row].text, column.longest_half_width
+    half_width, longest = column.half_width(row), column.longest_half_width
     if not half_width:
         return rf"\hphantom{{\,{tex('±')}\,{tex(longest)}}}"
-    padding = (
-        rf"\hphantom{{{'0' * (len(longest) - len(half_width))}}}" if len(half_width) < len(longest) else ""
-    )
+    padding = _phantom("0" * (len(longest) - len(half_width)))
     return rf"\,{tex('±')}\,{padding}{tex(half_width)}"
 
 
@@ -191,7 +189,7 @@ def _header(columns: Sequence[Column], labels: LatexLabels) -> list[str]:
     if not any(column.group for column in columns):
         return [titles]
     spans, rules, first = [], [], 1
-    for group, members in grouped(columns):
+    for group, members in column_groups(columns):
         last = first + len(members) - 1
         is_last = last == len(columns)
         if group is None:
@@ -270,7 +268,7 @@ def _float(table: Table, rows: range, label: str) -> str:
 def _in_one_cell(table: Table) -> Table:
     """The table with each column group as one column, such as 22.61/0.700/0.213 under a dataset's name."""
     columns, key = [], ""
-    for group, members in grouped(table.columns):
+    for group, members in column_groups(table.columns):
         if group is None:
             columns += members
             continue

@@ -1,13 +1,13 @@
 """The format-independent table model: `Cell`, `Column` and `Table`."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
 from l3fbench.reporting.latex import LatexLabels
-from l3fbench.reporting.notation import Mark, in_order, printed, symbols
+from l3fbench.reporting.notation import Mark, format_number, in_order, symbols
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,15 @@ class Cell:
     value: float | None = None
     rank: int = 0
     marks: tuple[Mark, ...] = ()
+    # A key of the report's bibliography.
     citation: str | None = None
     # The dataset, protocol, scene and method whose image the cell opens in the page's viewer.
     opens: tuple[str, str, str, str] | None = None
-    # How many decimals a quoted number has fewer than its column. LaTeX leaves room for them.
+    # A quoted number may have fewer decimals than its column. LaTeX leaves room for this many more.
     lacking_digits: int = 0
 
     @property
-    def marked(self) -> str:
+    def with_marks(self) -> str:
         """The text followed by the symbols of its marks."""
         return self.text + symbols(self.marks)
 
@@ -32,7 +33,7 @@ class Cell:
 def number(value: float | None, digits: int, *, rank: int = 0, signed: bool = False) -> Cell:
     """A numeric cell, printed with `digits` decimals. None and NaN print as a dash."""
     value = math.nan if value is None else float(value)
-    return Cell(printed(value, digits, signed=signed), value, rank)
+    return Cell(format_number(value, digits, signed=signed), value, rank)
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,12 @@ class Column:
     words: bool = False
     # What is printed after each cell and a plus-minus sign, and its name in a CSV's heading.
     half_widths: Sequence[Cell] = ()
-    half_width_name: str = "95% half-width"
+    half_width_name: str = ""
     # For LaTeX: the columns whose numbers share this one's cells, between slashes.
     parts: Sequence["Column"] = ()
+
+    def half_width(self, row: int) -> str:
+        return self.half_widths[row].text if self.half_widths else ""
 
     @cached_property
     def longest_text(self) -> str:
@@ -60,6 +64,10 @@ class Column:
     @cached_property
     def longest_half_width(self) -> str:
         return max((cell.text for cell in self.half_widths), key=len)
+
+
+def text_column(title: str, texts: Iterable[str], group: Cell | None = None) -> Column:
+    return Column(Cell(title), [Cell(text) for text in texts], group, words=True)
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ class Table:
     has_total: bool = False
     # The heading of each row's group, or none at all. A group's rows are adjacent.
     row_groups: Sequence[str] = ()
-    # Whether LaTeX joins each column group's numbers in one cell. None: if that saves a part or a column.
+    # Whether LaTeX joins each column group's numbers in one cell. None joins them if that saves room.
     one_cell: bool | None = False
     latex_labels: LatexLabels = field(default_factory=LatexLabels)
 
@@ -95,7 +103,7 @@ class Table:
         return in_order(mark for cell in self._cells() for mark in cell.marks)
 
     @property
-    def cited(self) -> set[str]:
+    def citation_keys(self) -> set[str]:
         return {*self.citations, *(cell.citation for cell in self._cells() if cell.citation)}
 
     def heading_before(self, row: int) -> str | None:
@@ -103,29 +111,12 @@ class Table:
         groups = self.row_groups
         return groups[row] if groups and (row == 0 or groups[row] != groups[row - 1]) else None
 
-    def with_keys(self, key_for: Callable[[str | None], str | None]) -> "Table":
-        """The table with each citation replaced by its key, or dropped where that is None."""
-
-        def cited(cell: Cell) -> Cell:
-            return replace(cell, citation=key_for(cell.citation)) if cell.citation else cell
-
-        columns = [
-            replace(
-                each,
-                title=cited(each.title),
-                cells=[*map(cited, each.cells)],
-                group=each.group and cited(each.group),
-            )
-            for each in self.columns
-        ]
-        return replace(self, columns=columns, citations=[*filter(None, map(key_for, self.citations))])
-
     @property
     def foot(self) -> list[str]:
         """The notes, then the legend of the marks."""
         return [*self.notes, *(f"{mark.symbol} {mark.meaning}" for mark in self.marks)]
 
 
-def grouped(columns: Sequence[Column]) -> list[tuple[Cell | None, list[Column]]]:
+def column_groups(columns: Sequence[Column]) -> list[tuple[Cell | None, list[Column]]]:
     """Runs of adjacent columns that share a group heading, each with that heading."""
     return [(group, list(members)) for group, members in groupby(columns, lambda column: column.group)]

@@ -1,10 +1,11 @@
 """Writes tables as Markdown, and as CSV with unrounded numbers."""
 
 import re
+from typing import Any
 
 import pandas as pd
 
-from l3fbench.reporting.notation import BEST, QUOTED, SECOND
+from l3fbench.reporting.notation import BEST, SECOND, Mark, symbols
 from l3fbench.reporting.tables.model import Cell, Column, Table
 
 
@@ -15,14 +16,14 @@ def escape_markdown(text: str) -> str:
 def _markdown_cell(column: Column, row: int) -> str:
     cell = column.cells[row]
     text = {BEST: "**{}**", SECOND: "<ins>{}</ins>"}.get(cell.rank, "{}").format(escape_markdown(cell.text))
-    interval = (
-        f" ± {column.half_widths[row].text}" if column.half_widths and column.half_widths[row].text else ""
-    )
-    return text + escape_markdown(cell.marked.removeprefix(cell.text)) + interval
+    interval = f" ± {spread}" if (spread := column.half_width(row)) else ""
+    return text + escape_markdown(symbols(cell.marks)) + interval
 
 
 def to_markdown(table: Table) -> str:
-    titles = [" ".join(cell.marked for cell in (each.group, each.title) if cell) for each in table.columns]
+    titles = [
+        " ".join(cell.with_marks for cell in (each.group, each.title) if cell) for each in table.columns
+    ]
     lines = [
         [escape_markdown(title) for title in titles],
         [":--" if column.words else "--:" for column in table.columns],
@@ -32,23 +33,17 @@ def to_markdown(table: Table) -> str:
             lines.append([f"*{escape_markdown(heading)}*", *[""] * (len(titles) - 1)])
         lines.append([_markdown_cell(column, row) for column in table.columns])
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return (
-        "\n\n".join(
-            filter(None, [escape_markdown(table.caption), grid, escape_markdown(" ".join(table.foot))])
-        )
-        + "\n"
-    )
+    blocks = escape_markdown(table.caption), grid, escape_markdown(" ".join(table.foot))
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _in_words(cell: Cell) -> str:
-    return cell.text + "".join(f" [{mark.name}]" for mark in cell.marks)
+    return cell.text + "".join(f" [{mark.words}]" for mark in cell.marks)
 
 
 def to_frame(table: Table) -> pd.DataFrame:
     """The table as a DataFrame for CSV. Marks are spelt out, in their heading or in a last column."""
-    named: list[tuple[str, list[object]]] = [
-        (name, [text] * table.length) for name, text in table.context.items()
-    ]
+    named: list[tuple[str, list[Any]]] = [(key, [text] * table.length) for key, text in table.context.items()]
     marks: list[list[str]] = [[] for _ in range(table.length)]
     for column in table.columns:
         title = " ".join(_in_words(cell) for cell in (column.group, column.title) if cell)
@@ -59,10 +54,10 @@ def to_frame(table: Table) -> pd.DataFrame:
             named.append((f"{title} {column.half_width_name}", [cell.value for cell in column.half_widths]))
         place = f" on {column.group.text}" if column.group else ""
         for row, cell in enumerate(column.cells):
-            marks[row] += [mark.name + place for mark in cell.marks]
+            marks[row] += [mark.words + place for mark in cell.marks]
     if table.row_groups:
         named.append(("group", [*table.row_groups]))
-    sources = [cell.citation if QUOTED in cell.marks else None for cell in table.columns[0].cells]
+    sources = [cell.citation if Mark.QUOTED in cell.marks else None for cell in table.columns[0].cells]
     if any(sources):
         named.append(("source", [*sources]))
     if any(marks):

@@ -6,8 +6,8 @@ from importlib.resources import files
 from typing import Any
 
 from l3fbench.reporting.report import AMPLIFICATION, Report, ReportRow, ResultGroup
-from l3fbench.reporting.tables.columns import method_column
-from l3fbench.reporting.tables.model import Cell, Column, Table, number
+from l3fbench.reporting.tables.building import method_column
+from l3fbench.reporting.tables.model import Cell, Column, Table, number, text_column
 
 _COMPARED = {"psnr": "PSNR (dB) ↑", "ssim": "SSIM ↑"}
 
@@ -17,13 +17,14 @@ def published_sources() -> dict[str, dict[str, Any]]:
 
 
 def published_tables(report: Report) -> Iterator[Table]:
-    real = [group for group in report.groups if not group.dataset.synthetic]
+    real, key_for = (
+        [each for each in report.groups if not each.dataset.synthetic],
+        report.bibliography.key_for,
+    )
     beside = {
         None: real,
         "variants": [group for group in real if any(row.record.changes for row in group.rows)],
-        "amplification": [
-            group for group in real if any(each.name == AMPLIFICATION for each in group.metrics)
-        ],
+        "amplification": [group for group in real if AMPLIFICATION in (each.name for each in group.metrics)],
     }
     for name, source in published_sources().items():
         present = {group.dataset.published_as for group in beside[source.get("needs")]}
@@ -35,26 +36,30 @@ def published_tables(report: Report) -> Iterator[Table]:
             if dataset in present
         ]
         if columns:
-            rows = [Cell(label, citation=key) for label, key in zip(labels, citations, strict=True)]
+            rows = [Cell(label, citation=key_for(key)) for label, key in zip(labels, citations, strict=True)]
             yield Table(
                 f"published_{name}",
                 f"{source['caption']}.",
                 [Column(Cell(source["label"]), rows, words=True), *columns],
                 ["Quoted, and not measured here.", *filter(None, [source.get("note")])],
-                citations=[source["source"]],
+                citations=[*filter(None, [key_for(source["source"])])],
                 context={"source": source["caption"]},
             )
 
 
-def _published_cells(source: dict[str, Any], dataset: str) -> list[Cell]:
-    """The PSNR and SSIM that `source` gives for the method whose weights were released."""
+def _measured_cell(group: ResultGroup, row: ReportRow, name: str) -> Cell:
+    metric = next((each for each in group.metrics if each.name == name), None)
+    return number(group.estimate(row, metric).mean, metric.digits) if metric else number(None, 0)
+
+
+def _published_cell(source: dict[str, Any], group: ResultGroup, index: int) -> Cell:
+    """Return the PSNR (`index` 0) or SSIM (1) that `source` gives for its released weights on a dataset."""
     (row,) = (each for each in source["rows"] if each[0] == source["released"]["row"])
-    start = 2 + source["datasets"].index(dataset) * len(_COMPARED)
-    return [Cell(text) for text in row[start : start + len(_COMPARED)]]
+    return Cell(row[2 + source["datasets"].index(group.dataset.published_as) * len(_COMPARED) + index])
 
 
 def reproduction_table(report: Report) -> Table | None:
-    """Measured beside published, for the authors' own weights on the dataset that they trained for."""
+    """Set the scores of the authors' weights, on the dataset they were trained for, beside the paper's."""
     sources = {
         each["released"]["method"]: each for each in published_sources().values() if "released" in each
     }
@@ -69,34 +74,27 @@ def reproduction_table(report: Report) -> Table | None:
     ]
     if not found:
         return None
-
-    def measured(group: ResultGroup, row: ReportRow, name: str) -> Cell:
-        metric = next((each for each in group.metrics if each.name == name), None)
-        return number(group.estimate(row, metric).mean, metric.digits) if metric else number(None, 0)
-
     here, there = Cell("Measured"), Cell("Published")
-    quoted = [_published_cells(source, group.dataset.published_as or "") for group, _, source in found]
     columns = [
         method_column([row for _, row, _ in found]),
-        Column(Cell("Dataset"), [Cell(group.label) for group, _, _ in found], words=True),
-        Column(Cell("Protocol"), [Cell(group.protocol.name) for group, _, _ in found], here, words=True),
-        *(
-            Column(Cell(title), [measured(group, row, name) for group, row, _ in found], here)
-            for name, title in _COMPARED.items()
-        ),
-        Column(
-            Cell("Protocol"), [Cell(each["released"]["protocol"]) for *_, each in found], there, words=True
-        ),
-        *(
-            Column(Cell(title), [cells[index] for cells in quoted], there)
-            for index, title in enumerate(_COMPARED.values())
-        ),
+        text_column("Dataset", [group.label for group, *_ in found]),
+        text_column("Protocol", [group.protocol.name for group, *_ in found], here),
     ]
+    for name, title in _COMPARED.items():
+        columns.append(
+            Column(Cell(title), [_measured_cell(group, row, name) for group, row, _ in found], here)
+        )
+    columns.append(text_column("Protocol", [each["released"]["protocol"] for *_, each in found], there))
+    for index, title in enumerate(_COMPARED.values()):
+        columns.append(
+            Column(Cell(title), [_published_cell(each, group, index) for group, _, each in found], there)
+        )
+    keys = dict.fromkeys(report.bibliography.key_for(source["source"]) for *_, source in found)
     notes = dict.fromkeys(f"{source['caption']}. {source['note']}" for *_, source in found)
     return Table(
         "reproduction",
         "The authors' released weights: means measured here, beside the published ones.",
         columns,
         ["The two are comparable only where their protocols agree.", *notes],
-        citations=list(dict.fromkeys(source["source"] for *_, source in found)),
+        citations=[*filter(None, keys)],
     )

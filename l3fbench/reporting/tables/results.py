@@ -7,25 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from l3fbench.reporting.bibliography import dataset_citation
-from l3fbench.reporting.notation import MISSING, QUOTED, counted, heading, ranks
+from l3fbench.reporting.notation import Mark, count_text
 from l3fbench.reporting.quoted import QuotedRow
 from l3fbench.reporting.report import Report, ReportRow, ResultGroup
-from l3fbench.reporting.tables.columns import (
-    exclusion_note,
-    gap_note,
-    mean_column,
-    method_cell,
-    plus_minus_cells,
-    protocol_sentence,
-    ranking_note,
-    seeds_note,
-    takes_note,
-)
-from l3fbench.reporting.tables.cost import operations_column, parameters_column
+from l3fbench.reporting.tables import notes
+from l3fbench.reporting.tables.building import mean_column, method_cell, table_for
+from l3fbench.reporting.tables.cost import operations_column, parameters_column, with_values
 from l3fbench.reporting.tables.model import Cell, Column, Table, number
-from l3fbench.reporting.tables.scores import lead_notes
 from l3fbench.results.run_record import MetricRecord
-from l3fbench.storage.workspace import file_name
 
 _KINDS = {False: "Single-image methods", True: "Light-field methods", None: "Other methods"}
 _QUOTED_GROUP = "Quoted results"
@@ -47,7 +36,7 @@ def quoted_value(row: QuotedRow, group: ResultGroup, metric: MetricRecord) -> fl
 def quoted_cell(report: Report, row: QuotedRow) -> Cell:
     """The row's label. A source that cannot be cited is spelt out, so that no number is left without one."""
     label, key = report.choices.rename.get(row.name, row.name), report.bibliography.key_for(row.source)
-    return Cell(label if key else f"{label} ({row.source})", marks=(QUOTED,), citation=key)
+    return Cell(label if key else f"{label} ({row.source})", marks=(Mark.QUOTED,), citation=key)
 
 
 def _lines(report: Report, groups: Sequence[ResultGroup]) -> list[_Line]:
@@ -77,42 +66,35 @@ def _has_groups(report: Report, lines: Sequence[_Line]) -> bool:
 
 
 def _score_column(group: ResultGroup, metric: MetricRecord, lines: Sequence[_Line]) -> Column:
-    cells, spreads = [], []
+    cells, means, spreads = [], [], []
     for line in lines:
-        spread = math.nan
+        mean, spread, digits, marks = math.nan, math.nan, metric.digits, tuple[Mark, ...]()
         if isinstance(line.row, QuotedRow):
-            value = quoted_value(line.row, group, metric)
-            digits = metric.digits if math.isnan(value) else min(metric.digits, line.row.digits[metric.name])
-            cell = replace(number(value, digits), lacking_digits=metric.digits - digits)
+            mean = quoted_value(line.row, group, metric)
+            digits = digits if math.isnan(mean) else min(digits, line.row.digits[metric.name])
         elif row := group.all_rows.get(line.row.name):
             found = group.estimate(row, metric)
-            own = tuple(mark for mark in row.marks if mark not in line.label.marks)
-            cell, spread = replace(number(found.mean, metric.digits), marks=own), found.seed_spread
-        else:
-            cell = number(None, 0)
-        cells.append(cell)
+            mean, spread = found.mean, found.seed_spread
+            marks = tuple(mark for mark in row.marks if mark not in line.label.marks)
+        cells.append(replace(number(mean, digits), marks=marks, lacking_digits=metric.digits - digits))
+        means.append(mean)
         spreads.append(spread)
-    places = ranks([math.nan if cell.value is None else cell.value for cell in cells], metric)
+    column = mean_column(means, spreads, metric)
+    cells = [replace(cell, rank=ranked.rank) for cell, ranked in zip(cells, column.cells, strict=True)]
+    citation = group.report.bibliography.key_for(dataset_citation(group.dataset.published_as))
     return replace(
-        mean_column(group, [], metric),
-        title=Cell(heading(metric)),
-        cells=[replace(cell, rank=rank) for cell, rank in zip(cells, places, strict=True)],
-        group=Cell(group.label, citation=dataset_citation(group.dataset.published_as)),
-        half_widths=plus_minus_cells(spreads, metric),
+        column, title=Cell(column.title.text), cells=cells, group=Cell(group.label, citation=citation)
     )
 
 
 def _cost_columns(report: Report, first: ResultGroup, lines: Sequence[_Line]) -> list[Column]:
-    """Operations grow with the size of the scenes, so all are those on the `first` dataset."""
+    """Return the columns of parameters and of operations, which are for the `first` dataset's scenes."""
     rows = [line.row if isinstance(line.row, ReportRow) else None for line in lines]
     networks = sum(bool(row and row.record.parameter_count) for row in rows)
     if not (networks > 1 if report.choices.cost is None else report.choices.cost):
         return []
-    columns = [
-        parameters_column(rows),
-        operations_column([row and first.all_rows.get(row.name) for row in rows]),
-    ]
-    return [column for column in columns if any(cell.text != MISSING for cell in column.cells)]
+    on_first = [row and first.all_rows.get(row.name) for row in rows]
+    return with_values(parameters_column(rows), operations_column(on_first))
 
 
 def _caption(groups: Sequence[ResultGroup]) -> str:
@@ -120,33 +102,28 @@ def _caption(groups: Sequence[ResultGroup]) -> str:
     datasets = f"{', '.join(others)} and {last}" if others else last
     counts = [group.dataset.scene_count for group in groups]
     scenes = (
-        counted(counts[0], "test scene") + " each" * bool(others)
+        count_text(counts[0], "test scene") + " each" * bool(others)
         if len(set(counts)) == 1
         else f"{', '.join(map(str, counts))} test scenes"
     )
-    protocol = protocol_sentence(groups[0].protocol)
-    return f"Quantitative comparison on {datasets}, averaged over {scenes}. {protocol}"
+    return f"Quantitative comparison on {datasets}, averaged over {scenes}."
 
 
-def results_table(report: Report, groups: Sequence[ResultGroup]) -> Table:
+def results_table(groups: Sequence[ResultGroup]) -> Table:
     """The headline means of one protocol's groups, side by side."""
+    report = groups[0].report
     lines = _lines(report, groups)
     if has_groups := _has_groups(report, lines):
         order = [line.group for line in lines]
         lines.sort(key=lambda line: order.index(line.group))
     scores = [_score_column(group, metric, lines) for group in groups for metric in group.headline]
     costs = _cost_columns(report, groups[0], lines)
-    notes = [*ranking_note(scores), *seeds_note(groups, scores)]
+    foot = notes.on_ranks(scores) + notes.on_seeds(groups, scores)
     if any(column.title.text == "GMAC" for column in costs):
-        notes.append(f"GMAC: billions of multiply-accumulates for one scene of {groups[0].label}.")
-    notes += lead_notes([(group, group.headline) for group in groups])
-    protocol = groups[0].protocol.name
-    return Table(
-        f"results_{file_name(protocol)}",
-        _caption(groups),
-        [Column(Cell("Method"), [line.label for line in lines], words=True), *costs, *scores],
-        [*notes, *gap_note(scores), *takes_note(groups), *exclusion_note(groups)],
-        context={"protocol": protocol},
-        row_groups=[line.group for line in lines] * has_groups,
-        one_cell=report.choices.one_cell if len({group.headline for group in groups}) == 1 else False,
-    )
+        foot.append(f"GMAC: billions of multiply-accumulates for one scene of {groups[0].label}.")
+    foot += notes.on_leads(groups) + notes.on_missing_values(scores)
+    foot += notes.on_takes(groups) + notes.on_exclusions(groups)
+    columns = [Column(Cell("Method"), [line.label for line in lines], words=True), *costs, *scores]
+    table = table_for(groups, "results", _caption(groups), columns, foot)
+    one_cell = report.choices.one_cell if len({group.headline for group in groups}) == 1 else False
+    return replace(table, row_groups=[line.group for line in lines] * has_groups, one_cell=one_cell)

@@ -1,0 +1,119 @@
+"""The sentences of captions and footnotes that several tables share."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from l3fbench.reporting.comparisons import contenders, unbeaten_rival
+from l3fbench.reporting.notation import TIMES, count_text
+from l3fbench.reporting.report import ResultGroup
+from l3fbench.reporting.statistics import FEWEST_SCENES, LEVEL
+from l3fbench.reporting.tables.model import Column
+from l3fbench.results.run_record import MetricRecord, ProtocolRecord
+
+# A paper mentions a crop or a rounding, and not the lack of one.
+_CAPTION_WORDING = {
+    "^The central": "Evaluated on the central",
+    ", (whole and )?unrounded": "",
+    ", at most ": ", within ",
+    ", outputs ": ", with outputs ",
+    r"(?<=\d)x(?=\d)": TIMES,
+}
+
+
+def protocol_sentence(protocol: ProtocolRecord) -> str:
+    """Reword a protocol's description for a caption. The stored text identifies it, so that cannot change."""
+    text = protocol.description.strip().removesuffix(".")
+    if not text.startswith("The central "):
+        return f"Protocol {protocol.name}: {text}." if text else f"Protocol {protocol.name}."
+    for stored, shown in _CAPTION_WORDING.items():
+        text = re.sub(stored, shown, text)
+    first, stop, rest = text.partition(". ")
+    name = "" if re.fullmatch(r"\d+x\d+|single", protocol.name) else f" (protocol {protocol.name})"
+    return f"{first}{name}{stop}{rest}."
+
+
+def scene_count(group: ResultGroup) -> str:
+    takes = f" ({len(group.scenes)} takes, averaged within each scene first)" * group.has_takes
+    return count_text(group.dataset.scene_count, "test scene") + takes
+
+
+def on_seeds(groups: Sequence[ResultGroup], columns: Sequence[Column] = ()) -> list[str]:
+    """Say which rows are means over how many seeds, and what the spread in `columns` is."""
+    rows = [(group, row) for group in groups for row in group.rows]
+    by_count: dict[int, dict[str, None]] = {}
+    for group, row in rows:
+        if len(row.seeds) > 1:
+            varies = any(len(other.seeds) != len(row.seeds) for _, other in rows if other.name == row.name)
+            by_count.setdefault(len(row.seeds), {})[row.label + f" on {group.label}" * varies] = None
+    notes = [f"Means over {count} seeds: {', '.join(labels)}." for count, labels in sorted(by_count.items())]
+    if len(notes) == 1 and all(len(row.seeds) > 1 for _, row in rows):
+        notes = [f"Means over {min(by_count)} seeds."]
+    if any(column.half_widths for column in columns):
+        notes.append("± is the sample standard deviation, over seeds, of the mean over scenes.")
+    return notes
+
+
+def on_single_seeds(groups: Sequence[ResultGroup]) -> list[str]:
+    rows = [row for group in groups for row in group.rows if row.record.weights and len(row.seeds) == 1]
+    labels = ", ".join(dict.fromkeys(row.label for row in rows))
+    note = f"One seed of {labels}: a verdict is about these weights only, not about the method."
+    return [note] if rows else []
+
+
+def on_leads(groups: Sequence[ResultGroup], metrics: Sequence[MetricRecord] = ()) -> list[str]:
+    """Say where the best method's lead is not significant or cannot be tested. Default: headline metrics."""
+    too_few = []
+    close: dict[str, list[str]] = {}
+    for group in groups:
+        comparable = [metric for metric in metrics or group.headline if len(contenders(group, metric)) > 1]
+        if comparable and group.dataset.scene_count < FEWEST_SCENES:
+            too_few.append(group.label)
+            continue
+        by_pair: dict[str, list[str]] = {}
+        for metric in comparable:
+            if rival := unbeaten_rival(group, metric):
+                pair = f"{contenders(group, metric)[0].label} over {rival.label}"
+                by_pair.setdefault(pair, []).append(metric.label)
+        for pair, labels in by_pair.items():
+            close.setdefault(pair, []).append(", ".join(labels) + f" on {group.label}" * (len(groups) > 1))
+    notes = []
+    if too_few:
+        where = "" if len(too_few) == len(groups) else f" on {', '.join(too_few)}"
+        notes.append(f"Too few scenes{where} to tell any lead from noise: a test needs {FEWEST_SCENES}.")
+    if close:
+        leads = "; ".join(f"{pair} in {' and '.join(places)}" for pair, places in close.items())
+        notes.append(f"Leads that are not significant (paired test, p > {LEVEL}): {leads}.")
+    return notes + on_single_seeds(
+        [each for each in groups if len(each.rows) > 1 and each.label not in too_few]
+    )
+
+
+def on_takes(groups: Sequence[ResultGroup]) -> list[str]:
+    return [f"Means on {group.label} are over {scene_count(group)}." for group in groups if group.has_takes]
+
+
+def on_ranks(columns: Sequence[Column]) -> list[str]:
+    lowest = max(cell.rank for column in columns for cell in column.cells)
+    return ["Best in bold, second underlined."] if lowest > 1 else ["Best in bold."] if lowest else []
+
+
+def on_missing_values(columns: Sequence[Column]) -> list[str]:
+    """Explain missing and infinite values, if the columns have any."""
+    values = [cell.value for column in columns for cell in column.cells if cell.value is not None]
+    notes = {
+        "A dash marks a value that is not available.": math.isnan,
+        "One infinite value makes a mean infinite.": math.isinf,
+    }
+    return [note for note, applies in notes.items() if any(map(applies, values))]
+
+
+def on_exclusions(groups: Sequence[ResultGroup]) -> list[str]:
+    notes = []
+    for group in groups:
+        excluded = [group.dataset.take_group(take) for take in group.dataset.excluded]
+        scored = group.dataset.take_groups
+        counts = {"scene": len(set(excluded) - set(scored)), "take": sum(each in scored for each in excluded)}
+        if what := " and ".join(count_text(count, noun) for noun, count in counts.items() if count):
+            notes.append(f"{what} of {group.label} excluded.")
+    return notes
