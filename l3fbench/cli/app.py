@@ -4,27 +4,16 @@ import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperGroup
 
 from l3fbench import __version__
 from l3fbench.cli import benchmark, curation, data, release, report, takes, training
 from l3fbench.errors import L3FBenchError
 
-
-class _UnsortedCommands(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        return list(self.commands)
-
-
 app = typer.Typer(
-    cls=_UnsortedCommands,
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 
 COMMANDS: dict[str, Callable[..., None]] = {

@@ -1,39 +1,33 @@
 """The commands that run, score and time methods."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
+from typing import Any
 
 import l3fbench
 from l3fbench.cli.options import (
-    HERE,
+    DEVICE,
+    OUT,
     READER_OPTIONS,
+    REQUIRED,
+    ROOT,
+    SETTINGS,
     VIEW_ORDER_OPTIONS,
-    Device,
-    Out,
-    Precision,
-    Root,
-    Settings,
+    argument,
     assignments_option,
+    command,
     grid_option,
-    names_option,
+    option,
     parse_names,
-    shared_options,
+    switch,
 )
 from l3fbench.cli.printing import print_scores, print_table, say
 from l3fbench.errors import UsageError
 from l3fbench.speed import RELEASES, STAGES
 
-Metrics = Annotated[str | None, names_option("Default: psnr, ssim, mse, depth-mae and epi-ssim.")]
-Protocol = Annotated[
-    str | None,
-    typer.Option(metavar="P", help="Such as l3f, 5x5 or l3f+luma. Default: what grid and methods support."),
-]
-Jobs = Annotated[
-    int | None, typer.Option(metavar="N", help="Worker processes. Default: by cores and memory.")
-]
-WriteReport = Annotated[bool, typer.Option(help="Write the tables, figures and HTML page afterwards.")]
+_METRICS = option("--metrics", "A,B", "Default: psnr, ssim, mse, depth-mae and epi-ssim.", parse=parse_names)
+_PROTOCOL = option("--protocol", "P", "Such as l3f, 5x5 or l3f+luma. Default: what grid and methods support.")
+_JOBS = option("--jobs", "N", "Worker processes. Default: by cores and memory.", int)
+_REPORT = switch("--report/--no-report", "Write the tables, figures and HTML page afterwards.", default=True)
 
 
 def _parse_seeds(text: str | None) -> list[int] | None:
@@ -43,56 +37,34 @@ def _parse_seeds(text: str | None) -> list[int] | None:
         raise UsageError(f"--seeds takes whole numbers, such as 0,1,2, not '{text}'.") from None
 
 
-def run(
-    context: typer.Context,
-    experiment: Annotated[
-        str | None,
-        typer.Argument(metavar="[EXPERIMENT]", help="A TOML file, or a built-in experiment's name."),
-    ] = None,
-    methods: Annotated[str | None, names_option("See `l3fbench list methods`.")] = None,
-    datasets: Annotated[str | None, names_option("Default: all in the workspace.", "X,Y")] = None,
-    metrics: Metrics = None,
-    protocol: Protocol = None,
-    weights: Annotated[
-        list[str] | None,
-        assignments_option(
-            "--weights", "METHOD=FILE", "Use these weights; FILE may be `authors`. Repeatable."
-        ),
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        assignments_option("--set", "[METHOD.]NAME=VALUE", "A parameter or recipe field. Repeatable."),
-    ] = None,
-    train_on: Annotated[
-        str | None, names_option("Train and fit on these, not on the scored dataset.", "X,Y")
-    ] = None,
-    budget: Annotated[
-        str | None,
-        typer.Option(metavar="B", help="quick or paper. Default: the best saved weights, else quick."),
-    ] = None,
-    steps: Annotated[
-        int | None, typer.Option(metavar="N", help="Training steps. Default: set by --budget.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Training seed. Default: 0.")] = None,
-    seeds: Annotated[
-        str | None,
-        typer.Option(
-            metavar="N,M", callback=_parse_seeds, help="Several seeds, averaged in one row for each method."
-        ),
-    ] = None,
-    precision: Annotated[
-        str | None,
-        typer.Option(
-            metavar="P", help="fp32 (exact; the default of inference) or bf16. Also applies to any training."
-        ),
-    ] = None,
-    device: Device = "auto",
-    jobs: Jobs = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
-    report: WriteReport = True,
-    out: Out = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("experiment", "[EXPERIMENT]", "A TOML file, or a built-in experiment's name.", default=None),
+    option("--methods", "A,B", "See `l3fbench list methods`.", parse=parse_names),
+    option("--datasets", "X,Y", "Default: all in the workspace.", parse=parse_names),
+    _METRICS,
+    _PROTOCOL,
+    assignments_option(
+        "--weights", "METHOD=FILE", "Use these weights; FILE may be `authors`. Repeatable.", "weights"
+    ),
+    assignments_option(
+        "--set", "[METHOD.]NAME=VALUE", "A parameter or recipe field. Repeatable.", "settings"
+    ),
+    option("--train-on", "X,Y", "Train and fit on these, not on the scored dataset.", parse=parse_names),
+    option("--budget", "B", "quick or paper. Default: the best saved weights, else quick."),
+    option("--steps", "N", "Training steps. Default: set by --budget.", int),
+    option("--seed", "N", "Training seed. Default: 0.", int),
+    option("--seeds", "N,M", "Several seeds, averaged in one row for each method.", parse=_parse_seeds),
+    option(
+        "--precision", "P", "fp32 (exact; the default of inference) or bf16. Also applies to any training."
+    ),
+    DEVICE,
+    _JOBS,
+    option("--scheduler", "ADDRESS", "Use this Dask cluster."),
+    _REPORT,
+    OUT,
+    ROOT,
+)
+def run(**arguments: Any) -> None:
     """Benchmark methods on datasets, and write a report.
 
     A network without weights takes its authors' if they trained on that level of L3F, and is otherwise
@@ -106,30 +78,23 @@ def run(
       l3fbench run --methods l3fnet --weights l3fnet=authors --protocol 5x5
       l3fbench run l3fnet-table3 --budget paper
     """
+    print_scores(l3fbench.run(**arguments), arguments["root"])
 
-    print_scores(l3fbench.run(**context.params), root)
 
-
-@shared_options(READER_OPTIONS)
-def score(
-    context: typer.Context,
-    outputs: Annotated[Path, typer.Argument(metavar="OUTPUTS", help="The folder of restored light fields.")],
-    dataset: Annotated[str, typer.Option(metavar="D", help="The dataset that they were made from.")],
-    method: Annotated[str, typer.Option(metavar="NAME", help="The name of their row in the tables.")],
-    metrics: Metrics = None,
-    protocol: Protocol = None,
-    saved_by: Annotated[
-        str | None,
-        typer.Option(
-            metavar="CODE",
-            help="l3fnet, pfinet, dcunet, plain, or msp (saved by you). Default: detected.",
-        ),
-    ] = None,
-    jobs: Jobs = None,
-    report: WriteReport = True,
-    out: Out = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("outputs", "OUTPUTS", "The folder of restored light fields.", Path),
+    option("--dataset", "D", "The dataset that they were made from.", default=REQUIRED),
+    option("--method", "NAME", "The name of their row in the tables.", default=REQUIRED),
+    _METRICS,
+    _PROTOCOL,
+    option("--saved-by", "CODE", "l3fnet, pfinet, dcunet, plain, or msp (saved by you). Default: detected."),
+    _JOBS,
+    _REPORT,
+    OUT,
+    *READER_OPTIONS,
+    ROOT,
+)
+def score(**arguments: Any) -> None:
     """Score another program's outputs, and add them to the results.
 
     \b
@@ -137,28 +102,24 @@ def score(
       l3fbench score my-outputs --dataset L3F-100 --method MyNet
       l3fbench score PFInet/results --dataset L3F-20 --method PFInet --protocol pfinet
     """
+    print_scores(l3fbench.score(**arguments), arguments["root"])
 
-    print_scores(l3fbench.score(**context.params), root)
 
-
-@shared_options(READER_OPTIONS, VIEW_ORDER_OPTIONS)
-def restore(
-    context: typer.Context,
-    dark: Annotated[Path, typer.Argument(metavar="INPUT", help="A dark light field or image.")],
-    output: Annotated[Path, typer.Argument(metavar="OUTPUT", help="An image (tiled), array file or folder.")],
-    method: Annotated[str, typer.Option(metavar="M", help="See `l3fbench list methods`.")],
-    weights: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A network's weights, or `authors`.")
-    ] = None,
-    dataset: Annotated[
-        str | None, typer.Option(metavar="D", help="Use the gain of, or weights trained on, this dataset.")
-    ] = None,
-    views: Annotated[str | None, grid_option("The central views. Default: as trained, else all.")] = None,
-    settings: Settings = None,
-    precision: Precision = "fp32",
-    device: Device = "auto",
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("dark", "INPUT", "A dark light field or image.", Path),
+    argument("output", "OUTPUT", "An image (tiled), array file or folder.", Path),
+    option("--method", "M", "See `l3fbench list methods`.", default=REQUIRED),
+    option("--weights", "FILE", "A network's weights, or `authors`."),
+    option("--dataset", "D", "Use the gain of, or weights trained on, this dataset."),
+    grid_option("--views", "The central views. Default: as trained, else all."),
+    SETTINGS,
+    option("--precision", "P", "fp32 (exact) or bf16 (faster where the device has it).", default="fp32"),
+    DEVICE,
+    *READER_OPTIONS,
+    *VIEW_ORDER_OPTIONS,
+    ROOT,
+)
+def restore(**arguments: Any) -> None:
     """Restore one light field.
 
     \b
@@ -166,12 +127,12 @@ def restore(
       l3fbench restore dark.jpg restored.png --method lfmerge --views 8x8
       l3fbench restore dark.jpg restored.npy --method l3fnet --weights authors
     """
+    restored = l3fbench.restore(**arguments)
+    say("Wrote {}x{} views of {}x{} to ".format(*restored.shape) + str(arguments["output"]))
 
-    restored = l3fbench.restore(**context.params)
-    say("Wrote {}x{} views of {}x{} to ".format(*restored.shape) + str(output))
 
-
-def demo(context: typer.Context, jobs: Jobs = None, root: Root = HERE) -> None:
+@command(_JOBS, ROOT)
+def demo(**arguments: Any) -> None:
     """Run the whole pipeline on generated scenes, in a few minutes.
 
     Writes three synthetic datasets, then audits, aligns, trains, runs and reports. It downloads nothing.
@@ -180,9 +141,8 @@ def demo(context: typer.Context, jobs: Jobs = None, root: Root = HERE) -> None:
     Example:
       l3fbench demo
     """
-
-    scores = l3fbench.demo(**context.params)
-    print_scores(scores, root)
+    scores = l3fbench.demo(**arguments)
+    print_scores(scores, arguments["root"])
     say(f"Open {Path(scores.attrs['folder']) / 'index.html'} in a browser.")
 
 
@@ -211,19 +171,12 @@ _SPEED_TABLES = {
 }
 
 
-def speed(
-    stages: Annotated[
-        str | None,
-        typer.Option(metavar="A,B", help=f"Any of {', '.join(STAGES)}, {RELEASES}."),
-    ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Tiny data: checks agreement, not speed.")] = False,
-    against: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER", help=f"A checkout of another release, which the stage {RELEASES} runs."
-        ),
-    ] = None,
-) -> None:
+@command(
+    option("--stages", "A,B", f"Any of {', '.join(STAGES)}, {RELEASES}."),
+    switch("--quick", "Tiny data: checks agreement, not speed."),
+    option("--against", "FOLDER", f"A checkout of another release, which the stage {RELEASES} runs.", Path),
+)
+def speed(stages: str | None, quick: bool, against: Path | None) -> None:
     """Time each stage against a straightforward implementation, at L3F's full size.
 
     `scaling` instead runs each command on small scenes, and again with ten times the scenes or methods.

@@ -1,23 +1,24 @@
 """The commands that audit, correct and align a dataset."""
 
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import l3fbench
 from l3fbench.cli.options import (
-    HERE,
+    DATASET,
+    OUT,
     READER_OPTIONS,
+    REQUIRED,
+    ROOT,
     VIEW_ORDER_OPTIONS,
-    DatasetArgument,
-    DatasetsArgument,
-    Out,
-    Root,
-    shared_options,
+    argument,
+    command,
+    datasets_argument,
+    option,
 )
-from l3fbench.cli.printing import print_table, say
+from l3fbench.cli.printing import print_frame, say
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,27 +26,36 @@ if TYPE_CHECKING:
     from l3fbench.data.dataset import Dataset
 
 _STATISTICS = {
-    "dark_mean": ("dark mean", ".4f"),
-    "dark_max": ("dark max", ".2f"),
-    "reference_mean": ("reference mean", ".3f"),
-    "brightness_ratio": ("ratio", ".1f"),
-    "noise_sigma": ("noise", ".4f"),
+    "dark_mean": ("dark mean", "{dark_mean:.4f}"),
+    "dark_max": ("dark max", "{dark_max:.2f}"),
+    "reference_mean": ("reference mean", "{reference_mean:.3f}"),
+    "brightness_ratio": ("ratio", "{brightness_ratio:.1f}"),
+    "noise_sigma": ("noise", "{noise_sigma:.4f}"),
+}
+_MOTION = {"tx": "{tx:z.3f}", "ty": "{ty:z.3f}", "theta": "{theta_deg:z.3f}"}
+_MOTION_SIZE = {"|tx|": "{abs_tx:.3f}", "|ty|": "{abs_ty:.3f}", "|theta|": "{abs_theta_deg:.3f}"}
+_ACCURACY = {
+    "estimator": "{estimator}",
+    "exposure": "{level}",
+    "found": "{found} of {trials}",
+    "ok": "{ok}",
+    "median": "{median_px:.3f}",
+    "worst": "{worst_px:.3f}",
+    "ok but 0.5 px off": "{over_half_px}",
+    "within 2 uncertainties": "{within_2_uncertainties}",
 }
 
-Scenes = Annotated[list[str], typer.Argument(metavar="SCENE...", help="The scenes' names.")]
-Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="The reason, saved in the manifest.")]
-_MOTION = ("tx", "ty", "theta_deg")
+_SCENES = argument("scenes", "SCENE...", "The scenes' names.", list[str])
+_REASON = option("--reason", "TEXT", "The reason, saved in the manifest.", default=REQUIRED)
 
 
-@shared_options(READER_OPTIONS)
-def audit(
-    context: typer.Context,
-    target: Annotated[
-        str, typer.Argument(metavar="DATASET", help="A dataset's name or folder, or one light field.")
-    ],
-    out: Out = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("target", "DATASET", "A dataset's name or folder, or one light field."),
+    OUT,
+    *READER_OPTIONS,
+    ROOT,
+)
+def audit(**arguments: Any) -> None:
     """Look for wrong pairs, train/test leakage, wrong view axes and other problems.
 
     Each finding comes with the command that fixes it. The exit status is 1 if any finding is an error.
@@ -55,20 +65,10 @@ def audit(
       l3fbench audit L3F-100
       l3fbench audit shots/park.png --layout interleaved --grid 7x7
     """
-
-    result = l3fbench.audit(**context.params)
-    measured = [column for column in _STATISTICS if result.statistics[column].notna().any()]
-    if measured:
-        rows = [
-            (
-                row["scene"],
-                row["split"],
-                *(format(row[column], _STATISTICS[column][1]) for column in measured),
-            )
-            for row in result.statistics.to_dict("records")
-        ]
-        print_table(
-            result.name, ("scene", "split", *(_STATISTICS[each][0] for each in measured)), rows, left=2
+    result = l3fbench.audit(**arguments)
+    if measured := dict(each for name, each in _STATISTICS.items() if result.statistics[name].notna().any()):
+        print_frame(
+            result.name, result.statistics, {"scene": "{scene}", "split": "{split}"} | measured, left=2
         )
     for row in result.findings.to_dict("records"):
         say(f"\n{row['severity']}: {row['scene']} ({row['check']})\n  {row['message']}")
@@ -91,47 +91,40 @@ def _print_split_sizes(dataset: "Dataset") -> None:
     )
 
 
-def exclude(
-    context: typer.Context, dataset: DatasetArgument, scenes: Scenes, reason: Reason, root: Root = HERE
-) -> None:
+@command(DATASET, _SCENES, _REASON, ROOT)
+def exclude(**arguments: Any) -> None:
     """Exclude scenes from training, scoring and alignment.
 
     \b
     Example:
       l3fbench exclude night park gate --reason "a car drove through"
     """
+    _print_split_sizes(l3fbench.exclude(**arguments))
 
-    _print_split_sizes(l3fbench.exclude(**context.params))
 
-
-def include(
-    context: typer.Context, dataset: DatasetArgument, scenes: Scenes, reason: Reason, root: Root = HERE
-) -> None:
+@command(DATASET, _SCENES, _REASON, ROOT)
+def include(**arguments: Any) -> None:
     """Include scenes that were excluded.
 
     \b
     Example:
       l3fbench include night gate --reason "the car is in both shots"
     """
+    _print_split_sizes(l3fbench.include(**arguments))
 
-    _print_split_sizes(l3fbench.include(**context.params))
 
-
-def split(
-    context: typer.Context,
-    dataset: DatasetsArgument,
-    to: Annotated[str, typer.Argument(metavar="SPLIT", help="train, val or test.")],
-    reason: Reason,
-    scenes: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[SCENE...]", help="As the first dataset that has them names them."),
-    ] = None,
-    share: Annotated[
-        float | None, typer.Option(metavar="F", help="Instead of names: draw this share of the scenes.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Seed for the draw. Default: 0.")] = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    datasets_argument("dataset"),
+    argument("to", "SPLIT", "train, val or test."),
+    _REASON,
+    argument(
+        "scenes", "[SCENE...]", "As the first dataset that has them names them.", list[str], default=None
+    ),
+    option("--share", "F", "Instead of names: draw this share of the scenes.", float),
+    option("--seed", "N", "Seed for the draw. Default: 0.", int),
+    ROOT,
+)
+def split(**arguments: Any) -> None:
     """Move scenes to the training, the validation or the test split.
 
     \b
@@ -139,22 +132,20 @@ def split(
       l3fbench split night train park --reason "same bench as a training scene"
       l3fbench split night-20,night-100 test --share 0.3 --reason "drawn before any training"
     """
-
-    for each in l3fbench.split(**context.params):
+    for each in l3fbench.split(**arguments):
         _print_split_sizes(each)
 
 
-@shared_options(VIEW_ORDER_OPTIONS)
-def orient(
-    context: typer.Context,
-    dataset: DatasetArgument,
-    reason: Reason,
-    scenes: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[SCENE...]", help="Default: all.", callback=lambda names: names or None),
-    ] = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    DATASET,
+    _REASON,
+    argument(
+        "scenes", "[SCENE...]", "Default: all.", list[str], default=None, parse=lambda names: names or None
+    ),
+    *VIEW_ORDER_OPTIONS,
+    ROOT,
+)
+def orient(**arguments: Any) -> None:
     """Correct the order of views, in dark captures and references alike.
 
     The flags apply to the stored order and replace any earlier correction. Give no flag to undo it.
@@ -164,38 +155,34 @@ def orient(
       l3fbench orient night --transpose --reason "our decoder writes columns first"
       l3fbench orient night park --flip-rows --reason "the gantry ran upwards"
     """
+    _print_split_sizes(l3fbench.orient(**arguments))
 
-    _print_split_sizes(l3fbench.orient(**context.params))
 
-
-def pair(
-    context: typer.Context,
-    dataset: DatasetArgument,
-    scene: Annotated[str, typer.Argument(metavar="SCENE", help="The scene, named after its reference.")],
-    dark: Annotated[Path, typer.Option("--dark", metavar="FILE", help="Its correct dark capture.")],
-    reason: Reason,
-    root: Root = HERE,
-) -> None:
+@command(
+    DATASET,
+    argument("scene", "SCENE", "The scene, named after its reference."),
+    option("--dark", "FILE", "Its correct dark capture.", Path, default=REQUIRED),
+    _REASON,
+    ROOT,
+)
+def pair(**arguments: Any) -> None:
     """Fix a wrong pair by swapping the dark captures of two scenes.
 
     \b
     Example:
       l3fbench pair night park --dark shots/low/gate.png --reason "named the wrong way round"
     """
+    _print_split_sizes(l3fbench.pair(**arguments))
 
-    _print_split_sizes(l3fbench.pair(**context.params))
 
-
-def confirm(
-    context: typer.Context,
-    dataset: DatasetArgument,
-    scenes: Scenes,
-    reason: Reason,
-    copy_of: Annotated[
-        str | None, typer.Option(metavar="ID", help="A training scene from elsewhere, as a refusal names it.")
-    ] = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    DATASET,
+    _SCENES,
+    _REASON,
+    option("--copy-of", "ID", "A training scene from elsewhere, as a refusal names it."),
+    ROOT,
+)
+def confirm(**arguments: Any) -> None:
     """Accept a pair that the audit cannot verify, or a test scene that training has seen.
 
     \b
@@ -203,65 +190,42 @@ def confirm(
       l3fbench confirm night wall --reason "featureless, but shot seconds apart"
       l3fbench confirm LOL 22 --reason "the public split has it on both sides"
     """
-
-    _print_split_sizes(l3fbench.confirm(**context.params))
-
-
-def _format_numbers(row: dict[Any, Any], *names: str) -> list[str]:
-    return ["-" if math.isnan(row[name]) else f"{row[name]:z.3f}" for name in names]
+    _print_split_sizes(l3fbench.confirm(**arguments))
 
 
 def _print_scenes(rows: "DataFrame", *, takes: bool) -> None:
-    planted = rows["planted_tx"].notna().any()
-    evidence = {"uncertainty_px": "+/-"} | ({"error_px": "error"} if planted else {})
-    lines = []
-    for scene, own in rows.groupby("scene", sort=False):
-        for row in own.to_dict("records"):
-            status = row["status"] + (" *" if row["flag"] else "")
-            lines.append([str(scene), row["estimator"], status, *_format_numbers(row, *_MOTION, *evidence)])
-        if planted:
-            lines.append(
-                [str(scene), "(planted)", "", *_format_numbers(row, *(f"planted_{name}" for name in _MOTION))]
-            )
-    synthetic = " (synthetic)" if rows["synthetic"].any() else ""
-    print_table(
-        f"{rows['dataset'].iloc[0]}{synthetic}: dark to reference in the central view, in pixels and degrees",
-        ["take" if takes else "scene", "estimator", "status", "tx", "ty", "theta", *evidence.values()],
-        lines,
-        left=3,
+    from pandas import concat
+
+    columns = {"take" if takes else "scene": "{scene}", "estimator": "{estimator}", "status": "{status}"}
+    columns |= _MOTION | {"+/-": "{uncertainty_px:.3f}"}
+    lines = rows.assign(status=rows["status"].where(rows["flag"] == "", rows["status"] + " *"))
+    if rows["planted_tx"].notna().any():
+        columns["error"] = "{error_px:.3f}"
+        truths = rows.drop_duplicates("scene", keep="last").filter(regex="^(scene$|planted_)")
+        truths.columns = truths.columns.str.removeprefix("planted_")
+        lines = concat([lines, truths.assign(estimator="(planted)", status="")]).sort_index(kind="stable")
+    name = rows["dataset"].iloc[0] + (" (synthetic)" if rows["synthetic"].any() else "")
+    print_frame(
+        f"{name}: dark to reference in the central view, in pixels and degrees", lines, columns, left=3
     )
-    flagged = rows.loc[rows["flag"] != "", "scene"].unique()
-    if len(flagged):
-        say(f"* The estimators differ by over half a pixel. Check on the page: {', '.join(flagged)}.")
+    if flagged := ", ".join(rows.loc[rows["flag"] != "", "scene"].unique()):
+        say(f"* The estimators differ by over half a pixel. Check on the page: {flagged}.")
 
 
 def _print_means(title: str, counted: str, means: "DataFrame") -> None:
-    columns = (*_MOTION, *(f"abs_{name}" for name in _MOTION))
-    print_table(
-        title,
-        ["estimator", counted, "tx", "ty", "theta", "|tx|", "|ty|", "|theta|"],
-        (
-            [row["estimator"], f"{row['measured']} of {row['total']}", *_format_numbers(row, *columns)]
-            for row in means.to_dict("records")
-        ),
-    )
+    columns = {"estimator": "{estimator}", counted: "{measured} of {total}"}
+    print_frame(title, means, columns | _MOTION | _MOTION_SIZE)
 
 
-def align(
-    context: typer.Context,
-    dataset: DatasetArgument,
-    views: Annotated[
-        str, typer.Option(metavar="centre|all", help="The central view, or each of the central 9x9.")
-    ] = "centre",
-    points: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A CSV saved from the inspection page.")
-    ] = None,
-    export: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Write a new dataset with the references aligned.")
-    ] = None,
-    out: Out = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    DATASET,
+    option("--views", "centre|all", "The central view, or each of the central 9x9.", default="centre"),
+    option("--points", "FILE", "A CSV saved from the inspection page.", Path),
+    option("--export", "NAME", "Write a new dataset with the references aligned."),
+    OUT,
+    ROOT,
+)
+def align(**arguments: Any) -> None:
     """Measure the misalignment of each dark capture from its reference.
 
     `sift` is the L3Fnet paper's procedure. `dense` pools many views and is far more accurate in the dark.
@@ -275,7 +239,7 @@ def align(
     """
     from l3fbench.alignment.table import central_rows, has_take_rows, mean_motions
 
-    table = l3fbench.align(**context.params)
+    table = l3fbench.align(**arguments)
     central = central_rows(table)
     _print_scenes(central, takes=has_take_rows(table))
     takes = ", each with its takes averaged" * has_take_rows(table)
@@ -284,15 +248,15 @@ def align(
         _print_means("Mean over all views whose status is ok", "views", mean_motions(table))
 
 
-@shared_options(READER_OPTIONS)
-def align_accuracy(
-    context: typer.Context,
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Well-lit light fields.")],
-    trials: Annotated[int, typer.Option(metavar="N", help="Total number of known motions to test.")] = 63,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seed for the motions and the noise.")] = 0,
-    out: Out = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("sources", "SOURCE...", "Well-lit light fields.", list[Path]),
+    option("--trials", "N", "Total number of known motions to test.", int, default=63),
+    option("--seed", "N", "Seed for the motions and the noise.", int, default=0),
+    OUT,
+    *READER_OPTIONS,
+    ROOT,
+)
+def align_accuracy(sources: list[Path], **arguments: Any) -> None:
     """Measure the errors of `align` on your own scenes, with known shifts at L3F's exposure levels.
 
     \b
@@ -302,26 +266,10 @@ def align_accuracy(
     """
     from l3fbench.alignment.accuracy import summarise_accuracy
 
-    table = l3fbench.align_accuracy(*context.params.pop("sources"), **context.params)
-    print_table(
+    table = l3fbench.align_accuracy(*sources, **arguments)
+    print_frame(
         "Errors on planted motions under synthetic darkening, in pixels, over the trials that found a motion",
-        [
-            "estimator",
-            "exposure",
-            "found",
-            "ok",
-            "median",
-            "worst",
-            "ok but 0.5 px off",
-            "within 2 uncertainties",
-        ],
-        (
-            [
-                *(row["estimator"], row["level"], f"{row['found']} of {row['trials']}", str(row["ok"])),
-                *_format_numbers(row, "median_px", "worst_px"),
-                *(str(row["over_half_px"]), str(row["within_2_uncertainties"])),
-            ]
-            for row in summarise_accuracy(table).to_dict("records")
-        ),
+        summarise_accuracy(table),
+        _ACCURACY,
         left=2,
     )

@@ -1,47 +1,41 @@
 """The commands that import, synthesise and convert data, estimate depth, and inspect the workspace."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
+from typing import Any
 
 import l3fbench
 from l3fbench.cli.options import (
-    HERE,
     READER_OPTIONS,
+    REQUIRED,
+    ROOT,
     VIEW_ORDER_OPTIONS,
-    Root,
+    argument,
+    command,
     grid_option,
-    names_option,
-    shared_options,
+    option,
+    parse_names,
+    switch,
 )
 from l3fbench.cli.printing import print_table, say
 from l3fbench.wording import grid_text
 
-_Field = Annotated[Path, typer.Argument(metavar="INPUT", help="A mosaic, folder of views or array file.")]
-_Index = Annotated[int | None, typer.Option(metavar="N", help="Scene index in the file, from 0.")]
-_TestScenes = Annotated[str | None, names_option("The test scenes; the others are for training.")]
+_FIELD = argument("source", "INPUT", "A mosaic, folder of views or array file.", Path)
+_INDEX = option("--index", "N", "Scene index in the file, from 0.", int)
+_TEST = option("--test", "A,B", "The test scenes; the others are for training.", parse=parse_names)
 
 
-@shared_options(READER_OPTIONS)
-def ingest(
-    context: typer.Context,
-    source: Annotated[
-        str | None,
-        typer.Argument(metavar="[SOURCE]", help="A folder such as L3F-dataset, or a dataset to update."),
-    ] = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The dataset's name.")] = None,
-    dark: Annotated[Path | None, typer.Option(metavar="DIR", help="The dark captures.")] = None,
-    reference: Annotated[Path | None, typer.Option(metavar="DIR", help="The well-lit captures.")] = None,
-    test: _TestScenes = None,
-    exposure: Annotated[
-        float | None, typer.Option(metavar="N", help="How many times shorter the dark exposure is.")
-    ] = None,
-    reference_key: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The references' array, if not that of --key.")
-    ] = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("source", "[SOURCE]", "A folder such as L3F-dataset, or a dataset to update.", default=None),
+    option("--name", "NAME", "The dataset's name."),
+    option("--dark", "DIR", "The dark captures.", Path),
+    option("--reference", "DIR", "The well-lit captures.", Path),
+    _TEST,
+    option("--exposure", "N", "How many times shorter the dark exposure is.", float),
+    option("--reference-key", "NAME", "The references' array, if not that of --key."),
+    *READER_OPTIONS,
+    ROOT,
+)
+def ingest(**arguments: Any) -> None:
     """Pair and check captures, and register them as a dataset.
 
     Only datasets/NAME/manifest.json is written; the files stay where they are. Ingesting again keeps
@@ -54,8 +48,7 @@ def ingest(
       l3fbench ingest --name wild --dark shots/night --layout interleaved --grid 7x7
       l3fbench ingest night
     """
-
-    datasets = l3fbench.ingest(**context.params)
+    datasets = l3fbench.ingest(**arguments)
     for dataset in datasets:
         rows = [
             (
@@ -75,27 +68,21 @@ def ingest(
         say(f"Wrote {dataset.folder / 'manifest.json'}")
 
 
-@shared_options(READER_OPTIONS)
-def synth(
-    context: typer.Context,
-    sources: Annotated[
-        list[Path], typer.Argument(metavar="SOURCE...", help="Well-lit light fields, or folders of them.")
-    ],
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The new dataset's name.")],
-    model: Annotated[str, typer.Option(metavar="M", help="sensor or retinex.")] = "sensor",
-    exposure: Annotated[
-        float | None, typer.Option(metavar="N", help="1/N of the light; L3F has 20, 50, 100. Default: 100.")
-    ] = None,
-    like: Annotated[
-        str | None, typer.Option(metavar="DATASET", help="Fit the sensor model to these real pairs.")
-    ] = None,
-    test: _TestScenes = None,
-    views: Annotated[str | None, grid_option("Keep only the central views.")] = None,
-    shift: Annotated[float, typer.Option(metavar="PX", help="Largest random shift to apply.")] = 0.0,
-    rotation: Annotated[float, typer.Option(metavar="DEG", help="Largest random rotation to apply.")] = 0.0,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seed for noise, scales and motions.")] = 0,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("sources", "SOURCE...", "Well-lit light fields, or folders of them.", list[Path]),
+    option("--name", "NAME", "The new dataset's name.", default=REQUIRED),
+    option("--model", "M", "sensor or retinex.", default="sensor"),
+    option("--exposure", "N", "1/N of the light; L3F has 20, 50, 100. Default: 100.", float),
+    option("--like", "DATASET", "Fit the sensor model to these real pairs."),
+    _TEST,
+    grid_option("--views", "Keep only the central views."),
+    option("--shift", "PX", "Largest random shift to apply.", float, default=0.0),
+    option("--rotation", "DEG", "Largest random rotation to apply.", float, default=0.0),
+    option("--seed", "N", "Seed for noise, scales and motions.", int, default=0),
+    *READER_OPTIONS,
+    ROOT,
+)
+def synth(sources: list[Path], **arguments: Any) -> None:
     """Make a paired dataset by darkening well-lit light fields.
 
     \b
@@ -104,8 +91,7 @@ def synth(
       l3fbench synth scenes --name retinex --model retinex --views 5x5
       l3fbench synth scenes --name more-night --like night
     """
-
-    dataset = l3fbench.synth(*context.params.pop("sources"), **context.params)
+    dataset = l3fbench.synth(*sources, **arguments)
     rows = [
         (
             scene.name,
@@ -121,25 +107,19 @@ def synth(
     say(f"Wrote {dataset.folder}")
 
 
-@shared_options(READER_OPTIONS)
-def convert(
-    context: typer.Context,
-    source: _Field,
-    target: Annotated[
-        Path, typer.Argument(metavar="OUTPUT", help="The suffix sets the format; none gives a folder.")
-    ],
-    index: _Index = None,
-    to_layout: Annotated[str | None, typer.Option(metavar="L", help="The output's layout.")] = None,
-    to_key: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The output array's name. Default: LF.")
-    ] = None,
-    to_axes: Annotated[
-        str | None, typer.Option(metavar="ORDER", help="The output's axes. Default: uvhwc.")
-    ] = None,
-    bits: Annotated[int | None, typer.Option(metavar="N", help="8, 16 or 32 (float) bits a sample.")] = None,
-    mat73: Annotated[bool, typer.Option("--mat73", help="Write a .mat as v7.3.")] = False,
-    root: Root = HERE,
-) -> None:
+@command(
+    _FIELD,
+    argument("target", "OUTPUT", "The suffix sets the format; none gives a folder.", Path),
+    _INDEX,
+    option("--to-layout", "L", "The output's layout."),
+    option("--to-key", "NAME", "The output array's name. Default: LF."),
+    option("--to-axes", "ORDER", "The output's axes. Default: uvhwc."),
+    option("--bits", "N", "8, 16 or 32 (float) bits a sample.", int),
+    switch("--mat73", "Write a .mat as v7.3."),
+    *READER_OPTIONS,
+    ROOT,
+)
+def convert(**arguments: Any) -> None:
     """Convert a light field to another format.
 
     --layout, --key and --axes describe the input, or the output if they are valid only for its format.
@@ -151,22 +131,20 @@ def convert(
       l3fbench convert scene-views scene.png --to-layout interleaved
       l3fbench convert scene.png scene.mat --to-key lf --to-axes uvchw --bits 8
     """
+    say(f"Wrote {l3fbench.convert(**arguments)}")
 
-    say(f"Wrote {l3fbench.convert(**context.params)}")
 
-
-@shared_options(READER_OPTIONS, VIEW_ORDER_OPTIONS)
-def depth(
-    context: typer.Context,
-    source: _Field,
-    target: Annotated[Path, typer.Argument(metavar="OUTPUT.pfm", help="A coloured PNG is put beside it.")],
-    truth: Annotated[
-        Path | None, typer.Option(metavar="PFM", help="Ground-truth disparity. Default: an HCI folder's own.")
-    ] = None,
-    confidence: Annotated[Path | None, typer.Option(metavar="PFM", help="Also write the confidence.")] = None,
-    index: _Index = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    _FIELD,
+    argument("target", "OUTPUT.pfm", "A coloured PNG is put beside it.", Path),
+    option("--truth", "PFM", "Ground-truth disparity. Default: an HCI folder's own.", Path),
+    option("--confidence", "PFM", "Also write the confidence.", Path),
+    _INDEX,
+    *READER_OPTIONS,
+    *VIEW_ORDER_OPTIONS,
+    ROOT,
+)
+def depth(**arguments: Any) -> None:
     """Estimate the disparity of a light field's central view.
 
     It is in pixels per view step, larger for nearer points, as in the HCI benchmark.
@@ -177,8 +155,7 @@ def depth(
       l3fbench depth hci/cotton cotton.pfm --confidence cotton-confidence.pfm
       l3fbench depth scene.png scene.pfm --layout interleaved --grid 7x7
     """
-
-    found = l3fbench.depth(**context.params)
+    found = l3fbench.depth(**arguments)
     say(f"Wrote {', '.join(map(str, found.files))}")
     say(
         "Colours run from {:.2f} (purple, far) to {:.2f} (yellow, near) px per view.".format(
@@ -192,19 +169,23 @@ def depth(
         print_table("Against the true disparity", list(found.measures), [row], left=0)
 
 
-@shared_options(READER_OPTIONS, VIEW_ORDER_OPTIONS)
-def refocus(
-    context: typer.Context,
-    source: _Field,
-    target: Annotated[Path, typer.Argument(metavar="OUTPUT", help="The image, such as near.png.")],
-    disparity: Annotated[
+@command(
+    _FIELD,
+    argument("target", "OUTPUT", "The image, such as near.png.", Path),
+    option(
+        "--disparity",
+        "D",
+        "The plane in focus, in pixels per view step; larger is nearer.",
         float,
-        typer.Option(metavar="D", help="The plane in focus, in pixels per view step; larger is nearer."),
-    ],
-    views: Annotated[str | None, grid_option("The central views to average. Default: at most 9x9.")] = None,
-    index: _Index = None,
-    root: Root = HERE,
-) -> None:
+        default=REQUIRED,
+    ),
+    grid_option("--views", "The central views to average. Default: at most 9x9."),
+    _INDEX,
+    *READER_OPTIONS,
+    *VIEW_ORDER_OPTIONS,
+    ROOT,
+)
+def refocus(**arguments: Any) -> None:
     """Make an image of a light field that is in focus at one disparity.
 
     `l3fbench depth` shows which disparities the scene has.
@@ -214,20 +195,17 @@ def refocus(
       l3fbench refocus scene.jpg near.png --disparity 0.8
       l3fbench refocus hci/cotton far.png --disparity -1.2 --views 5x5
     """
+    l3fbench.refocus(**arguments)
+    say(f"Wrote {arguments['target']}")
 
-    l3fbench.refocus(**context.params)
-    say(f"Wrote {target}")
 
-
-def list_choices(
-    topic: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[TOPIC]", help="methods, metrics, protocols, experiments, datasets or a method."
-        ),
-    ] = None,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument(
+        "topic", "[TOPIC]", "methods, metrics, protocols, experiments, datasets or a method.", default=None
+    ),
+    ROOT,
+)
+def list_choices(topic: str | None, root: Path) -> None:
     """Show the methods, metrics, protocols, experiments and datasets.
 
     \b
@@ -245,10 +223,8 @@ def list_choices(
             say(f"\n{shown}: none")
 
 
-def cache(
-    clear: Annotated[bool, typer.Option("--clear", help="Delete it. No score or weights are lost.")] = False,
-    root: Root = HERE,
-) -> None:
+@command(switch("--clear", "Delete it. No score or weights are lost."), ROOT)
+def cache(clear: bool, root: Path) -> None:
     """Show or clear the cache of predictions and decoded views.
 
     L3FBENCH_CACHE_GB sets its size limit. The least recently used entries are deleted first.

@@ -1,13 +1,13 @@
-"""Options that several commands share, and their parsers.
+"""Declaring a command's options, and the options that several commands share.
 
-A command's options have the names of its API function's arguments, and their callbacks parse the text. So
-the command passes them all on as `**context.params`.
+Each option is named after an argument of the command's API function, so the command passes them all on.
 """
 
 import functools
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,15 +16,88 @@ import typer
 from l3fbench.errors import UsageError
 
 Command = Callable[..., None]
+Parser = Callable[[Any], Any]
+# typer's default for an option that must be given.
+REQUIRED = ...
 
 
-def parse_grid(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*([1-9]\d*)\s*", text)
-    if not match:
-        raise UsageError(f"A grid is rows x columns, such as 7x7, not '{text}'.")
-    return int(match[1]), int(match[2])
+@dataclass(frozen=True)
+class Parameter:
+    """An option or a positional argument. `parse` turns the typed value into the one that the API takes."""
+
+    name: str
+    kind: Any
+    declaration: typer.models.ParameterInfo
+    parse: Parser | None = None
+
+
+def command(*parameters: Parameter) -> Callable[[Command], Command]:
+    """Give a command its options. It is called with their parsed values as keywords."""
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function, assigned=("__doc__",))
+        def call(**values: Any) -> None:
+            function(
+                **values | {each.name: each.parse(values[each.name]) for each in parameters if each.parse}
+            )
+
+        # typer reads the options from the signature.
+        keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+        keywords = [keyword(each.name, default=each.declaration, annotation=each.kind) for each in parameters]
+        call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def argument(
+    name: str, metavar: str, text: str, kind: Any = str, default: Any = REQUIRED, parse: Parser | None = None
+) -> Parameter:
+    return Parameter(name, kind, typer.Argument(default, metavar=metavar, help=text), parse)
+
+
+def option(
+    flags: str,
+    metavar: str | None,
+    text: str,
+    kind: Any = str,
+    default: Any = None,
+    parse: Parser | None = None,
+) -> Parameter:
+    """Declare an option that is named after the first of its `flags`: --to-key gives `to_key`."""
+    name = re.split("[ /]", flags)[0].removeprefix("--").replace("-", "_")
+    return Parameter(name, kind, typer.Option(default, *flags.split(), metavar=metavar, help=text), parse)
+
+
+def switch(flags: str, text: str, *, default: bool = False) -> Parameter:
+    return option(flags, None, text, bool, default)
+
+
+def grid_option(flag: str, text: str) -> Parameter:
+    """Declare an option whose value, such as 7x7, becomes (rows, columns)."""
+
+    def parse(typed: str | None) -> tuple[int, int] | None:
+        match = re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7]\s*([1-9]\d*)\s*", typed or "")
+        if typed is not None and not match:
+            raise UsageError(f"A grid is rows x columns, such as 7x7, not '{typed}'.")
+        return (int(match[1]), int(match[2])) if match else None
+
+    return option(flag, "RxC", text, parse=parse)
+
+
+def assignments_option(flag: str, metavar: str, text: str, name: str) -> Parameter:
+    """Declare a repeatable option whose NAME=VALUE pairs become the dictionary `name`."""
+
+    def parse(assignments: list[str] | None) -> dict[str, str]:
+        pairs = {}
+        for assignment in assignments or []:
+            key, equals, value = assignment.partition("=")
+            if not equals:
+                raise UsageError(f"{flag} takes NAME=VALUE, not '{assignment}'.")
+            pairs[key.strip()] = value.strip()
+        return pairs
+
+    return Parameter(name, list[str], typer.Option(None, flag, metavar=metavar, help=text), parse)
 
 
 def parse_names(text: str | None) -> list[str] | None:
@@ -34,96 +107,38 @@ def parse_names(text: str | None) -> list[str] | None:
     return list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
 
 
-def parse_datasets(text: str) -> list[str]:
-    """A comma-separated list, or one folder whose path may have commas."""
-    return [text] if Path(text).is_dir() and text else parse_names(text) or []
+def datasets_argument(name: str) -> Parameter:
+    """Declare a comma-separated list of datasets, or one folder whose path may have commas."""
+
+    def parse(text: str) -> list[str] | None:
+        return [text] if text and Path(text).is_dir() else parse_names(text)
+
+    return argument(name, "DATASET[,DATASET...]", "Names or folders of datasets.", parse=parse)
 
 
-def grid_option(help_text: str) -> Any:
-    """Declare an option whose value, such as 7x7, becomes (rows, columns)."""
-    return typer.Option(metavar="RxC", help=help_text, callback=parse_grid)
-
-
-def names_option(help_text: str, metavar: str = "A,B") -> Any:
-    """Declare an option whose comma-separated value becomes a list."""
-    return typer.Option(metavar=metavar, help=help_text, callback=parse_names)
-
-
-def assignments_option(flag: str, metavar: str, help_text: str) -> Any:
-    """Declare a repeatable option whose NAME=VALUE pairs become a dictionary."""
-
-    def parse(assignments: list[str] | None) -> dict[str, str]:
-        pairs = {}
-        for assignment in assignments or []:
-            name, equals, value = assignment.partition("=")
-            if not equals:
-                raise UsageError(f"{flag} takes NAME=VALUE, not '{assignment}'.")
-            pairs[name.strip()] = value.strip()
-        return pairs
-
-    return typer.Option(flag, metavar=metavar, help=help_text, callback=parse)
-
-
-def _keyword(name: str, kind: Any, option: Any) -> inspect.Parameter:
-    default = False if kind is bool else None
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
-    )
-
-
+ROOT = option("--root", "DIR", "The workspace.", Path, Path())
+OUT = option("--out", "DIR", "Where to write. Default: in reports/.", Path)
+DATASET = argument("dataset", "DATASET", "A dataset's name or folder.")
+DEVICE = option("--device", "D", "auto, cpu, cuda, cuda:N or mps.", default="auto")
+SETTINGS = assignments_option(
+    "--set", "NAME=VALUE", "Change a parameter or a recipe field. Repeatable.", "settings"
+)
 # One for each key of `formats.options.ReaderOptions`.
 READER_OPTIONS = [
-    _keyword("layout", str, typer.Option(metavar="L", help="tiled, interleaved, views or single.")),
-    _keyword("grid", str, grid_option("Rows x columns of views: 7x7.")),
-    _keyword("key", str, typer.Option(metavar="NAME", help="The array in a .mat, .h5 or .npz.")),
-    _keyword("axes", str, typer.Option(metavar="ORDER", help="An array's axes, such as uvhwc.")),
-    _keyword("white", float, typer.Option(metavar="N", help="The stored value of white, if ambiguous.")),
+    option("--layout", "L", "tiled, interleaved, views or single."),
+    grid_option("--grid", "Rows x columns of views: 7x7."),
+    option("--key", "NAME", "The array in a .mat, .h5 or .npz."),
+    option("--axes", "ORDER", "An array's axes, such as uvhwc."),
+    option("--white", "N", "The stored value of white, if ambiguous.", float),
 ]
-_SERPENTINE_HELP = "First reverse the odd-rows, even-rows, odd-columns or even-columns, from 0."
 VIEW_ORDER_OPTIONS = [
-    _keyword("transpose", bool, typer.Option("--transpose", help="Swap rows and columns of views.")),
-    _keyword("flip_rows", bool, typer.Option("--flip-rows", help="Then reverse the order of rows.")),
-    _keyword("flip_columns", bool, typer.Option("--flip-columns", help="Then reverse the order of columns.")),
-    _keyword("serpentine", str, typer.Option(metavar="LINES", help=_SERPENTINE_HELP)),
-]
-
-
-def shared_options(*groups: list[inspect.Parameter]) -> Callable[[Command], Command]:
-    """Add these groups of options to a command, which finds their values in `context.params`."""
-
-    def decorate(command: Command) -> Command:
-        own = inspect.signature(command).parameters
-
-        @functools.wraps(command)
-        def call(**values: Any) -> None:
-            command(**{name: values[name] for name in own})
-
-        added = [option for group in groups for option in group]
-        call.__signature__ = inspect.Signature([*own.values(), *added])  # type: ignore[attr-defined]
-        return call
-
-    return decorate
-
-
-Root = Annotated[Path, typer.Option("--root", metavar="DIR", help="The workspace.")]
-Out = Annotated[
-    Path | None, typer.Option("--out", metavar="DIR", help="Where to write. Default: in reports/.")
-]
-DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help="A dataset's name or folder.")]
-DatasetsArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATASET[,DATASET...]", help="Names or folders of datasets.", callback=parse_datasets
+    switch("--transpose", "Swap rows and columns of views."),
+    switch("--flip-rows", "Then reverse the order of rows."),
+    switch("--flip-columns", "Then reverse the order of columns."),
+    option(
+        "--serpentine", "LINES", "First reverse the odd-rows, even-rows, odd-columns or even-columns, from 0."
     ),
 ]
-Device = Annotated[str, typer.Option("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
-Precision = Annotated[
-    str,
-    typer.Option("--precision", metavar="P", help="fp32 (exact) or bf16 (faster where the device has it)."),
-]
-Settings = Annotated[
-    list[str] | None,
-    assignments_option("--set", "NAME=VALUE", "Change a parameter or a recipe field. Repeatable."),
-]
 
+Root = Annotated[Path, typer.Option("--root", metavar="DIR", help="The workspace.")]
 HERE = Path()

@@ -1,9 +1,9 @@
 """Terminal output. Users' names are never read as markup."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich import box
@@ -33,6 +33,16 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
         console.width = Measurement.get(console, console.options.update(width=10_000), table).maximum
     say(f"\n{title}")
     console.print(table)
+
+
+def print_frame(title: str, frame: "pd.DataFrame", columns: Mapping[str, str], *, left: int = 1) -> None:
+    """Print a row for each of `frame`'s. `columns` maps each heading to a format such as "{tx:.2f}"."""
+
+    def cell(form: str, row: dict[Any, Any]) -> str:
+        return "-" if ":" in form and "nan" in form.format_map(row) else form.format_map(row)
+
+    rows = ([cell(form, row) for form in columns.values()] for row in frame.to_dict("records"))
+    print_table(title, list(columns), rows, left=left)
 
 
 def _mean_text(mean: float, spread: float, *, digits: int) -> str:

@@ -1,38 +1,32 @@
 """The command that ranks a scene's takes."""
 
-import math
-from typing import Annotated
-
-import typer
+from typing import Any
 
 import l3fbench
 from l3fbench.cli.options import (
-    HERE,
-    DatasetArgument,
-    Out,
-    Root,
+    DATASET,
+    OUT,
+    ROOT,
+    command,
+    switch,
 )
-from l3fbench.cli.printing import print_table, say
+from l3fbench.cli.printing import print_frame, say
 
-_NUMBERS = {
-    "rank": ("rank", "d"),
-    "penalty": ("penalty", ".2f"),
-    "shift_px": ("shift", ".2f"),
-    "blur_px": ("blur", ".2f"),
-    "moved_share": ("moved", ".1%"),
-    "exposure_stops": ("stops", "+.2f"),
+_COLUMNS = {
+    "take": "{scene}",
+    "reference": "{reference}",
+    "exposure": "{exposure}",
+    "rank": "{rank}",
+    "penalty": "{penalty:.2f}",
+    "shift": "{shift_px:.2f}",
+    "blur": "{blur_px:.2f}",
+    "moved": "{moved_share:.1%}",
+    "stops": "{exposure_stops:+.2f}",
 }
 
 
-def takes(
-    context: typer.Context,
-    dataset: DatasetArgument,
-    choose: Annotated[
-        bool, typer.Option("--choose", help="Exclude all but the best take of each scene and exposure.")
-    ] = False,
-    out: Out = None,
-    root: Root = HERE,
-) -> None:
+@command(DATASET, switch("--choose", "Exclude all but the best take of each scene and exposure."), OUT, ROOT)
+def takes(**arguments: Any) -> None:
     """Rank the dark captures that share a reference by shift, blur, moved objects and exposure.
 
     \b
@@ -40,18 +34,6 @@ def takes(
       l3fbench takes night
       l3fbench takes night --choose
     """
-
-    table = l3fbench.takes(**context.params)
-    rows = [
-        (
-            *(row["scene"], row["reference"], row["exposure"]),
-            *(
-                "-" if math.isnan(row[name]) else format(row[name], form)
-                for name, (_, form) in _NUMBERS.items()
-            ),
-        )
-        for row in table.to_dict("records")
-    ]
-    header = ("take", "reference", "exposure", *(title for title, _ in _NUMBERS.values()))
-    print_table("Takes, best first. Shift and blur are in pixels.", header, rows, left=3)
+    table = l3fbench.takes(**arguments)
+    print_frame("Takes, best first. Shift and blur are in pixels.", table, _COLUMNS, left=3)
     say(f"\n{table['included'].sum()} of {len(table)} takes are included. Wrote {table.attrs['folder']}")

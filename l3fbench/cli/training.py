@@ -1,50 +1,45 @@
 """The command that trains a network."""
 
-from typing import Annotated
-
-import typer
+from typing import Any
 
 import l3fbench
-from l3fbench.cli.options import HERE, Device, Root, Settings, grid_option, names_option
+from l3fbench.cli.options import (
+    DEVICE,
+    REQUIRED,
+    ROOT,
+    SETTINGS,
+    argument,
+    command,
+    grid_option,
+    option,
+    parse_names,
+    switch,
+)
 from l3fbench.cli.printing import say
 
 
-def train(
-    context: typer.Context,
-    method: Annotated[str, typer.Argument(metavar="METHOD", help="A network; `l3fbench list` names them.")],
-    dataset: Annotated[str, names_option("A dataset's name or folder, or several: a,b,c.", "D")],
-    budget: Annotated[
-        str, typer.Option("--budget", metavar="B", help="quick (1 to 5 minutes) or paper (needs a GPU).")
-    ] = "quick",
-    steps: Annotated[
-        int | None, typer.Option("--steps", metavar="N", help="Rescale the training recipe to N steps.")
-    ] = None,
-    settings: Settings = None,
-    views: Annotated[
-        str | None,
-        grid_option("The central views. Default: those that `run` scores."),
-    ] = None,
-    seed: Annotated[
-        int, typer.Option("--seed", metavar="N", help="Seed for initialisation and patch sampling.")
-    ] = 0,
-    precision: Annotated[
-        str | None,
-        typer.Option(metavar="P", help="fp32 or bf16. Default: fp32 for paper; bf16 for quick, if native."),
-    ] = None,
-    device: Device = "auto",
-    name: Annotated[
-        str | None,
-        typer.Option("--name", metavar="ROW", help="Save the weights under this variant name."),
-    ] = None,
-    init: Annotated[
-        str | None,
-        typer.Option(
-            "--init", metavar="FILE", help="Fine-tune these weights, or `authors`, into a new file."
-        ),
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace these weights if they exist.")] = False,
-    root: Root = HERE,
-) -> None:
+@command(
+    argument("method", "METHOD", "A network; `l3fbench list` names them."),
+    option(
+        "--dataset",
+        "D",
+        "A dataset's name or folder, or several: a,b,c.",
+        default=REQUIRED,
+        parse=parse_names,
+    ),
+    option("--budget", "B", "quick (1 to 5 minutes) or paper (needs a GPU).", default="quick"),
+    option("--steps", "N", "Rescale the training recipe to N steps.", int),
+    SETTINGS,
+    grid_option("--views", "The central views. Default: those that `run` scores."),
+    option("--seed", "N", "Seed for initialisation and patch sampling.", int, default=0),
+    option("--precision", "P", "fp32 or bf16. Default: fp32 for paper; bf16 for quick, if native."),
+    DEVICE,
+    option("--name", "ROW", "Save the weights under this variant name."),
+    option("--init", "FILE", "Fine-tune these weights, or `authors`, into a new file."),
+    switch("--force", "Replace these weights if they exist."),
+    ROOT,
+)
+def train(**arguments: Any) -> None:
     """Train a network on the training split. Repeat the command to resume after an interruption.
 
     \b
@@ -57,7 +52,7 @@ def train(
     """
     from l3fbench.training.processes import Processes
 
-    trained = l3fbench.train(**context.params)
+    trained = l3fbench.train(**arguments)
     if not Processes.of_torchrun().is_first:
         return
     card = trained.card
