@@ -16,7 +16,7 @@ from l3fbench.storage.workspace import Workspace
 
 def thumbnails(count):
     noise = np.random.default_rng(0).random((count, 48, 48), np.float32)
-    return [similarity.blurred(each, 2) for each in noise]
+    return [similarity.gaussian_blur(each, 2) for each in noise]
 
 
 def test_a_gallery_compares_only_the_nearest_entries_in_full(monkeypatch):

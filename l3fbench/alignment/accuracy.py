@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from l3fbench.alignment.dense import estimate_dense
-from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, OK, checked_against_dense
+from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, OK, check_against_dense
 from l3fbench.alignment.sift import PAPER_AMPLIFICATION, estimate_sift
 from l3fbench.alignment.views import grey_views
 from l3fbench.data.darkening import darken, random_motion, sensor_preset
@@ -41,7 +41,7 @@ def _shear(planes: NDArray[np.float32], ramps: NDArray[np.complex64]) -> NDArray
     return fft.irfft(fft.rfft(planes) * ramps, planes.shape[-1])
 
 
-def seen_after(views: LightField, motion: Rigid) -> LightField:
+def fourier_warp(views: LightField, motion: Rigid) -> LightField:
     """Warp (row, column, y, x, RGB) views in [0, 1] so that output(p) = input(motion(p)).
 
     A rotation is three shears, and each shear shifts lines by Fourier phase, which adds no blur or bias.
@@ -83,13 +83,13 @@ def run_trial(views: LightField, number: int, rng: np.random.Generator) -> list[
     gain = preset.gain[0] * float(middle.mean() / max((middle**exponent).mean(), 1e-9))
     model = replace(preset, gain=(gain, gain, gain), gamma=exponent)
     dark, reference = (
-        grey_views(darken(seen_after(views, truth)[inner], model, rng)),
+        grey_views(darken(fourier_warp(views, truth)[inner], model, rng)),
         grey_views(views[inner]),
     )
     size = dark.shape[2], dark.shape[3]
     sift = estimate_sift(centre_view(dark), centre_view(reference), PAPER_AMPLIFICATION[level]).estimate
     dense = estimate_dense(dark.reshape(-1, *size), reference.reshape(-1, *size))
-    estimates = {"sift": checked_against_dense(sift, dense, size), "dense": dense}
+    estimates = {"sift": check_against_dense(sift, dense, size), "dense": dense}
     return [
         {
             "exposure": level,

@@ -35,7 +35,7 @@ class UndeterminedError(Exception):
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockSums:
     """The sums of each of n blocks, from which the motion is solved."""
 
     size: Size
@@ -54,7 +54,7 @@ def _with_gradients(plane: Image) -> list[NDArray[np.generic]]:
     return [plane, cv2.filter2D(plane, -1, _DERIVATIVE), cv2.filter2D(plane, -1, _DERIVATIVE.T)]
 
 
-def measure_blocks(pairs: Iterable[tuple[Image, Image]], size: Size, border: int) -> Blocks:
+def measure_blocks(pairs: Iterable[tuple[Image, Image]], size: Size, border: int) -> BlockSums:
     """Block sums over all (dark, reference) pairs of zero-mean (y, x) planes, ignoring `border` pixels."""
     height, width = size[0] - 2 * border, size[1] - 2 * border
     side = max(_SMALLEST_BLOCK, math.sqrt(size[0] * size[1] / _BLOCKS))
@@ -76,17 +76,17 @@ def measure_blocks(pairs: Iterable[tuple[Image, Image]], size: Size, border: int
     xs, ys = left + wide * (np.arange(columns) + 0.5), top + tall * (np.arange(rows) + 0.5)
     positions = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2) - 0.5 - view_centre(size)
     noise = sums[:, 3, 3].clip(0)
-    return Blocks(size, positions, sums[:, 1:3, 3], sums[:, 1:3, 4:6], sums[:, 1:3, 1:3], noise)
+    return BlockSums(size, positions, sums[:, 1:3, 3], sums[:, 1:3, 4:6], sums[:, 1:3, 1:3], noise)
 
 
-def _displacements(blocks: Blocks, generators: NDArray[np.int_]) -> Array:
+def _displacements(blocks: BlockSums, generators: NDArray[np.int_]) -> Array:
     """(n, 2, parameters): how tx, ty and each generator move each block. One unit is 1 px RMS."""
     shifts = np.broadcast_to(np.eye(2), (len(blocks.positions), 2, 2))
     others = np.einsum("kij,nj->nik", generators, blocks.positions / rms_radius(blocks.size))
     return np.concatenate([shifts, others], axis=2)
 
 
-def _solve(blocks: Blocks, displacements: Array, weights: Array) -> tuple[Array, Array]:
+def _solve(blocks: BlockSums, displacements: Array, weights: Array) -> tuple[Array, Array]:
     """The parameters and their variances, by the jackknife over blocks.
 
     It assumes nothing about the noise within a block, which a camera correlates across pixels and views.
@@ -104,12 +104,12 @@ def _solve(blocks: Blocks, displacements: Array, weights: Array) -> tuple[Array,
     return np.linalg.solve(slope, score)[:, 0], (len(weights) - 1) * without_each.var(axis=0)
 
 
-def _noise_weights(blocks: Blocks) -> Array:
+def _noise_weights(blocks: BlockSums) -> Array:
     # The floor keeps blocks that are clipped to black, and so look free of noise, from taking over.
     return 1 / (blocks.noise + 0.25 * blocks.noise.mean() + 1e-30)
 
 
-def rigid_step(blocks: Blocks) -> tuple[Rigid, float]:
+def rigid_step(blocks: BlockSums) -> tuple[Rigid, float]:
     """The residual motion and its uncertainty in pixels. Outlier blocks are down-weighted."""
     displacements, noise_weights = _displacements(blocks, _ROTATION), _noise_weights(blocks)
     texture = np.trace(blocks.textures, axis1=1, axis2=2)
@@ -125,7 +125,7 @@ def rigid_step(blocks: Blocks) -> tuple[Rigid, float]:
     return Rigid(tx, ty, math.degrees(turn / rms_radius(blocks.size))), math.sqrt(variances.sum())
 
 
-def deformation(blocks: Blocks) -> tuple[float, float]:
+def deformation(blocks: BlockSums) -> tuple[float, float]:
     """The RMS displacement by zoom and shear in an affine fit, and its uncertainty, in pixels."""
     displacements = _displacements(blocks, np.concatenate([_ROTATION, _DEFORMATIONS]))
     parameters, variances = _solve(blocks, displacements, _noise_weights(blocks))

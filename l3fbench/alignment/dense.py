@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from l3fbench.alignment.blocks import Blocks, UndeterminedError, deformation, measure_blocks, rigid_step
+from l3fbench.alignment.blocks import BlockSums, UndeterminedError, deformation, measure_blocks, rigid_step
 from l3fbench.alignment.estimate import OK, MotionEstimate
 from l3fbench.geometry.rigid import Rigid, spline_mover
 from l3fbench.geometry.similarity import Band, cross_correlation, structure
@@ -56,7 +56,7 @@ class Peak:
     rival: float
 
 
-def roughly_in_dark_frame(reference: Image, motion: Rigid) -> Image:
+def warp_bilinear(reference: Image, motion: Rigid) -> Image:
     """Warp a grey (y, x) reference onto the dark frame, bilinearly and accurate to 1/32 px."""
     height, width = reference.shape
     matrix = np.column_stack([motion.rotation, motion.apply((0, 0), (height, width))])
@@ -70,7 +70,7 @@ def find_peak(dark: Image, reference: Image) -> Peak:
     radius = int(_SEARCH_RADIUS * min(dark.shape))
     # A camera's dark rim is in the same place in every image, and would match at zero shift.
     seen, pattern = (np.pad(structure(plane, _SEARCH_BAND)[2:-2, 2:-2], 2) for plane in (dark, reference))
-    rotated = [roughly_in_dark_frame(pattern, Rigid(theta_deg=angle)) for angle in _ANGLES_DEG]
+    rotated = [warp_bilinear(pattern, Rigid(theta_deg=angle)) for angle in _ANGLES_DEG]
     surfaces = [cross_correlation(seen, each, (radius, radius)) for each in rotated]
     best = int(np.argmax([surface.max() for surface in surfaces]))
     surface = surfaces[best]
@@ -113,12 +113,12 @@ def _downsample(plane: Image) -> Image:
 
 def _refine_on_means(dark: Image, reference: Image, motion: Rigid) -> Rigid:
     size = dark.shape[0], dark.shape[1]
-    reference = match_tone(reference, dark, roughly_in_dark_frame(reference, motion))
+    reference = match_tone(reference, dark, warp_bilinear(reference, motion))
     dark, reference = (
         _high_pass(np.asarray(cv2.GaussianBlur(plane, (0, 0), 1))) for plane in (dark, reference)
     )
     for _ in range(8):
-        pair = dark, roughly_in_dark_frame(reference, motion)
+        pair = dark, warp_bilinear(reference, motion)
         step, _ = rigid_step(measure_blocks([pair], size, motion.border(size) + _MARGIN))
         motion = step.then(motion)
         if step.distance(Rigid(), size) < 0.15:
@@ -126,7 +126,7 @@ def _refine_on_means(dark: Image, reference: Image, motion: Rigid) -> Rigid:
     return motion
 
 
-def _measure_view_pairs(darks: Planes, references: Planes, motion: Rigid) -> Blocks:
+def _measure_view_pairs(darks: Planes, references: Planes, motion: Rigid) -> BlockSums:
     size = darks.shape[1], darks.shape[2]
     move = spline_mover(motion.inverse(), size, len(darks))
     pairs = (
@@ -138,7 +138,7 @@ def _measure_view_pairs(darks: Planes, references: Planes, motion: Rigid) -> Blo
 
 def _refine_on_views(darks: Planes, references: Planes, motion: Rigid) -> MotionEstimate:
     size = darks.shape[1], darks.shape[2]
-    aligned_mean = roughly_in_dark_frame(references.mean(axis=0), motion)
+    aligned_mean = warp_bilinear(references.mean(axis=0), motion)
     references = match_tone(references, darks.mean(axis=0), aligned_mean)
     for _ in range(4):
         blocks = _measure_view_pairs(darks, references, motion)

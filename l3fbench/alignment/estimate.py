@@ -40,7 +40,7 @@ class MotionEstimate:
     evidence: dict[str, float] = field(default_factory=dict)
 
 
-def checked_against_dense(fit: MotionEstimate, dense: MotionEstimate, size: Size) -> MotionEstimate:
+def check_against_dense(fit: MotionEstimate, dense: MotionEstimate, size: Size) -> MotionEstimate:
     """A fit to points, marked `REFUTED` if the more precise dense one shows it may be half a pixel off."""
     if fit.motion is None or dense.motion is None:
         return fit

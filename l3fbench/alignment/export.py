@@ -17,7 +17,7 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.rigid import Rigid, warp_rigid
 from l3fbench.lightfield import StoredViews
 from l3fbench.progress import track
-from l3fbench.storage.atomic import staged_folder
+from l3fbench.storage.atomic import atomic_folder
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace, file_name
 
@@ -91,7 +91,7 @@ def export_aligned(
         if min(scene.size) <= 2 * border:
             raise L3FBenchError(f"Cutting the border of {border} px would leave nothing of '{scene.name}'.")
     home = workspace.dataset_folder(name)
-    with staged_folder(home) as folder:
+    with atomic_folder(home) as folder:
         scenes = tuple(
             _export_scene(dataset, scene, motions[scene.name], border, folder)
             if scene.name in motions

@@ -13,7 +13,7 @@ from l3fbench.alignment.estimate import (
     REFUTED,
     Matches,
     MotionEstimate,
-    checked_against_dense,
+    check_against_dense,
     estimate_manual,
 )
 from l3fbench.alignment.manual_points import ManualPoints, dataset_points, scene_points
@@ -86,7 +86,7 @@ def _with_manual(measured: Measured, points: ManualPoints, scene: Scene) -> list
             if points.insist and manual.status == OK:
                 each = replace(each, estimate=replace(each.estimate, status=OVERRULED))
             else:
-                manual = checked_against_dense(manual, each.estimate, scene.size)
+                manual = check_against_dense(manual, each.estimate, scene.size)
         found.append(each)
     if manual.status != OK:
         remedy = "tick Insist if they are right" if manual.status == REFUTED else "add or correct points"
@@ -104,7 +104,7 @@ def _scene_table(dataset: Dataset, scene: Scene, measured: Measured, points: Man
 def align_scene(dataset: Dataset, scene: Scene, points: pd.DataFrame, *, all_views: bool) -> SceneAlignment:
     """Run the automatic estimators on a scene, and the manual one if `points` has any for it."""
     pair = ScenePair(dataset, scene, all_views=all_views)
-    measured, manual_points = pair.measured(), scene_points(points, dataset, scene, pair.key)
+    measured, manual_points = pair.estimate_motions(), scene_points(points, dataset, scene, pair.key)
     table = _scene_table(dataset, scene, measured, manual_points)
     pair.images()  # cached while the captures are decoded
 
@@ -145,7 +145,7 @@ def current_alignment(dataset: Dataset, scenes: Sequence[Scene], workspace: Work
         rows = saved[saved["scene"] == scene.name]
         if rows.empty:
             manual_points = scene_points(points, dataset, scene, scene.pair_key)
-            rows = _scene_table(dataset, scene, ScenePair(dataset, scene).measured(), manual_points)
+            rows = _scene_table(dataset, scene, ScenePair(dataset, scene).estimate_motions(), manual_points)
         tables.append(rows.assign(split=scene.split, take_of=scene.take_of or ""))
     return pd.concat(tables or [saved], ignore_index=True)
 

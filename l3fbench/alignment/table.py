@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, ESTIMATORS, OK, checked_against_dense
+from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, ESTIMATORS, OK, check_against_dense
 from l3fbench.alignment.views import ViewEstimate
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
@@ -53,7 +53,7 @@ def scene_rows(dataset: Dataset, scene: Scene, key: str, found: list[ViewEstimat
         same_view = [other for other in found if (other.row, other.column) == (each.row, each.column)]
         for other in same_view:
             if (each.estimator, other.estimator) == ("sift", "dense"):
-                estimate = checked_against_dense(estimate, other.estimate, scene.size)
+                estimate = check_against_dense(estimate, other.estimate, scene.size)
         row = {
             "dataset": dataset.name,
             "scene": scene.name,

@@ -93,7 +93,7 @@ class ScenePair:
         side = ALL_VIEWS_SIDE + 2 if all_views else POOLED_SIDE
         self._window = Window.clamped(scene.oriented_grid, (side, side))
 
-    def measured(self) -> Measured:
+    def estimate_motions(self) -> Measured:
         """The estimators' results, from the cache if possible."""
         key = hash_values(code_version(), self.key, self._all_views, _paper_amplification(self._dataset))
         stored = self._dataset.cache.value("alignments", key, self._measure)
@@ -106,7 +106,7 @@ class ScenePair:
 
     def images(self) -> NDArray[np.uint8]:
         """(4, y, x, RGB): the amplified dark view, the reference view, and the grey mean view of each."""
-        amplification = self.measured().amplification
+        amplification = self.estimate_motions().amplification
 
         def draw() -> NDArray[np.uint8]:
             dark, reference = self._captures

@@ -37,7 +37,7 @@ from l3fbench.formats.reading import read_options
 from l3fbench.metrics.registry import Metric, find_metric
 from l3fbench.results.folder import read_results
 from l3fbench.results.update import copy_curation_table, require_own_rows
-from l3fbench.storage.atomic import locked
+from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
 
 log = logging.getLogger(__name__)
@@ -205,7 +205,7 @@ def _results_folder(out: PathLike | None, experiment: Path | None, workspace: Wo
 
 def _write_report(folder: Path, datasets: list[Dataset], workspace: Workspace, *, report: bool) -> None:
     """Put what `align` and `audit` found beside the scores and, if `report`, make the tables and figures."""
-    with locked(folder):
+    with folder_lock(folder):
         for dataset in datasets:
             keys = {scene.name: dataset.pair_key(scene) for scene in dataset.scenes()}
             for command, table in (

@@ -21,7 +21,13 @@ from l3fbench.curation.audit import (
     thumbnail_amplification,
 )
 from l3fbench.curation.campaign import campaign_findings, other_datasets
-from l3fbench.curation.corrections import Edit, checked_reason, corrected, reoriented, with_dark
+from l3fbench.curation.corrections import (
+    Edit,
+    checked_reason,
+    correct_dataset,
+    reorient_scene,
+    swap_dark_captures,
+)
 from l3fbench.curation.findings import FINDING_COLUMNS, FINDINGS_NAME, Finding, Severity
 from l3fbench.curation.leakage import copy_confirmation, split_overlaps
 from l3fbench.curation.pairs import confirmation, confirmation_action
@@ -188,7 +194,7 @@ def audit(
 
 def _correct(dataset: PathLike, edit: Edit, reason: str, root: PathLike) -> Dataset:
     reason = checked_reason(reason)
-    return corrected(open_dataset(dataset, Workspace.at(root)), edit, reason)
+    return correct_dataset(open_dataset(dataset, Workspace.at(root)), edit, reason)
 
 
 def _select_scenes(dataset: Dataset, names: Names) -> list[Scene]:
@@ -246,7 +252,9 @@ def orient(
     def edit(current: Dataset) -> dict[str, list[Scene]]:
         chosen = current.manifest.scenes if scenes is None else _select_scenes(current, scenes)
         changed = [
-            reoriented(current, scene, orientation) for scene in chosen if scene.orientation != orientation
+            reorient_scene(current, scene, orientation)
+            for scene in chosen
+            if scene.orientation != orientation
         ]
         return {" ".join(["orient", *switches(orientation)]): changed}
 
@@ -256,7 +264,9 @@ def orient(
 def pair(dataset: PathLike, scene: str, *, dark: PathLike, reason: str, root: PathLike = ".") -> Dataset:
     """Swap the dark captures of `scene` and of the scene that now has the file `dark`."""
     path = Path(dark).expanduser()
-    return _correct(dataset, lambda now: {"pair": with_dark(now, now.scene(scene), path)}, reason, root)
+    return _correct(
+        dataset, lambda now: {"pair": swap_dark_captures(now, now.scene(scene), path)}, reason, root
+    )
 
 
 def confirm(

@@ -20,7 +20,7 @@ from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.formats.writing import check_output, require_apart
 from l3fbench.geometry.accuracy import absolute_errors, hci_measures, interior
 from l3fbench.geometry.disparity import REACH, estimate_disparity
-from l3fbench.geometry.refocusing import refocused
+from l3fbench.geometry.refocusing import refocus_views
 from l3fbench.lightfield import Grid, Image, StoredViews, Window, central_views, grid_of, take_views, to_float
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import grid_text
@@ -172,7 +172,7 @@ def refocus(
         raise UsageError(
             f"--views must be from 1x1 to {source}'s {grid_text(grid_of(field))}, not {grid_text(views)}."
         )
-    image = refocused(take_views(field, window), disparity)
+    image = refocus_views(take_views(field, window), disparity)
     if target is not None:
         write_image(target, image, bits=image_bits(target, field.dtype, None))
     return image

@@ -39,7 +39,7 @@ from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
 from l3fbench.metrics.registry import find_metric
 from l3fbench.reporting.figures.loss import loss_figure
 from l3fbench.reporting.figures.style import paper_style
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.training import stored_weights
 from l3fbench.training.card import Card, load_card, readable_card_path
@@ -120,7 +120,7 @@ def train(
     title = f"{card.name} on {', '.join(card.datasets)}: {card.recipe_name} recipe, {card.steps} steps"
     curve = [point.model_dump() for point in card.curve]
     figure = loss_figure(curve, title, whole_scenes=card.validated_whole, best_step=card.best_step)
-    with paper_style(), replacing(trained.curve_file, durable=False) as scratch:
+    with paper_style(), atomic_file(trained.curve_file, durable=False) as scratch:
         figure.savefig(scratch, dpi=200)
     write_log(weights, card.curve)
     preferred = longest_trained(plan, any_seed=True).path

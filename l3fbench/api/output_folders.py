@@ -13,7 +13,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.errors import L3FBenchError
 from l3fbench.results.folder import COSTS, DARKNESS, SCORES, VIEWS, read_results
 from l3fbench.results.run_record import RunRecord
-from l3fbench.storage.atomic import locked
+from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.owned_files import OwnedFiles, not_overwritten
 from l3fbench.storage.records import read_record
 from l3fbench.storage.tables import read_cells
@@ -67,7 +67,7 @@ class OutputFolder:
         self, names: Sequence[str], write: Callable[[Path], None], keep: Callable[[str], bool] | None = None
     ) -> None:
         """Have `write` make the files `names`, and remove the command's others except those to `keep`."""
-        with locked(self.path):
+        with folder_lock(self.path):
             files = self.require_free(names)
             files.make(names, write)
             files.keep_only([name for name in files.names if name in names or (keep and keep(name))])

@@ -34,7 +34,7 @@ from l3fbench.publishing.contents import (
 from l3fbench.publishing.croissant import CROISSANT_NAME, croissant
 from l3fbench.publishing.datasheet import DATASHEET_NAME, datasheet, summary
 from l3fbench.publishing.privacy import Privacy
-from l3fbench.storage.atomic import staged_folder, write_text
+from l3fbench.storage.atomic import atomic_folder, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
@@ -163,7 +163,7 @@ def release(
         released_dataset(dataset, audit, captures, privacy, workspace)
         for dataset, audit in zip(opened, audits, strict=True)
     ]
-    with staged_folder(folder) as staging:
+    with atomic_folder(folder) as staging:
         captures.copy_to(staging, Workspace(staging.parent).cache)
         _write_documents(staging, released, credits)
     if not credits.licence:

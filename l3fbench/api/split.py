@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast, get_args, overload
 
-from l3fbench.curation.campaign import assigned, draw_split, reference_id, warn_of_disagreements
-from l3fbench.curation.corrections import Edit, checked_reason, corrected_together
+from l3fbench.curation.campaign import apply_assignment, draw_split, reference_id, warn_of_disagreements
+from l3fbench.curation.corrections import Edit, checked_reason, correct_datasets
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_datasets
 from l3fbench.data.manifest import Scene, Split
@@ -47,8 +47,10 @@ def _split_by_names(datasets: Sequence[Dataset], to: Split, names: str | Sequenc
         # Where a name was found, a copy of its scene under another name stays where it is.
         named = {take.name for owner, take in takes if owner.folder == current.folder}
         foreign = {reference_id(owner, take) for owner, take in takes if owner.folder != current.folder}
-        by_reference = {scene.name for scene in assigned(current, dict.fromkeys(foreign, to))}
-        return {f"split {to}": [s for s in assigned(current, splits) if s.name in named | by_reference]}
+        by_reference = {scene.name for scene in apply_assignment(current, dict.fromkeys(foreign, to))}
+        return {
+            f"split {to}": [s for s in apply_assignment(current, splits) if s.name in named | by_reference]
+        }
 
     return edit
 
@@ -61,7 +63,7 @@ def _split_by_draw(datasets: Sequence[Dataset], to: Split, share: float, seed: i
     splits = draw_split(datasets, to, share, seed)
 
     def edit(current: Dataset) -> dict[str, list[Scene]]:
-        moved = assigned(current, splits)
+        moved = apply_assignment(current, splits)
         return {f"split {side}": [scene for scene in moved if scene.split == side] for side in (to, "train")}
 
     return edit
@@ -116,6 +118,6 @@ def split(
     else:
         edit = _split_by_draw(datasets, side, share, seed or 0)
         reason += f" (share {share:g}, seed {seed or 0})"
-    updated = corrected_together(datasets, edit, reason)
+    updated = correct_datasets(datasets, edit, reason)
     warn_of_disagreements(updated, workspace)
     return updated[0] if isinstance(dataset, str | Path) else updated

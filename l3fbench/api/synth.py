@@ -28,7 +28,7 @@ from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options
 from l3fbench.lightfield import Grid
 from l3fbench.progress import track
-from l3fbench.storage.atomic import PARTIAL_PREFIX, locked, write_text
+from l3fbench.storage.atomic import PARTIAL_PREFIX, folder_lock, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import PathLike, Workspace
 
@@ -141,7 +141,7 @@ def synth(
     description = json.dumps({**asdict(recipe), "test": sorted(tested), "sources": hashes}, indent=2)
     folder = workspace.dataset_folder(name)
     scratch = folder.with_name(f"{PARTIAL_PREFIX}{folder.name}")
-    with locked(workspace.datasets):
+    with folder_lock(workspace.datasets):
         if folder.exists() or name.lower() in map(str.lower, dataset_names(workspace)):
             return _existing_dataset(folder, description, workspace)
         require_outside_captures(folder, workspace)

@@ -21,7 +21,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 
 Result = TypeVar("Result")
 
@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.01
 
 
 def _put(path: Path, value: object) -> None:
-    with replacing(path, durable=False) as scratch, scratch.open("wb") as file:
+    with atomic_file(path, durable=False) as scratch, scratch.open("wb") as file:
         pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
 
 

@@ -15,10 +15,10 @@ from l3fbench.curation.photometry import (
     Brightness,
     Problem,
     clipping_problems,
+    crop_to_overlap,
     exposure_problems,
     measure_brightness,
     noise_sigma,
-    overlapping,
     view_problems,
 )
 from l3fbench.curation.signatures import POOLED_VIEWS, Signature, signature_of, stored_signature
@@ -28,7 +28,7 @@ from l3fbench.curation.view_steps import step_problems
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError
-from l3fbench.geometry.similarity import Match, shrunk
+from l3fbench.geometry.similarity import Match, shrink
 from l3fbench.lightfield import (
     Grid,
     Image,
@@ -95,7 +95,7 @@ def thumbnail_amplification(dark: Brightness, reference: Brightness | None = Non
 
 
 def thumbnail(view: Image, amplification: float = 1.0) -> NDArray[np.uint8]:
-    return to_uint8(shrunk(view, _THUMBNAIL_SIDE) * amplification)
+    return to_uint8(shrink(view, _THUMBNAIL_SIDE) * amplification)
 
 
 def _measure_capture(dataset: Dataset, scene: Scene, role: Role, window: Grid) -> _MeasuredCapture:
@@ -122,7 +122,7 @@ def audit_scene(dataset: Dataset, scene: Scene, window: Grid) -> SceneAudit:
         if evidence.holds:
             shift = evidence.found.in_view_pixels(dark.signature.mean, scene.size)
             changed = changed_regions(dark.signature, reference.signature, evidence.found)
-            sigma = noise_sigma(*overlapping(dark.centre, reference.centre, shift))
+            sigma = noise_sigma(*crop_to_overlap(dark.centre, reference.centre, shift))
     amplification = thumbnail_amplification(dark.brightness, reference.brightness if reference else None)
     return SceneAudit(
         scene=scene,

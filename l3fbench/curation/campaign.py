@@ -35,7 +35,7 @@ def other_datasets(datasets: Sequence[Dataset], workspace: Workspace) -> list[Da
     return [other for other in DatasetIndex.of(workspace).ingested if other.folder not in own]
 
 
-def assigned(dataset: Dataset, splits: Assignment) -> list[Scene]:
+def apply_assignment(dataset: Dataset, splits: Assignment) -> list[Scene]:
     """The scenes that `splits` moves, with all their takes, each in its new split."""
     by_group = {
         scene.take_group: splits[key]
@@ -72,7 +72,7 @@ def _disagreements(dataset: Dataset, others: Iterable[Dataset]) -> Iterator[_Dis
             yield _Disagreement(scene, elsewhere)
 
 
-def _mending(dataset: Dataset, found: Sequence[_Disagreement], to: Split) -> str:
+def _split_command(dataset: Dataset, found: Sequence[_Disagreement], to: Split) -> str:
     others = {other.folder: other for each in found for other, _ in each.elsewhere}
     names = sorted(each.scene.take_group for each in found)
     return command("split", [dataset, *others.values()], to, *names, reason="one split for the campaign")
@@ -92,7 +92,7 @@ def campaign_findings(dataset: Dataset, others: Iterable[Dataset]) -> list[Findi
         usual = Counter([scene.split, *(twin.split for _, twin in found.elsewhere)]).most_common(1)[0][0]
         message = (
             f"This scene is in the {scene.split} split of {dataset.name}, but {places}, with the same "
-            f"reference. Their scores are not comparable. Run {_mending(dataset, [found], usual)}."
+            f"reference. Their scores are not comparable. Run {_split_command(dataset, [found], usual)}."
         )
         findings.append(Finding(scene.name, "campaign", "warning", message))
     return findings
@@ -112,7 +112,7 @@ def warn_of_disagreements(datasets: Sequence[Dataset], workspace: Workspace) -> 
             log.warning(
                 f"The {to} split of {dataset.name} has {listed(sorted(e.scene.take_group for e in every))}, "
                 f"but that of {listed(sorted(differing))}, with the same references, does not. "
-                f"To split them alike, run {_mending(dataset, every, to)}."
+                f"To split them alike, run {_split_command(dataset, every, to)}."
             )
 
 

@@ -16,7 +16,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import MANIFEST_NAME, Change, Manifest, Orientation, Scene
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.lightfield import centre_view
-from l3fbench.storage.atomic import locked, write_bytes
+from l3fbench.storage.atomic import folder_lock, write_bytes
 from l3fbench.storage.records import write_record
 
 # Takes the current dataset and returns the edited scenes, by the name of the action.
@@ -43,9 +43,9 @@ def checked_reason(reason: str) -> str:
     return reason.strip()
 
 
-def corrected(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
+def correct_dataset(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
     """Apply `edit` to the manifest on disk, log it there with `reason`, and return the updated dataset."""
-    with locked(dataset.folder):
+    with folder_lock(dataset.folder):
         current = Dataset.load(dataset.folder, dataset.cache)
         actions = {action: scenes for action, scenes in edit(current).items() if scenes}
         if not actions:
@@ -68,17 +68,17 @@ def corrected(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
     return replace(current, manifest=manifest)
 
 
-def corrected_together(datasets: Sequence[Dataset], edit: Edit, reason: str) -> list[Dataset]:
-    """`corrected` for every dataset, or, if it fails for one, for none."""
+def correct_datasets(datasets: Sequence[Dataset], edit: Edit, reason: str) -> list[Dataset]:
+    """`correct_dataset` for every dataset, or, if it fails for one, for none."""
     with ExitStack() as locks, ExitStack() as undo:
         # In one order, so that two commands cannot wait for each other.
         for folder in sorted(dataset.folder for dataset in datasets):
-            locks.enter_context(locked(folder))
+            locks.enter_context(folder_lock(folder))
         updated = []
         for dataset in datasets:
             path = dataset.folder / MANIFEST_NAME
             before = path.read_bytes()
-            updated.append(corrected(dataset, edit, reason))
+            updated.append(correct_dataset(dataset, edit, reason))
             undo.callback(write_bytes, path, before)
         undo.pop_all()
     return updated
@@ -89,7 +89,7 @@ def _central_index(scene: Scene) -> int:
     return int(centre_view(scene.orientation.apply(stored)))
 
 
-def reoriented(dataset: Dataset, scene: Scene, orientation: Orientation) -> Scene:
+def reorient_scene(dataset: Dataset, scene: Scene, orientation: Orientation) -> Scene:
     """The scene with `orientation` set. Its disparity is dropped if it no longer fits the central view."""
     turned = scene.model_copy(update={"orientation": orientation})
     truth = dataset.disparity(scene)
@@ -105,7 +105,7 @@ def reoriented(dataset: Dataset, scene: Scene, orientation: Orientation) -> Scen
     return turned.model_copy(update={"disparity": None})
 
 
-def with_dark(dataset: Dataset, scene: Scene, dark: Path) -> list[Scene]:
+def swap_dark_captures(dataset: Dataset, scene: Scene, dark: Path) -> list[Scene]:
     """Swap dark captures between `scene` and the scene that has `dark`. Returns the changed scenes."""
     holders = [each for each in dataset.manifest.scenes if dataset.path(each.dark) == dark.resolve()]
     if len(holders) != 1:

@@ -13,7 +13,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.overlap import FeatureImage, candidate_pairs, in_common
-from l3fbench.geometry.similarity import Gallery, shrunk
+from l3fbench.geometry.similarity import Gallery, shrink
 from l3fbench.lightfield import to_uint8
 from l3fbench.results.run_record import Overlap
 from l3fbench.storage.hashing import code_version, hash_values
@@ -84,12 +84,12 @@ def find_copies(
         if original.image is None:  # then its name is the best evidence of its content
             known_by[original.dataset, original.name].append(original)
         else:
-            gallery.add(original, shrunk(original.image.pixels, _COMPARED_SIDE))
+            gallery.add(original, shrink(original.image.pixels, _COMPARED_SIDE))
     copies = []
     for scene in scenes:
         found = [each for mark in (*scene.files, (scene.dataset, scene.name)) for each in known_by[mark]]
         if scene.image is not None:
-            small = shrunk(scene.image.pixels, _COMPARED_SIDE)
+            small = shrink(scene.image.pixels, _COMPARED_SIDE)
             for turned in (np.rot90(each, turns) for each in (small, small[::-1]) for turns in range(4)):
                 rated = gallery.search(np.ascontiguousarray(turned), scene.image.stored.shape[:2], least=0.5)
                 found += [each for score, each in rated if score > COPY_SCORE]

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from l3fbench.alignment.dense import Planes
 from l3fbench.curation.pairs import Region
-from l3fbench.geometry.similarity import Band, blurred, detail
+from l3fbench.geometry.similarity import Band, detail, gaussian_blur
 from l3fbench.lightfield import Image
 
 # Gaussians, in pixels, over which the evidence is added up.
@@ -25,7 +25,7 @@ def _band(planes: Planes, sigma: float) -> Planes:
 
 
 def _local_product(first: Planes, second: Planes, window: float) -> Image:
-    return blurred(np.einsum("vyx,vyx->yx", first, second), window)
+    return gaussian_blur(np.einsum("vyx,vyx->yx", first, second), window)
 
 
 def lost_regions(darks: Planes, references: Planes, blur: float) -> list[Region]:

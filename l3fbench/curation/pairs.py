@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from l3fbench.curation.findings import Finding, command, exclusion
-from l3fbench.curation.rounding import rounded_like
+from l3fbench.curation.rounding import simulate_rounding
 from l3fbench.curation.signatures import POOLED_VIEWS, Signature, signature_of, stored_signature
 from l3fbench.curation.view_order import describe_fault, own_order, relative_order
 from l3fbench.data.dataset import Dataset
@@ -20,11 +20,11 @@ from l3fbench.geometry.similarity import (
     Band,
     Gallery,
     Match,
-    blurred,
+    apply_shift,
     chance_score,
     contrast_weights,
     detail,
-    moved,
+    gaussian_blur,
     similarity,
     structure,
 )
@@ -87,7 +87,7 @@ def attainable_score(signature: Signature) -> float:
     return math.sqrt(1 - noise / total) if total > noise else 0.0
 
 
-def toned_like(image: Image, model: Image) -> Image:
+def match_histogram(image: Image, model: Image) -> Image:
     """Match the histogram of `image` to that of `model` with a monotonic tone curve."""
     levels = np.linspace(0, 1, 33)
     return np.interp(image, np.quantile(image, levels), np.quantile(model, levels)).astype(np.float32)
@@ -97,7 +97,7 @@ def pair_evidence(dark: Signature, reference: Signature, size: tuple[int, int]) 
     """Compare a dark capture with a reference. `size` is a view's (height, width)."""
     attainable, seen = attainable_score(dark), structure(dark.mean)
     # Shadows that the dark capture lost to black must not count against it.
-    candidates = [structure(reference.mean), structure(toned_like(reference.mean, dark.mean))]
+    candidates = [structure(reference.mean), structure(match_histogram(reference.mean, dark.mean))]
     if not candidates[0].any() and attainable < NEEDED_SHARE:
         return PairEvidence(Match(0.0), 0.0, attainable)  # both are blank, and so agree
     found = max((similarity(seen, candidate, size) for candidate in candidates), key=lambda each: each.score)
@@ -106,7 +106,7 @@ def pair_evidence(dark: Signature, reference: Signature, size: tuple[int, int]) 
 
 def nearest_reference(dark: StoredViews, reference: StoredViews) -> StoredViews:
     """`reference` itself, or as the rounding of `dark` would show it, whichever `dark` is more similar to."""
-    if (rounded := rounded_like(reference, dark)) is None:
+    if (rounded := simulate_rounding(reference, dark)) is None:
         return reference
     seen, size = signature_of(dark), (dark.shape[2], dark.shape[3])
     return max(reference, rounded, key=lambda each: pair_evidence(seen, signature_of(each), size).found.score)
@@ -258,12 +258,12 @@ class Region:
 
 def changed_regions(dark: Signature, reference: Signature, found: Match) -> list[Region]:
     """Where one capture has detail that the other lacks and noise does not explain, largest first."""
-    seen = moved(dark.mean, found)
+    seen = apply_shift(dark.mean, found)
     # A curve fitted to a noisy image would stretch the reference's flat parts.
-    first, second = detail(seen), detail(toned_like(reference.mean, blurred(seen, 0.8)))
-    noise = blurred(detail(moved(dark.noise, found)) ** 2, 5.0)
-    energy = blurred(first**2 + second**2, 2.5)
-    squared_difference = blurred((first - second) ** 2, 2.5)
+    first, second = detail(seen), detail(match_histogram(reference.mean, gaussian_blur(seen, 0.8)))
+    noise = gaussian_blur(detail(apply_shift(dark.noise, found)) ** 2, 5.0)
+    energy = gaussian_blur(first**2 + second**2, 2.5)
+    squared_difference = gaussian_blur((first - second) ** 2, 2.5)
     # `noise` lacks what the views share. Most of the image has not moved, so the usual difference has it all.
     usual = max(float(np.median(noise)), float(np.median(squared_difference)), _ROUNDING_DETAIL**2)
     mismatch = squared_difference - 3 * np.maximum(noise, usual)

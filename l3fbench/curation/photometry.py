@@ -111,7 +111,7 @@ def blocks_of(image: Image) -> Blocks:
     return rearrange(image[:height, :width], "(r y) (c x) rgb -> (r c) y x rgb", y=BLOCK, x=BLOCK)
 
 
-def overlapping(dark: Image, reference: Image, shift: Match) -> tuple[Image, Image]:
+def crop_to_overlap(dark: Image, reference: Image, shift: Match) -> tuple[Image, Image]:
     """The parts of two views that show the same points, to the nearest pixel."""
     dy, dx = round(shift.dy), round(shift.dx)
     height, width = dark.shape[0] - abs(dy), dark.shape[1] - abs(dx)

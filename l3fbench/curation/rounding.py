@@ -39,7 +39,7 @@ def _staircase(dark: NDArray[np.uint8], reference: NDArray[np.float32]) -> NDArr
     return np.interp(reference, knots, chances(knots, gain, noise).sum(axis=1) / linear).astype(np.float32)
 
 
-def rounded_like(reference: StoredViews, dark: StoredViews) -> LightField | None:
+def simulate_rounding(reference: StoredViews, dark: StoredViews) -> LightField | None:
     """`reference` as the few levels of `dark` would show it, at its own brightness, or None if many."""
     if dark.dtype != np.uint8 or (dark > _FEW_LEVELS).mean() > 0.1:
         return None

@@ -12,8 +12,8 @@ from l3fbench.curation.photometry import (
     BLOCK,
     Blocks,
     blocks_of,
+    crop_to_overlap,
     noise_residuals,
-    overlapping,
     without_slopes,
 )
 from l3fbench.curation.signatures import POOLED_VIEWS, stored_signature
@@ -21,7 +21,7 @@ from l3fbench.data.darkening import SensorModel, darken
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
-from l3fbench.formats.images import after_jpeg
+from l3fbench.formats.images import jpeg_round_trip
 from l3fbench.lightfield import BT601_WEIGHTS, central_views, grid_of, to_float
 from l3fbench.progress import track
 
@@ -72,7 +72,8 @@ def _sample_blocks(dataset: Dataset, scene: Scene, count: int, side: int) -> tup
 
     def blocks(view: tuple[int, int]) -> list[Blocks]:
         return [
-            blocks_of(part) for part in overlapping(to_float(darks[view]), to_float(references[view]), shift)
+            blocks_of(part)
+            for part in crop_to_overlap(to_float(darks[view]), to_float(references[view]), shift)
         ]
 
     groups = [[(0, 0)]] if side == 1 else _adjacent_views(*grid_of(darks))
@@ -174,7 +175,7 @@ class _Regression:
 
 def _simulate_dark(reference: Samples, model: SensorModel, rng: np.random.Generator) -> Samples:
     strip = darken(reference[None], model, rng).reshape(-1, BLOCK, 3)
-    return to_float(strip if model.lossless else after_jpeg(strip)).reshape(reference.shape)
+    return to_float(strip if model.lossless else jpeg_round_trip(strip)).reshape(reference.shape)
 
 
 def fit_blocks(

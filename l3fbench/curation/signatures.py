@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
-from l3fbench.geometry.similarity import blurred, shrunk
+from l3fbench.geometry.similarity import gaussian_blur, shrink
 from l3fbench.lightfield import Image, StoredViews, Window, central_views, grey, grid_of, to_float, to_uint8
 from l3fbench.storage.hashing import code_version, hash_values
 
@@ -34,19 +34,19 @@ class Signature(NamedTuple):
     serpentine_right: Image
 
 
-def _alternating(shape: tuple[int, ...]) -> NDArray[np.float32]:
+def _alternating_signs(shape: tuple[int, ...]) -> NDArray[np.float32]:
     return (1 - 2 * (np.indices(shape).sum(axis=0) % 2)).astype(np.float32)
 
 
 def signature_of(views: StoredViews) -> Signature:
     """The signature of (row, column, y, x, RGB) views."""
     pooled = central_views(views, POOLED_VIEWS)
-    small = np.array([[shrunk(grey(to_float(view)), _LONG_SIDE) for view in row] for row in pooled])
+    small = np.array([[shrink(grey(to_float(view)), _LONG_SIDE) for view in row] for row in pooled])
     mean = small.mean(axis=(0, 1))
     changes = []
     window = Window.clamped(grid_of(views), grid_of(pooled))
-    row_signs = _alternating((window.rows, 1, 1, 1)) * (-1) ** window.top
-    column_signs = _alternating((window.columns, 1, 1)) * (-1) ** window.left
+    row_signs = _alternating_signs((window.rows, 1, 1, 1)) * (-1) ** window.top
+    column_signs = _alternating_signs((window.columns, 1, 1)) * (-1) ** window.left
     for signed, axis in ((small, 1), (small, 0), (small * column_signs, 1), (small * row_signs, 0)):
         line = signed.mean(axis=axis)
         steps = np.arange(len(line)) - (len(line) - 1) / 2
@@ -56,9 +56,9 @@ def signature_of(views: StoredViews) -> Signature:
     # A mean with alternating signs cancels the scene and keeps the noise.
     if grid_of(pooled) == (1, 1):
         view = grey(to_float(pooled[0, 0]))
-        noise = shrunk((view - blurred(view, 1.0)) * _alternating(view.shape), _LONG_SIDE)
+        noise = shrink((view - gaussian_blur(view, 1.0)) * _alternating_signs(view.shape), _LONG_SIDE)
     else:
-        noise = ((small - mean) * _alternating(grid_of(pooled))[..., None, None]).mean(axis=(0, 1))
+        noise = ((small - mean) * _alternating_signs(grid_of(pooled))[..., None, None]).mean(axis=(0, 1))
     return Signature(*np.array([mean, *changes[:2], noise, *changes[2:]], np.float32))
 
 
@@ -91,7 +91,7 @@ def clearest_signature(dataset: Dataset, scene: Scene) -> Signature:
 
 def encode_thumbnail(plane: Image, long_side: int = THUMBNAIL_SIDE) -> str:
     """A grey image, shrunk and brought to full brightness, as the text of a JPEG in base64."""
-    small = shrunk(plane, long_side)
+    small = shrink(plane, long_side)
     levelled = to_uint8(small / max(float(np.quantile(small, 0.99)), 1e-6))
     return base64.b64encode(
         cv2.imencode(".jpg", levelled, (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes()

@@ -22,7 +22,7 @@ from l3fbench.curation.signatures import POOLED_VIEWS, signature_of
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.geometry.rigid import Rigid, Size, warp_rigid
-from l3fbench.geometry.similarity import Match, blurred, detail, shrunk
+from l3fbench.geometry.similarity import Match, detail, gaussian_blur, shrink
 from l3fbench.lightfield import Image, StoredViews, central_views, grey, to_float, to_uint8
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.storage.records import Record
@@ -86,7 +86,7 @@ def _weights(size: Size, ignored: Sequence[Region]) -> Image:
         rows = slice(round(box.top * height), round((box.top + box.height) * height))
         covered[rows, round(box.left * width) : round((box.left + box.width) * width)] = 1
     # A moved object reaches beyond the part of it that was noticed.
-    clear = 1 - np.minimum(5 * blurred(covered, 0.04 * max(size)), 1)
+    clear = 1 - np.minimum(5 * gaussian_blur(covered, 0.04 * max(size)), 1)
     return (np.outer(tukey(height, 0.25), tukey(width, 0.25)) * clear).astype(np.float32)
 
 
@@ -100,7 +100,9 @@ def measure_sharpness(darks: Planes, references: Planes, weights: Image) -> tupl
     references = match_tone(references, darks.mean(axis=0)[used], references.mean(axis=0)[used])
     shared, own = np.zeros((2, darks.shape[1], darks.shape[2] // 2 + 1))
     for pair in zip(darks, references, strict=True):
-        dark, reference = (fft.rfft2((each - blurred(each, _BAND_SIGMAS[-1])) * weights) for each in pair)
+        dark, reference = (
+            fft.rfft2((each - gaussian_blur(each, _BAND_SIGMAS[-1])) * weights) for each in pair
+        )
         shared += (dark * reference.conj()).real
         own += np.abs(reference) ** 2
     squared = fft.fftfreq(darks.shape[1])[:, None] ** 2 + fft.rfftfreq(darks.shape[2]) ** 2
@@ -131,7 +133,9 @@ def _moved_regions(dark: StoredViews, aligned: StoredViews, blur: float) -> list
     seen, expected = signature_of(dark), signature_of(aligned)
     if blur:
         # Detail that the take lost to blur has not moved.
-        expected = expected._replace(mean=blurred(expected.mean, blur * seen.mean.shape[1] / dark.shape[3]))
+        expected = expected._replace(
+            mean=gaussian_blur(expected.mean, blur * seen.mean.shape[1] / dark.shape[3])
+        )
     changed = changed_regions(seen, expected, Match(1.0))
     darks, references = _planes(dark), _planes(aligned)
     faint = lost_regions(darks, match_tone(references, darks.mean(axis=0), references.mean(axis=0)), blur)
@@ -190,7 +194,7 @@ class ExaminedTake:
 
 def _preview(mean: Image, guide: Image) -> NDArray[np.uint8]:
     """A thumbnail of an RGB image, above an enlarged strip from where `guide` has the most detail."""
-    small = shrunk(mean, _PREVIEW_SIDE)
+    small = shrink(mean, _PREVIEW_SIDE)
     width = max(1, min(_DETAIL_WIDTH, mean.shape[1] // 2))
     height = max(1, min(width // 3, mean.shape[0]))
     energy = cv2.boxFilter(np.abs(detail(grey(guide))), -1, (width, height), anchor=(0, 0))

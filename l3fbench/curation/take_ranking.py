@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median, median_high
 
-from l3fbench.curation.corrections import corrected
+from l3fbench.curation.corrections import correct_dataset
 from l3fbench.curation.take_evidence import ExaminedTake, examine_take
 from l3fbench.curation.validation import attempt_each
 from l3fbench.data.dataset import Dataset
@@ -26,7 +26,7 @@ _EXPOSURE_STEP = 1.5
 _PASSED_OVER = "not the best take:"
 
 # Takes by the label of their exposure.
-Levels = dict[str, list[ExaminedTake]]
+TakesByExposure = dict[str, list[ExaminedTake]]
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,9 @@ def _without_strays(levels: list[list[ExaminedTake]], usual: int) -> list[list[E
     return levels
 
 
-def _exposure_levels(takes: Sequence[ExaminedTake], *, one_exposure: bool) -> dict[str, Levels]:
+def _exposure_levels(takes: Sequence[ExaminedTake], *, one_exposure: bool) -> dict[str, TakesByExposure]:
     """Each scene's takes by exposure: as their names give it, or else as their brightness shows it."""
-    scenes: dict[str, Levels] = defaultdict(lambda: defaultdict(list))
+    scenes: dict[str, TakesByExposure] = defaultdict(lambda: defaultdict(list))
     for take in takes:
         scenes[take.scene.take_group][_named_exposure(take.scene)].append(take)
     unnamed = {name: _by_brightness(levels[""]) for name, levels in scenes.items() if "" in levels}
@@ -195,4 +195,4 @@ def choose_takes(dataset: Dataset, rankings: Sequence[Ranking]) -> Dataset:
             "include": [scene for scene in changed if not scene.excluded],
         }
 
-    return corrected(dataset, edit, "`takes --choose` keeps the take of least penalty at each exposure")
+    return correct_dataset(dataset, edit, "`takes --choose` keeps the take of least penalty at each exposure")

@@ -12,7 +12,13 @@ from l3fbench.curation.findings import Finding, address, command, exclusion
 from l3fbench.curation.leakage import confirm_command, find_overlaps, identify, split_overlaps
 from l3fbench.curation.pairs import pairing_findings
 from l3fbench.curation.signatures import Signature, clearest_signature, stored_signature
-from l3fbench.curation.view_order import composed, describe_fault, own_order, signed_by, switches
+from l3fbench.curation.view_order import (
+    choose_sign,
+    compose_orientations,
+    describe_fault,
+    own_order,
+    switches,
+)
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError
@@ -57,8 +63,8 @@ def _axes_finding(dataset: Dataset, scene: Scene, signature: Signature) -> Findi
         return None
     truth = dataset.disparity(scene)
     if truth is not None:
-        correction = signed_by(truth, signature, correction)
-    options = switches(composed(scene.orientation, correction, scene.grid))
+        correction = choose_sign(truth, signature, correction)
+    options = switches(compose_orientations(scene.orientation, correction, scene.grid))
     fix = command("orient", dataset, scene.name, options=options, reason=f"had {describe_fault(correction)}")
     return Finding(scene.name, "view-axes", "error", f"{verdict.explanation} Run {fix}.")
 

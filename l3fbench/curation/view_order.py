@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from l3fbench.curation.signatures import Signature, signature_of
 from l3fbench.data.manifest import Orientation, Serpentine
 from l3fbench.errors import L3FBenchError, unknown_choice
-from l3fbench.geometry.similarity import Match, blurred, detail, moved
+from l3fbench.geometry.similarity import Match, apply_shift, detail, gaussian_blur
 from l3fbench.lightfield import Grid, Image, StoredViews, grid_of
 
 # The stored order comes first, and simpler corrections before the others, so that they win ties.
@@ -80,7 +80,7 @@ def _with_serpentine(orientation: Orientation, serpentine: Serpentine | None) ->
     return orientation.model_copy(update={"serpentine": serpentine})
 
 
-def composed(first: Orientation, then: Orientation, grid: Grid) -> Orientation:
+def compose_orientations(first: Orientation, then: Orientation, grid: Grid) -> Orientation:
     """The simplest orientation equal to applying `first`, then `then`, to views stored as `grid`.
 
     There is none if `first` reversed the wrong lines. The stored order is then the one to start again from.
@@ -92,7 +92,7 @@ def composed(first: Orientation, then: Orientation, grid: Grid) -> Orientation:
     return min(equal, key=lambda each: (bool(each.serpentine), len(switches(each))), default=Orientation())
 
 
-def reordered(changes: NDArray[np.float32], orientation: Orientation) -> NDArray[np.float32]:
+def reorder_changes(changes: NDArray[np.float32], orientation: Orientation) -> NDArray[np.float32]:
     """Apply `orientation` to a (2, ...) array of changes per view step, ordered (down, right)."""
     signs = np.array([-1 if orientation.flip_rows else 1, -1 if orientation.flip_columns else 1], np.float32)
     return (changes[::-1] if orientation.transpose else changes) * signs.reshape(2, *[1] * (changes.ndim - 1))
@@ -132,7 +132,7 @@ def _gradients(signature: Signature) -> NDArray[np.float32]:
     return np.array([cv2.Sobel(band, cv2.CV_32F, dx, 1 - dx, ksize=1) / 2 for dx in (0, 1)], np.float32)
 
 
-def _unwound(signature: Signature, serpentine: Serpentine | None) -> Signature:
+def _undo_serpentine(signature: Signature, serpentine: Serpentine | None) -> Signature:
     """The signature of the field with these lines of views reversed."""
     if serpentine is None:
         return signature
@@ -160,7 +160,7 @@ def _own_serpentine(signature: Signature, serpentine: Serpentine) -> Verdict:
 
 def _axis_fits(signature: Signature) -> dict[Orientation, NDArray[np.float64]]:
     changes, gradients = _changes(signature), _gradients(signature)
-    return {each: _correlations(reordered(changes, each), gradients) ** 2 for each in ORIENTATIONS}
+    return {each: _correlations(reorder_changes(changes, each), gradients) ** 2 for each in ORIENTATIONS}
 
 
 def own_order(signature: Signature) -> Verdict:
@@ -176,7 +176,7 @@ def own_order(signature: Signature) -> Verdict:
     fits = {
         _with_serpentine(each, lines): fit.mean()
         for lines in parities
-        for each, fit in _axis_fits(_unwound(signature, lines)).items()
+        for each, fit in _axis_fits(_undo_serpentine(signature, lines)).items()
         if not (each.flip_rows or each.flip_columns)
     }
     return replace(verdict, best=max(fits, key=fits.__getitem__))
@@ -184,12 +184,12 @@ def own_order(signature: Signature) -> Verdict:
 
 def relative_order(dark: Signature, reference: Signature, found: Match) -> Verdict:
     """Judge the dark field's order by its reference's: both must change in the same way from view to view."""
-    dark = Signature(*(moved(plane, found) for plane in dark))
+    dark = Signature(*(apply_shift(plane, found) for plane in dark))
     for serpentine in _SERPENTINES:
         wanted = _changes_along(reference, serpentine)
         fits = {
             Orientation(serpentine=lines): _correlations(
-                _changes_along(_unwound(dark, lines), serpentine), wanted
+                _changes_along(_undo_serpentine(dark, lines), serpentine), wanted
             )
             for lines in (None, serpentine)
         }
@@ -201,8 +201,8 @@ def relative_order(dark: Signature, reference: Signature, found: Match) -> Verdi
         if verdict.correction and verdict.best.serpentine:
             return verdict
     shared = own_order(reference).correction or Orientation()
-    changes, wanted = (_changes(_unwound(each, shared.serpentine)) for each in (dark, reference))
-    return judge_order({each: _correlations(reordered(changes, each), wanted) for each in ORIENTATIONS})
+    changes, wanted = (_changes(_undo_serpentine(each, shared.serpentine)) for each in (dark, reference))
+    return judge_order({each: _correlations(reorder_changes(changes, each), wanted) for each in ORIENTATIONS})
 
 
 def ordered_views(name: str, views: StoredViews, orientation: Orientation) -> StoredViews:
@@ -215,7 +215,7 @@ def ordered_views(name: str, views: StoredViews, orientation: Orientation) -> St
         return ordered
     given, needed = (
         " ".join(switches(each))
-        for each in (orientation, composed(orientation, verdict.correction, grid_of(views)))
+        for each in (orientation, compose_orientations(orientation, verdict.correction, grid_of(views)))
     )
     advice = (
         f"Replace {given} by {needed}"
@@ -234,15 +234,15 @@ def disparity_agreement(signature: Signature, disparity: Image) -> float:
     """Correlation of the field's changes with those that `disparity` predicts, from -1 to 1."""
     small = cv2.resize(np.nan_to_num(disparity), signature.mean.shape[::-1], interpolation=cv2.INTER_AREA)
     fits = _correlations(
-        _changes(signature), _gradients(signature) * blurred(np.asarray(small, np.float32), 1)
+        _changes(signature), _gradients(signature) * gaussian_blur(np.asarray(small, np.float32), 1)
     )
     return float(fits.mean()) if len(fits) else 0.0
 
 
-def signed_by(disparity: Image, signature: Signature, correction: Orientation) -> Orientation:
+def choose_sign(disparity: Image, signature: Signature, correction: Orientation) -> Orientation:
     """`correction`, with both axes reversed if that agrees better with the ground-truth `disparity`."""
-    signature = _unwound(signature, correction.serpentine)
-    down, right = reordered(np.array([signature.down, signature.right]), correction)
+    signature = _undo_serpentine(signature, correction.serpentine)
+    down, right = reorder_changes(np.array([signature.down, signature.right]), correction)
     if disparity_agreement(signature._replace(down=down, right=right), disparity) >= 0:
         return correction
     return correction.model_copy(

@@ -30,7 +30,7 @@ def source_hash(path: Path, cache: Cache, index: int | None = None) -> str:
 
 
 @lru_cache(maxsize=8)
-def _unpickled(folder: Path, manifest: bytes, cache: Cache) -> "Dataset":
+def _unpickle_dataset(folder: Path, manifest: bytes, cache: Cache) -> "Dataset":
     return Dataset(folder, pickle.loads(manifest), cache)
 
 
@@ -52,7 +52,7 @@ class Dataset:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Each scene's task takes the whole dataset to its worker, so it is packed and unpacked only once."""
-        return _unpickled, (self.folder, self._pickled_manifest, self.cache)
+        return _unpickle_dataset, (self.folder, self._pickled_manifest, self.cache)
 
     @property
     def name(self) -> str:

@@ -18,7 +18,7 @@ from l3fbench.data.synth import is_intact, planted_truth, store_disparity, store
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid, Image, LightField, centre
 from l3fbench.progress import track
-from l3fbench.storage.atomic import locked, write_text
+from l3fbench.storage.atomic import folder_lock, write_text
 from l3fbench.storage.hashing import is_clutter
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
@@ -57,7 +57,7 @@ class _Plane:
     # Disparity at the central view's pixel (x, y) is this times (x, y, 1).
     slope: NDArray[np.float64]
 
-    def seen_from(self, down: int, right: int, size: tuple[int, int]) -> NDArray[np.float32]:
+    def render_view(self, down: int, right: int, size: tuple[int, int]) -> NDArray[np.float32]:
         central_to_view = np.eye(3) - np.outer((right, down, 0), self.slope)
         offset = _OVERSAMPLING * (self.margin + 0.5) - 0.5
         central_to_texel = np.array([[_OVERSAMPLING, 0, offset], [0, _OVERSAMPLING, offset]])
@@ -126,7 +126,7 @@ def generate_scene(seed: int, grid: Grid, size: tuple[int, int], split: Split = 
     views = np.empty((*grid, *size, 3), np.float32)
     for row, column in np.ndindex(grid):
         back, *objects = (
-            plane.seen_from(row - centre(grid[0]), column - centre(grid[1]), size) for plane in planes
+            plane.render_view(row - centre(grid[0]), column - centre(grid[1]), size) for plane in planes
         )
         for front in objects:
             back = front + back * (1 - front[..., 3:])
@@ -134,7 +134,7 @@ def generate_scene(seed: int, grid: Grid, size: tuple[int, int], split: Split = 
     y, x = np.indices(size)
     disparity = np.empty(size, np.float32)
     for plane in planes:
-        covered = plane.seen_from(0, 0, size)[..., 3] > 0.5
+        covered = plane.render_view(0, 0, size)[..., 3] > 0.5
         disparity[covered] = (plane.slope[0] * x + plane.slope[1] * y + plane.slope[2])[covered]
     return GeneratedScene(np.clip(views, 0, 1, out=views), disparity)
 
@@ -204,7 +204,7 @@ def write_demo_datasets(
     options = {"size": size, "grid": grid, "train": train_scenes, "test": test_scenes, "seed": seed}
     recipe = json.dumps(options | {"sensor": [asdict(sensor_preset(level)) for level in LEVELS]})
     recipe_path = workspace.datasets / TREE_NAME / RECIPE_NAME
-    with locked(workspace.datasets):
+    with folder_lock(workspace.datasets):
         earlier = _existing_demo_datasets(workspace)
         recorded = recipe_path.read_text("utf-8", "replace") if recipe_path.exists() else None
         if (earlier or recorded) and recorded != recipe:

@@ -114,7 +114,7 @@ class DatasetIndex:
                 broken[folder.name] = error
         # A folder with the dataset's own name takes precedence over a level of L3F-dataset.
         for _, tree in sorted(trees, key=lambda found: found[0].name != found[1].name):
-            if index.made_from(tree) is None:
+            if index.dataset_of_tree(tree) is None:
                 index.entries.setdefault(tree.name, tree)
         for name, fault in broken.items():
             if not index._is_ingested_elsewhere(workspace.datasets / name):
@@ -140,12 +140,12 @@ class DatasetIndex:
             dark.is_relative_to(folder.resolve()) for dark in darks
         )
 
-    def made_from(self, tree: Tree) -> Dataset | None:
+    def dataset_of_tree(self, tree: Tree) -> Dataset | None:
         """The dataset that was ingested from `tree`, if any."""
         made = [dataset for dataset in self.ingested if _is_made_from(dataset, tree)]
         return next((dataset for dataset in made if dataset.name == tree.name), made[0] if made else None)
 
-    def named(self, name: str) -> Entry | None:
+    def find_entry(self, name: str) -> Entry | None:
         """The entry of that name, ignoring case if that is unambiguous."""
         alike = [entry for known, entry in self.entries.items() if known.lower() == name.lower()]
         return self.entries.get(name, alike[0] if len(alike) == 1 else None)
@@ -176,7 +176,7 @@ def _absolute_path(text: PathLike, workspace: Workspace) -> Path:
 def find_entries(name_or_path: PathLike, index: DatasetIndex, workspace: Workspace) -> list[Entry]:
     """The entries that a name or path refers to; several for a tree such as L3F-dataset."""
     text = str(name_or_path)
-    if (entry := index.named(text)) is not None:
+    if (entry := index.find_entry(text)) is not None:
         return [entry]
     path = _absolute_path(text, workspace)
     if not path.exists() and text and (workspace.datasets / text).is_dir():
@@ -186,7 +186,7 @@ def find_entries(name_or_path: PathLike, index: DatasetIndex, workspace: Workspa
     if (path / MANIFEST_NAME).exists():
         dataset = Dataset.load(path, workspace.cache)
         return [index.entries.get(dataset.name, dataset) if path.parent == workspace.datasets else dataset]
-    if path.parent == workspace.datasets and (entry := index.named(path.name)) is not None:
+    if path.parent == workspace.datasets and (entry := index.find_entry(path.name)) is not None:
         return [entry]
     if path.is_dir():
         if trees := find_trees(path):
@@ -208,7 +208,7 @@ def _open_entry(entry: Entry, index: DatasetIndex, workspace: Workspace) -> Data
         raise entry
     if isinstance(entry, Dataset):
         return sync_manifest(entry, workspace)
-    if (dataset := index.made_from(entry)) is not None:
+    if (dataset := index.dataset_of_tree(entry)) is not None:
         return sync_manifest(dataset, workspace)
     same_name = index.entries.get(entry.name)
     if same_name is not None and not (

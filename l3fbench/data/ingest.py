@@ -27,7 +27,7 @@ from l3fbench.data.manifest import (
 )
 from l3fbench.errors import L3FBenchError, unknown_choice
 from l3fbench.formats.options import ReadOptions
-from l3fbench.storage.atomic import locked
+from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.records import read_record, write_record
 from l3fbench.storage.workspace import Workspace
 from l3fbench.wording import listed
@@ -219,10 +219,10 @@ def _keep_curation(
             f"A dataset named {previous.name} exists, with other scenes and a record that would be lost. "
             f"Choose another --name, or delete its {MANIFEST_NAME}."
         )
-    from l3fbench.data.takes import on_one_side  # listing datasets must not load OpenCV
+    from l3fbench.data.takes import unify_take_splits  # listing datasets must not load OpenCV
 
     today = date.today().isoformat()
-    return on_one_side(merged, differences["added"]), [
+    return unify_take_splits(merged, differences["added"]), [
         Change(date=today, action="ingest", scenes=tuple(names), reason=f"files {what}")
         for what, names in differences.items()
         if names
@@ -275,7 +275,7 @@ def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request
     for name in request.test or ():
         if name not in names:
             raise unknown_choice("scene in --test", name, names)
-    with locked(folder):
+    with folder_lock(folder):
         previous = _existing_manifest(folder)  # another command may have curated it meanwhile
         scenes = _keep_manual_pairing(scenes, previous) if previous else scenes
         if (

@@ -25,7 +25,7 @@ from l3fbench.formats.options import ReadOptions, StoredField, UndecidedError
 from l3fbench.formats.reading import read_unscaled
 from l3fbench.formats.suffixes import is_array_file, is_image
 from l3fbench.formats.view_names import arrange, numbered_series
-from l3fbench.formats.white import Levels, measure
+from l3fbench.formats.white import ValueRange, measure
 from l3fbench.geometry.similarity import similarity, sketch
 from l3fbench.lightfield import Grid, Image, centre_view, grid_of
 from l3fbench.storage.cache import Cache
@@ -48,7 +48,7 @@ class Form(Record):
     grid: Grid
     size: tuple[int, int]
     # White is decided from the levels of all captures together, so `options` does not have it yet.
-    levels: Levels
+    levels: ValueRange
     # The central view's `sketch`, row by row.
     sketch_values: tuple[float, ...]
 

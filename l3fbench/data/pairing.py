@@ -20,7 +20,7 @@ _ROLE_WORD = re.compile(rf"(?<![a-z])({'|'.join(_ROLES)})(?![a-z])")
 PAIR_SCORE = 0.5
 
 
-def _listing(captures: Sequence[Capture]) -> str:
+def _list_names(captures: Sequence[Capture]) -> str:
     names = [capture.path.name if capture.index is None else capture.name for capture in captures]
     return listed(names, most=30)
 
@@ -29,7 +29,7 @@ def _natural_order(captures: Sequence[Capture]) -> list[Capture]:
     return natsorted(captures, key=lambda capture: capture.name.lower())
 
 
-def by_name(darks: Sequence[Capture], references: Sequence[Capture]) -> Pairing:
+def pair_by_name(darks: Sequence[Capture], references: Sequence[Capture]) -> Pairing:
     """The pairs whose names match exactly, or else apart from case and a word such as `low` or `gt`."""
     best: Pairing = {}
     for key in (str, lambda name: _ROLE_WORD.sub("", name.lower()).strip("-_. ")):
@@ -47,7 +47,7 @@ def by_name(darks: Sequence[Capture], references: Sequence[Capture]) -> Pairing:
 def _unmatched_by_name(
     darks: Sequence[Capture], references: Sequence[Capture]
 ) -> tuple[list[Capture], list[Capture]]:
-    named = by_name(darks, references)
+    named = pair_by_name(darks, references)
     taken = set(named.values())
     return [dark for dark in darks if dark not in taken], [each for each in references if each not in named]
 
@@ -56,10 +56,10 @@ def _both_listings(darks: Sequence[Capture], references: Sequence[Capture]) -> s
     lone_darks, lone_references = _unmatched_by_name(darks, references)
     which = "" if len(lone_darks) == len(darks) else " without a matching name"
     sides = {"Dark": lone_darks, "References": lone_references}
-    return "".join(f"\n  {side}{which}: {_listing(lone) or 'none'}" for side, lone in sides.items())
+    return "".join(f"\n  {side}{which}: {_list_names(lone) or 'none'}" for side, lone in sides.items())
 
 
-def candidates(darks: Sequence[Capture], references: Sequence[Capture]) -> list[Pairing]:
+def candidate_pairings(darks: Sequence[Capture], references: Sequence[Capture]) -> list[Pairing]:
     """The pairing by name if all names match. Otherwise every distinct candidate pairing.
 
     These are by lexicographic order (the L3Fnet authors'), by natural order (2 before 10),
@@ -70,7 +70,7 @@ def candidates(darks: Sequence[Capture], references: Sequence[Capture]) -> list[
             f"{darks[0].path.parent} holds {len(darks)} scenes, but {references[0].path.parent} holds "
             f"{len(references)}, so they cannot be paired.{_both_listings(darks, references)}"
         )
-    named = by_name(darks, references)
+    named = pair_by_name(darks, references)
     if len(named) == len(references):
         return [named]
     lone_darks, lone_references = _unmatched_by_name(darks, references)
@@ -82,7 +82,7 @@ def candidates(darks: Sequence[Capture], references: Sequence[Capture]) -> list[
     return [pairing for place, pairing in enumerate(pairings) if pairing not in pairings[:place]]
 
 
-def by_content(pairings: Sequence[Pairing], sketches: Mapping[Capture, Image]) -> Pairing | None:
+def choose_by_content(pairings: Sequence[Pairing], sketches: Mapping[Capture, Image]) -> Pairing | None:
     """The pairing whose pairs are similar, and more so than any other's where they differ; or None."""
 
     def score(reference: Capture, dark: Capture) -> float:
@@ -138,7 +138,9 @@ def _stems(reference: Capture) -> list[Words]:
     return [words, words[:-1], *([words[:1]] if is_sid else [])]
 
 
-def named_after(darks: Sequence[Capture], references: Sequence[Capture]) -> dict[Capture, list[Capture]]:
+def references_by_name(
+    darks: Sequence[Capture], references: Sequence[Capture]
+) -> dict[Capture, list[Capture]]:
     """For each dark capture, the references that account for most of the start of its name."""
     by_stem = defaultdict(list)
     for reference in references:
@@ -159,25 +161,27 @@ def shared_references(
 
     `placed` has the references of the takes that lie in a folder for their scene.
     """
-    fitting = named_after(darks, references) | {dark: [reference] for dark, reference in placed.items()}
+    fitting = references_by_name(darks, references) | {
+        dark: [reference] for dark, reference in placed.items()
+    }
     found = {dark: each[0] for dark, each in fitting.items() if len(each) == 1}
     counts = Counter(reference for each in fitting.values() for reference in each)
     if not placed and len(darks) == len(references):
         # Names such as 1_1, 1_2 and 1_3 beside 1, 2 and 3 only seem to be takes of the first.
         numbered = all(word.isdigit() for dark in darks for word in _scene_words(dark.name))
-        if numbered or len(found) < len(darks) or len(by_name(darks, references)) == len(darks):
+        if numbered or len(found) < len(darks) or len(pair_by_name(darks, references)) == len(darks):
             return {}
     elif not placed and max(counts.values(), default=0) < 2:
         return {}
     problems = [
-        f"{_listing([dark])} fits several references: {_listing(each)}"
+        f"{_list_names([dark])} fits several references: {_list_names(each)}"
         for dark, each in fitting.items()
         if len(each) > 1
     ]
     if strays := [dark for dark, each in fitting.items() if not each]:
-        problems.append(f"Named after no reference: {_listing(strays)}")
+        problems.append(f"Named after no reference: {_list_names(strays)}")
     if unused := [reference for reference in references if reference not in counts]:
-        problems.append(f"References without a dark capture: {_listing(unused)}")
+        problems.append(f"References without a dark capture: {_list_names(unused)}")
     if problems:
         lines = listed(problems, most=30, separator="\n  ")
         raise L3FBenchError(

@@ -18,7 +18,7 @@ from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.pfm import read_pfm
 from l3fbench.formats.suffixes import is_array_file
 from l3fbench.formats.view_names import is_grid_of_views
-from l3fbench.formats.white import Levels, dataset_whites, recorded_white
+from l3fbench.formats.white import ValueRange, dataset_whites, recorded_white
 from l3fbench.storage.cache import Cache
 from l3fbench.wording import grid_text
 
@@ -28,8 +28,8 @@ HCI_DISPARITY = "gt_disp_lowres.pfm"
 
 Inspected = tuple[Capture, Form]
 # A dark capture and its reference.
-Pair = tuple[Inspected, Inspected | None]
-Whites = Mapping[Levels, float]
+InspectedPair = tuple[Inspected, Inspected | None]
+Whites = Mapping[ValueRange, float]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class TreeScan:
             _refuse_views_as_scenes(forms)
         if like_l3f:
             _require_one_size(forms)
-        pairs: list[list[Pair]] = []
+        pairs: list[list[InspectedPair]] = []
         for darks, references, pairings in listed:
             if darks.reference_of:
                 pairs.append(self._takes(darks.reference_of, forms, dark_options))
@@ -74,7 +74,7 @@ class TreeScan:
         )
         scenes = []
         for part, its_pairs in zip(self.tree.parts, pairs, strict=True):
-            found = _named_as_takes([self._scene(part, *pair, whites) for pair in its_pairs], its_pairs)
+            found = _name_takes([self._scene(part, *pair, whites) for pair in its_pairs], its_pairs)
             # L3F keeps its authors' order, by which their scripts number the outputs.
             scenes += found if self.tree.l3f_tree else natsorted(found, key=lambda scene: scene.name)
         return with_unique_groups(_with_unique_names(scenes))
@@ -100,11 +100,15 @@ class TreeScan:
             return DarkCaptures(list_captures(part.dark, dark_options), {}), [], []
         references = list_captures(part.reference, reference_options)
         darks = list_dark_captures(part.dark, references, dark_options)
-        return darks, references, [] if darks.reference_of else pairing.candidates(darks.captures, references)
+        return (
+            darks,
+            references,
+            [] if darks.reference_of else pairing.candidate_pairings(darks.captures, references),
+        )
 
     def _takes(
         self, reference_of: dict[Capture, Capture], forms: dict[Capture, Form], options: ReadOptions
-    ) -> list[Pair]:
+    ) -> list[InspectedPair]:
         """Each dark capture with the reference that it is named after."""
         references = [(each, forms[each]) for each in reference_of.values()]
         inspected = inspect_dark(list(reference_of), [form for _, form in references], options, self.cache)
@@ -123,11 +127,11 @@ class TreeScan:
         inspected = inspect_dark(list(first.values()), [forms[each] for each in first], options, self.cache)
         dark_forms = dict(zip(first.values(), inspected, strict=True))
         sketches = {capture: form.sketch for capture, form in (forms | dark_forms).items()}
-        chosen = pairing.by_content(pairings, sketches)
+        chosen = pairing.choose_by_content(pairings, sketches)
         if chosen is None and not self.tree.l3f_tree:
             raise pairing.undecided_pairing(darks, references)
         chosen = chosen or first
-        named = pairing.by_name(darks, references)
+        named = pairing.pair_by_name(darks, references)
         by_position = [each for each in references if named.get(each) != chosen[each]]
         if by_position and len(references) > 1 and not self.tree.l3f_tree:
             example = by_position[0]
@@ -195,7 +199,7 @@ def _require_one_size(forms: dict[Capture, Form]) -> None:
             raise L3FBenchError(f"{capture.path} has {form.geometry}, but the other scenes have {usual}.")
 
 
-def _named_as_takes(scenes: Sequence[Scene], pairs: Sequence[Pair]) -> list[Scene]:
+def _name_takes(scenes: Sequence[Scene], pairs: Sequence[InspectedPair]) -> list[Scene]:
     """Scenes that share a reference are named after their dark captures instead."""
     counts = Counter(scene.name for scene in scenes)
     return [

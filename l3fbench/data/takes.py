@@ -61,7 +61,7 @@ def _in_folders(place: Path, references: Sequence[Capture], options: ReadOptions
     folders = [Capture(each, scene_name(each.name)) for each in subfolders(place)] if place.is_dir() else []
     found = {
         take: fitting[0]
-        for folder, fitting in pairing.named_after(folders, references).items()
+        for folder, fitting in pairing.references_by_name(folders, references).items()
         if len(fitting) == 1
         for take in _takes_in(folder.path, fitting[0], options)
     }
@@ -96,7 +96,7 @@ def with_unique_groups(scenes: Sequence[Scene]) -> list[Scene]:
     ]
 
 
-def on_one_side(scenes: Sequence[Scene], added: Collection[str]) -> list[Scene]:
+def unify_take_splits(scenes: Sequence[Scene], added: Collection[str]) -> list[Scene]:
     """Give all takes of a reference one split: that of the takes which were there before those `added`."""
     splits = {
         scene.take_group: scene.split for scene in sorted(scenes, key=lambda scene: scene.name not in added)

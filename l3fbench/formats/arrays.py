@@ -18,7 +18,7 @@ from l3fbench.formats.view_names import undecided_grid
 from l3fbench.wording import grid_text, listed
 
 
-def _listing(shapes: dict[str, Shape]) -> str:
+def _list_arrays(shapes: dict[str, Shape]) -> str:
     return listed((f"{name} {shape}".strip() for name, shape in shapes.items()), most=12)
 
 
@@ -36,12 +36,12 @@ def _decide_key(path: Path, shapes: dict[str, Shape], given: str | None) -> str:
     fields = fields or {name: shape for name, shape in shapes.items() if len(shape) == 3 and 3 in shape}
     if not fields:
         raise L3FBenchError(
-            f"{path} holds no light field, only {_listing(shapes)}. "
+            f"{path} holds no light field, only {_list_arrays(shapes)}. "
             "If one is a grey image, name it with --key."
         )
     if len(fields) > 1:
         raise UndecidedError(
-            f"{path} holds more than one light field: {_listing(fields)}. Choose with --key."
+            f"{path} holds more than one light field: {_list_arrays(fields)}. Choose with --key."
         )
     return next(iter(fields))
 

@@ -14,7 +14,7 @@ import scipy.io
 from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 
 Shape = tuple[int, ...]
 
@@ -32,7 +32,7 @@ _READ_ERRORS = (OSError, ValueError, TypeError, EOFError, IndexError, KeyError, 
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _explain_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (*_READ_ERRORS, zipfile.BadZipFile, zlib.error, scipy.io.matlab.MatReadError) as error:
@@ -77,7 +77,7 @@ def _hdf5_shapes(path: Path, *, matlab: bool) -> dict[str, Shape | None]:
 def array_shapes(path: Path) -> dict[str, Shape]:
     """The shape of each real-valued array by name, read from headers. A .npy's array is named ''."""
     shapes: dict[str, Shape | None] = {}
-    with _reading(path):
+    with _explain_read_errors(path):
         kind = _kind(path)
         if kind == "npy":
             with path.open("rb") as file:
@@ -104,7 +104,7 @@ def _is_mostly_written(array: Any) -> bool:
 
 def require_data(path: Path, key: str) -> None:
     """Raise if the file only claims the array's shape, before memory is taken for it."""
-    with _reading(path):
+    with _explain_read_errors(path):
         kind = _kind(path)
         if kind == "npz":
             with zipfile.ZipFile(path) as archive:
@@ -130,7 +130,7 @@ def reads_in_parts(path: Path) -> bool:
 
 def load_array(path: Path, key: str, part: tuple[int | slice, ...]) -> NDArray[Any]:
     """Load `array[part]` of the array named `key`, with axes ordered as in `array_shapes`."""
-    with _reading(path):
+    with _explain_read_errors(path):
         kind = _kind(path)
         if kind == "npy":
             return np.array(np.load(path, mmap_mode="r", allow_pickle=False)[part])
@@ -155,7 +155,7 @@ def _save_v73(path: Path, key: str, array: NDArray[Any]) -> None:
 def save_array(path: Path, key: str, array: NDArray[Any], *, mat73: bool = False) -> None:
     """Write one array. A .mat is v5 unless `mat73` is set or the array is too large for v5."""
     suffix = path.suffix.lower()
-    with replacing(path) as scratch:
+    with atomic_file(path) as scratch:
         if suffix in (".h5", ".hdf5"):
             with h5py.File(scratch, "w") as hdf5:
                 hdf5[key] = array

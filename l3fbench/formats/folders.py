@@ -12,7 +12,7 @@ from l3fbench.formats.options import ReadOptions, StoredField
 from l3fbench.formats.samples import checked_samples
 from l3fbench.formats.view_names import arrange, names_column_first, undecided_grid, view_files
 from l3fbench.lightfield import StoredViews, grid_of
-from l3fbench.storage.atomic import staged_folder, write_text
+from l3fbench.storage.atomic import atomic_folder, write_text
 from l3fbench.wording import grid_text
 
 # Lists the views that we wrote. Other people's folders use the same names, and are never replaced.
@@ -86,7 +86,7 @@ def write_folder(folder: Path, views: StoredViews, bits: int | None) -> None:
     """Write the views atomically as view_RR_CC.png, counted from 1 (TIFF for 32 bits)."""
     folder = folder.resolve()
     _require_replaceable(folder)
-    with staged_folder(folder, replace=True) as staging:
+    with atomic_folder(folder, replace=True) as staging:
         names = []
         for row, column in np.ndindex(grid_of(views)):
             names.append(f"view_{row + 1:02}_{column + 1:02}.{'tif' if bits == 32 else 'png'}")

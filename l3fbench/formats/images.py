@@ -16,7 +16,7 @@ from l3fbench.formats.decoders import DECODERS, Decoder, Header
 from l3fbench.formats.limits import check_size
 from l3fbench.formats.samples import as_rgb, with_bits
 from l3fbench.formats.suffixes import IMAGE_BITS
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG"
 # For each EXIF orientation: whether to transpose, and then the steps along y and x.
@@ -36,7 +36,7 @@ _JPEG_SETTINGS = [
 
 
 @contextmanager
-def _decoding(path: Path) -> Iterator[Decoder]:
+def _open_decoder(path: Path) -> Iterator[Decoder]:
     """The file's decoder. What it raises becomes an error that names the file."""
     try:
         with path.open("rb") as file:
@@ -56,13 +56,13 @@ def _decoding(path: Path) -> Iterator[Decoder]:
 
 def read_header(path: Path) -> Header:
     """An image file's pixel count, comment and white, without decoding it."""
-    with _decoding(path) as decoder:
+    with _open_decoder(path) as decoder:
         return decoder.header(path)
 
 
 def read_image(path: Path) -> NDArray[Any]:
     """Decode an image to (y, x, RGB) in the file's dtype, without alpha, with EXIF orientation applied."""
-    with _decoding(path) as decoder:
+    with _open_decoder(path) as decoder:
         header = decoder.header(path)
         check_size(path, pixels=header.pixels)
         image = np.atleast_3d(decoder.decode(path))
@@ -83,7 +83,7 @@ def image_bits(path: Path, stored: np.dtype[Any], bits: int | None) -> int:
     return bits
 
 
-def after_jpeg(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def jpeg_round_trip(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """A (y, x, RGB) image as it reads back from a JPEG file of `write_image`."""
     encoded = cv2.imencode(".jpg", image[..., ::-1], _JPEG_SETTINGS)[1]
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR), np.uint8)[..., ::-1]
@@ -117,5 +117,5 @@ def write_image(path: Path, image: NDArray[Any], *, bits: int | None = None, com
     if not succeeded:
         raise L3FBenchError(f"Cannot write {path}: the format has no room for {samples.shape[:2]} pixels.")
     content = encoded.ravel().data
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with atomic_file(path) as scratch, scratch.open("wb") as file:
         file.writelines(_insert_comment(content, comment.encode()) if comment else [content])

@@ -15,9 +15,9 @@ from l3fbench.formats.axes import OUR_AXES, checked_axes
 from l3fbench.formats.limits import MAX_VIEWS, within_memory
 from l3fbench.formats.mosaics import commented_layout, split_mosaic
 from l3fbench.formats.options import Layout, ReaderOptions, ReadOptions, StoredField
-from l3fbench.formats.samples import checked_samples, scaled
+from l3fbench.formats.samples import checked_samples, scale_to_white
 from l3fbench.formats.suffixes import ARRAY_SUFFIXES, IMAGE_SUFFIXES, is_array_file, is_image, is_lytro_raw
-from l3fbench.formats.white import Levels, decide_whites, measure, recorded_white
+from l3fbench.formats.white import ValueRange, decide_whites, measure, recorded_white
 from l3fbench.lightfield import StoredViews
 from l3fbench.wording import grid_text
 
@@ -118,7 +118,7 @@ def read_unscaled(path: Path, options: ReadOptions) -> StoredField:
 def _with_white(path: Path, stored: StoredField, white: float) -> StoredField:
     recorded = recorded_white(stored.views.dtype.name, white)
     with within_memory(path):
-        views = stored.views if recorded is None else scaled(stored.views, white)
+        views = stored.views if recorded is None else scale_to_white(stored.views, white)
     return StoredField(views, replace(stored.options, white=recorded))
 
 
@@ -137,5 +137,5 @@ def read_stored(path: Path, options: ReadOptions = ReadOptions(), *, well_lit: b
 def read_recorded(path: Path, options: ReadOptions) -> StoredViews:
     """As `read_stored`, with a manifest's options: what they leave unset is the default, and not a doubt."""
     stored = read_unscaled(path, replace(options, axes=options.axes or (OUR_AXES if path.is_dir() else None)))
-    white = options.white or Levels(path, stored.views.dtype.name, stored.stated_white).declared_white
+    white = options.white or ValueRange(path, stored.views.dtype.name, stored.stated_white).declared_white
     return _with_white(path, stored, white).views if white else read_stored(path, options).views

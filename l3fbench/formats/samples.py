@@ -25,7 +25,7 @@ def checked_samples(path: Path, samples: NDArray[Any]) -> NDArray[Any]:
     return samples.astype(samples.dtype.newbyteorder("="), copy=False)
 
 
-def scaled(samples: NDArray[Any], white: float) -> NDArray[np.float32]:
+def scale_to_white(samples: NDArray[Any], white: float) -> NDArray[np.float32]:
     """The samples divided by `white`, and clipped to [0, 1]."""
     values = np.divide(samples, np.float32(white), dtype=np.float32)
     return np.clip(values, 0, 1, out=values)

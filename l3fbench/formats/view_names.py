@@ -158,7 +158,7 @@ def _grids(count: int) -> list[Grid]:
     return sorted(grids, key=lambda grid: abs(grid[0] - grid[1]))
 
 
-def _leaving_out(files: Sequence[Path]) -> str:
+def _extra_file_advice(files: Sequence[Path]) -> str:
     return f"Move what is no view out of the folder: look first at {files[-1].name} and {files[0].name}."
 
 
@@ -167,7 +167,7 @@ def undecided_grid(path: Path, count: int, files: Sequence[Path] = ()) -> Undeci
     grids, side, hint = _grids(count), isqrt(count), ""
     extra, missing = count - side**2, (side + 1) ** 2 - count
     if files and side > 1 and 0 < extra <= min(3, missing):
-        hint = f" They may be {side}x{side} and {_extra(extra, 'file')}. {_leaving_out(files)}"
+        hint = f" They may be {side}x{side} and {_extra(extra, 'file')}. {_extra_file_advice(files)}"
         # Beside that, a grid such as 2x13 is too unlikely to offer.
         grids = [grid for grid in grids if max(grid) <= 3 * min(grid) or (min(grid) == 1 and count < 20)]
     elif files and count > 4:
@@ -175,7 +175,7 @@ def undecided_grid(path: Path, count: int, files: Sequence[Path] = ()) -> Undeci
         hint = f" They may be {side + 1}x{side + 1} with {missing} missing." * (missing <= 3)
         if oblong:
             shapes = " or ".join(map(grid_text, oblong))
-            hint += f" They may be {shapes} and one extra file. {_leaving_out(files)}"
+            hint += f" They may be {shapes} and one extra file. {_extra_file_advice(files)}"
     return UndecidedError(
         f"{path} has {count} views in one sequence, which does not give their grid.{hint} If all belong, "
         f"pass --grid with rows x columns{': ' if grids else ''}{', '.join(map(grid_text, grids))}."
@@ -203,7 +203,7 @@ def _by_count(folder: Path, numbered: dict[int, Path], grid: Grid | None) -> tup
         )
     rows, columns = grid or _grid_of_count(folder, files)
     if rows * columns != count:
-        advice = f" {_leaving_out(files)}" * (count > rows * columns)
+        advice = f" {_extra_file_advice(files)}" * (count > rows * columns)
         raise L3FBenchError(
             f"{folder} has {count} views, but {rows}x{columns} needs {rows * columns}.{advice}"
         )

@@ -24,7 +24,7 @@ _FULL_WHITES = {"uint8": 255, "uint16": 65535}
 
 
 @dataclass(frozen=True)
-class Levels:
+class ValueRange:
     """What a file and its values say about white."""
 
     path: Path
@@ -56,15 +56,15 @@ class Levels:
         return f"{self.path} holds numbers from {self.low:g} to {self.high:g}"
 
 
-def measure(path: Path, views: NDArray[Any], stated: float | None) -> Levels:
+def measure(path: Path, views: NDArray[Any], stated: float | None) -> ValueRange:
     """The levels of unscaled views. Plain 8-bit files, which leave no doubt, are not searched."""
-    levels = Levels(path, views.dtype.name, stated)
+    levels = ValueRange(path, views.dtype.name, stated)
     if levels.is_8_bit:
         return levels
     sample = views.flat[:: views.size // 200_003 + 1].astype(np.float64)
     bottom, median, top = np.quantile(sample, (0.01, 0.5, 0.99)).tolist()
     whole = bool(np.all(sample == np.rint(sample)))
-    return Levels(
+    return ValueRange(
         path, levels.dtype, stated, float(views.min()), float(views.max()), bottom, median, top, whole
     )
 
@@ -73,7 +73,7 @@ def _question(doubt: str, answers: str) -> UndecidedError:
     return UndecidedError(f"{doubt}. Pass {answers}.")
 
 
-def _guess(levels: Levels) -> float | None:
+def _guess(levels: ValueRange) -> float | None:
     """1 or 255 for numbers whose type has no white, or None if they fit neither or both."""
     if levels.whole:
         return 255.0 if 1 < levels.high <= 255 else None
@@ -83,14 +83,14 @@ def _guess(levels: Levels) -> float | None:
     return 255.0 if _DIMMEST_PEAK < levels.high <= 255 * _OVERSHOOT and levels.top > _OVERSHOOT else None
 
 
-def _could_be_dark(levels: Levels, white: float) -> bool:
+def _could_be_dark(levels: ValueRange, white: float) -> bool:
     """Whether numbers that show no white of their own could be a dark capture with this one."""
     if levels.whole:
         return levels.high <= 1
     return (levels.top if white == 1 else levels.high) <= white * _OVERSHOOT
 
 
-def _guess_one_white(well_lit: Sequence[Levels], others: Sequence[Levels]) -> float:
+def _guess_one_white(well_lit: Sequence[ValueRange], others: Sequence[ValueRange]) -> float:
     every = [*well_lit, *others]
     examples = {white: each for each in reversed(every) if (white := _guess(each))}
     if len(examples) > 1:
@@ -111,7 +111,7 @@ def _guess_one_white(well_lit: Sequence[Levels], others: Sequence[Levels]) -> fl
     return white
 
 
-def _require_16_bits(well_lit: Sequence[Levels], others: Sequence[Levels]) -> None:
+def _require_16_bits(well_lit: Sequence[ValueRange], others: Sequence[ValueRange]) -> None:
     """Ask about 16-bit files whose values may have fewer bits."""
     if not well_lit and not others:
         return
@@ -132,7 +132,7 @@ def _require_16_bits(well_lit: Sequence[Levels], others: Sequence[Levels]) -> No
         log.warning(f"{doubtful}, and is read as dark 16-bit data. If it has fewer bits, pass --white.")
 
 
-def _require_range(levels: Levels, white: float, *, well_lit: bool, given: bool) -> None:
+def _require_range(levels: ValueRange, white: float, *, well_lit: bool, given: bool) -> None:
     """Refuse values that lie too far below black or above white to be overshoot."""
     signed = well_lit and (levels.bottom < -0.15 * white or levels.median < -0.1 * white)
     if signed or (not given and min(levels.low / 0.5, levels.bottom / 0.35) < -white):
@@ -145,8 +145,8 @@ def _require_range(levels: Levels, white: float, *, well_lit: bool, given: bool)
 
 
 def decide_whites(
-    well_lit: Sequence[Levels], others: Sequence[Levels], given: float | None
-) -> Mapping[Levels, float]:
+    well_lit: Sequence[ValueRange], others: Sequence[ValueRange], given: float | None
+) -> Mapping[ValueRange, float]:
     """The white of each file, or a request for --white if the values leave it in doubt.
 
     References and outputs are `well_lit`, so their values should come near white. The `others` may be dark.
@@ -170,8 +170,8 @@ def decide_whites(
 
 
 def dataset_whites(
-    references: Sequence[Levels], darks: Sequence[Levels], given: float | None
-) -> Mapping[Levels, float]:
+    references: Sequence[ValueRange], darks: Sequence[ValueRange], given: float | None
+) -> Mapping[ValueRange, float]:
     """As `decide_whites`, and also asks about nearly black references, which would inflate every PSNR."""
     whites = decide_whites(references, darks, given)
     for each in references:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.geometry.features import Features, mutual_matches, point_matches, sift_features
-from l3fbench.geometry.similarity import shrunk, similarity, structure
+from l3fbench.geometry.similarity import shrink, similarity, structure
 from l3fbench.lightfield import Image, to_float
 
 _MOST_FEATURES, _RATIO_TEST = 500, 0.8
@@ -69,7 +69,7 @@ def _aligned_similarity(first: Image, second: Image, matrix: NDArray[np.float64]
         return 0.0
     left, top, width, height = cv2.boundingRect(covered)
     ours, theirs, inside = (
-        shrunk(np.asarray(each[top : top + height, left : left + width], np.float32), _COMPARED_SIDE)
+        shrink(np.asarray(each[top : top + height, left : left + width], np.float32), _COMPARED_SIDE)
         for each in (warped, second, covered)
     )
     # The filters of `structure` reach past the edge of the common part.

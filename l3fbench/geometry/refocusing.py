@@ -31,7 +31,7 @@ def _mean_of_line(images: Iterable[Image], count: int, disparity: float, axis: i
     return total
 
 
-def refocused(views: StoredViews, disparity: float) -> Image:
+def refocus_views(views: StoredViews, disparity: float) -> Image:
     """The central viewpoint's (y, x, RGB) image in [0, 1], in which points of `disparity` are sharp."""
     rows, columns = grid_of(views)
     by_row = (_mean_of_line(map(to_float, row), columns, disparity, axis=1) for row in views)

@@ -54,19 +54,19 @@ class Band:
 DETAIL = Band()
 
 
-def shrunk(image: Image, long_side: int) -> Image:
+def shrink(image: Image, long_side: int) -> Image:
     scale = min(1.0, long_side / max(image.shape[:2]))
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
     return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), np.float32)
 
 
-def blurred(plane: Image, sigma: float) -> Image:
+def gaussian_blur(plane: Image, sigma: float) -> Image:
     return np.asarray(cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_REFLECT), np.float32)
 
 
 def detail(plane: Image, band: Band = DETAIL) -> Image:
     """Band-pass a grey (y, x) image by a difference of Gaussians."""
-    return blurred(plane, band.fine) - blurred(plane, band.coarse)
+    return gaussian_blur(plane, band.fine) - gaussian_blur(plane, band.coarse)
 
 
 def contrast_weights(thumbnail: Image, band: Band = DETAIL) -> Image:
@@ -74,7 +74,7 @@ def contrast_weights(thumbnail: Image, band: Band = DETAIL) -> Image:
     energy = detail(thumbnail, band) ** 2
     if energy.mean() <= (1e-5 * thumbnail.mean()) ** 2:
         return np.zeros_like(energy)
-    return 1 / np.sqrt(blurred(energy, band.contrast) + band.floor * energy.mean())
+    return 1 / np.sqrt(gaussian_blur(energy, band.contrast) + band.floor * energy.mean())
 
 
 def structure(thumbnail: Image, band: Band = DETAIL) -> Image:
@@ -142,7 +142,7 @@ def similarity(first: Image, second: Image, view_size: tuple[int, int] | None = 
     return Match(min(1.0, float(scores[y, x]) + gain_x + gain_y), x + dx - limit_x, y + dy - limit_y)
 
 
-def moved(plane: Image, found: Match) -> Image:
+def apply_shift(plane: Image, found: Match) -> Image:
     """A plane of the first thumbnail in the frame of the second."""
     shift = np.array([[1, 0, found.dx], [0, 1, found.dy]])
     return np.asarray(

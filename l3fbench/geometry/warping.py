@@ -46,7 +46,7 @@ def source_positions(disparity: ImageArray, step: Step) -> tuple[ImageArray, Ima
     )
 
 
-def sampled(view: ImageArray, positions: Positions, interpolation: int = cv2.INTER_CUBIC) -> ImageArray:
+def sample_view(view: ImageArray, positions: Positions, interpolation: int = cv2.INTER_CUBIC) -> ImageArray:
     """`view` at the float32 (y, x) `positions`. Beyond its frame, its outermost pixels repeat."""
     return cv2.remap(view, positions[1], positions[0], interpolation, borderMode=cv2.BORDER_REPLICATE)
 
@@ -58,7 +58,7 @@ def warp_view(
 
     OpenCV may round positions to 1/32 px, which is far below the error of any estimated disparity.
     """
-    return sampled(view, source_positions(disparity, step), interpolation)
+    return sample_view(view, source_positions(disparity, step), interpolation)
 
 
 def project_disparity(disparity: ImageArray, step: Step) -> ImageArray:
@@ -82,7 +82,7 @@ def project_disparity(disparity: ImageArray, step: Step) -> ImageArray:
     return cv2.copyTo(cv2.copyTo(background, wide, beside), empty, projected.copy())
 
 
-def hidden(
+def occlusion_mask(
     disparity: ImageArray, other_disparity: ImageArray, step: Step, positions: Positions | None = None
 ) -> NDArray[np.bool_]:
     """The pixels that are occluded or out of frame in the view `step` away, which has `other_disparity`.

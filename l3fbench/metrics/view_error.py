@@ -4,7 +4,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.geometry.warping import ImageArray, Step, hidden, project_disparity, view_steps, warp_view
+from l3fbench.geometry.warping import (
+    ImageArray,
+    Step,
+    occlusion_mask,
+    project_disparity,
+    view_steps,
+    warp_view,
+)
 from l3fbench.lightfield import LightField, centre_view, grey, grid_of
 from l3fbench.metrics.comparison import NoValueError
 from l3fbench.threads import threaded
@@ -42,7 +49,7 @@ def view_errors(restored: LightField, reference: LightField, disparity: ImageArr
     central_details = [_details(central) for central in centrals]
 
     def moments(step: Step) -> list[float]:
-        shown = ~hidden(disparity, project_disparity(disparity, step), step)
+        shown = ~occlusion_mask(disparity, project_disparity(disparity, step), step)
         seen = cv2.erode(shown.view(np.uint8), np.ones((3, 3), np.uint8))
         if cv2.countNonZero(seen) < _MIN_PIXELS:
             raise NoValueError("the views have too few pixels in common")

@@ -112,7 +112,7 @@ class ReleasedDataset:
 
 
 def _released_manifest(dataset: Dataset, captures: Captures, privacy: Privacy) -> Manifest:
-    def released(scene: Scene) -> Scene:
+    def release_scene(scene: Scene) -> Scene:
         home = f"/{dataset_place(dataset.name)}"
         update: dict[str, object] = {
             role: source.model_copy(
@@ -130,7 +130,11 @@ def _released_manifest(dataset: Dataset, captures: Captures, privacy: Privacy) -
     manifest = dataset.manifest
     changes = [each.model_copy(update={"reason": privacy.redacted(each.reason)}) for each in manifest.changes]
     return manifest.model_copy(
-        update={"scenes": tuple(map(released, manifest.scenes)), "changes": tuple(changes), "origin": None}
+        update={
+            "scenes": tuple(map(release_scene, manifest.scenes)),
+            "changes": tuple(changes),
+            "origin": None,
+        }
     )
 
 

@@ -60,13 +60,13 @@ def _distinct(values: Iterable[object]) -> str:
     return ", ".join(dict.fromkeys(map(str, values)))
 
 
-def _included(manifest: Manifest) -> list[Scene]:
+def _included_scenes(manifest: Manifest) -> list[Scene]:
     return [scene for scene in manifest.scenes if scene.excluded is None]
 
 
 def summary(datasets: Sequence[ReleasedDataset]) -> str:
     """What the release holds, in plain text."""
-    scenes = [scene for each in datasets for scene in _included(each.manifest)]
+    scenes = [scene for each in datasets for scene in _included_scenes(each.manifest)]
     references = {
         (scene.reference.sha256, scene.reference.options.key) for scene in scenes if scene.reference
     }
@@ -91,8 +91,8 @@ def _overview(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
             _distinct(f"1/{ratio:.4g}" for ratio in sorted(each.scenes["exposure"].dropna())) or "not stated",
             each.scenes["scene"].nunique(),
             len(each.scenes),
-            _distinct(grid_text(scene.oriented_grid) for scene in _included(each.manifest)),
-            _distinct(grid_text(scene.size) for scene in _included(each.manifest)),
+            _distinct(grid_text(scene.oriented_grid) for scene in _included_scenes(each.manifest)),
+            _distinct(grid_text(scene.size) for scene in _included_scenes(each.manifest)),
             "synthetic" if each.manifest.synthetic else "captured",
         )
         for each in datasets
@@ -235,7 +235,7 @@ def _files(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
     rows = []
     for each in datasets:
         forms = defaultdict(list)
-        for scene in _included(each.manifest):
+        for scene in _included_scenes(each.manifest):
             forms[_storage(scene.dark), _storage(scene.reference), _correction(scene)].append(scene.name)
         usual = max(forms, key=lambda form: len(forms[form]))
         rows += [(each.manifest.name, _distinct(own), *form) for form, own in forms.items() if form != usual]

@@ -10,7 +10,7 @@ import pandas as pd
 from l3fbench.errors import L3FBenchError
 from l3fbench.results.folder import OK, ROW_KEY, SEED
 from l3fbench.results.run_record import RunRecord
-from l3fbench.storage.tables import folded, tidied, with_one_spelling
+from l3fbench.storage.tables import fold_name, tidy_name, with_one_spelling
 from l3fbench.wording import listed
 
 log = logging.getLogger(__name__)
@@ -35,10 +35,10 @@ def _recorded_names(run: RunRecord) -> dict[str, list[str]]:
 
 
 def _is_summary(row: "pd.Series[str]", recorded: dict[str, list[str]]) -> bool:
-    names = {column: folded(row[column]) for column in SCORE_KEY if row[column] not in recorded[column]}
+    names = {column: fold_name(row[column]) for column in SCORE_KEY if row[column] not in recorded[column]}
     if any(_STATISTIC_NAME.fullmatch(names.get(column, "")) for column in ("dataset", "scene")):
         return True
-    if any(name.fullmatch(folded(row[SEED])) for name in (_TOTAL_NAME, _STATISTIC_NAME)):
+    if any(name.fullmatch(fold_name(row[SEED])) for name in (_TOTAL_NAME, _STATISTIC_NAME)):
         return True
     if not (row["scene"] or row["metric"]):  # a spreadsheet's subtotal, such as "L3F-20 Total"
         return any(re.search(rf"\b{_TOTAL}\b", name) for name in names.values())
@@ -79,8 +79,8 @@ def with_typed_rows_cleaned(scores: pd.DataFrame, run: RunRecord, path: Path) ->
         return scores
     recorded, rows = _recorded_names(run), scores[~is_described].copy()
     for column in SCORE_KEY:
-        rows[column] = rows[column].where(rows[column].isin(recorded[column]), rows[column].map(tidied))
-    rows["status"] = [OK if folded(text).rstrip(".") == OK else tidied(text) for text in rows["status"]]
+        rows[column] = rows[column].where(rows[column].isin(recorded[column]), rows[column].map(tidy_name))
+    rows["status"] = [OK if fold_name(text).rstrip(".") == OK else tidy_name(text) for text in rows["status"]]
     is_note = rows["value"].isna() & ((rows[SCORE_KEY] != "").sum(axis="columns") <= 1)
     rows = _without_summaries(rows[~is_note], recorded, path)
     _require_names(rows, path)

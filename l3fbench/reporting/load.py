@@ -15,7 +15,7 @@ from l3fbench.reporting.hand_made import SCORE_KEY, with_typed_rows_cleaned
 from l3fbench.reporting.notation import UNRECORDED
 from l3fbench.results.folder import OK, SCORES, SEED, Results, TableFile, read_results
 from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
-from l3fbench.storage.atomic import locked
+from l3fbench.storage.atomic import folder_lock
 from l3fbench.wording import listed
 
 _MOTION = ("row", "column", *alignment_table.MOTION)
@@ -109,7 +109,7 @@ def require_results(folder: Path) -> None:
 
 def load_folder(folder: Path) -> ReportInput:
     # The lock stops a concurrent run from changing the tables while they are read.
-    with locked(folder) if os.access(folder, os.W_OK) else nullcontext():
+    with folder_lock(folder) if os.access(folder, os.W_OK) else nullcontext():
         return ReportInput(
             with_default_records(read_results(folder)), ALIGNMENT.read(folder), STATISTICS.read(folder)
         )

@@ -18,7 +18,7 @@ from l3fbench.reporting.summary import summarise
 from l3fbench.reporting.tables.latex import to_latex
 from l3fbench.reporting.tables.plain import to_frame, to_markdown
 from l3fbench.reporting.tables.plan import all_tables
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.tables import write_csv
@@ -38,7 +38,7 @@ def _summary(report: Report) -> pd.DataFrame:
 
 def _write(texts: dict[str, str], frames: dict[str, pd.DataFrame], folder: Path) -> None:
     for name, text in texts.items():
-        with replacing(folder / name, durable=False) as scratch:
+        with atomic_file(folder / name, durable=False) as scratch:
             scratch.write_bytes(text.encode())
     for name, frame in frames.items():
         write_csv(folder / name, frame)

@@ -10,7 +10,7 @@ from pathlib import Path
 from l3fbench.errors import L3FBenchError, unknown_choice
 from l3fbench.reporting.notation import with_unit
 from l3fbench.results.run_record import RunRecord
-from l3fbench.storage.tables import folded, read_cells, read_csv, tidied, with_one_spelling
+from l3fbench.storage.tables import fold_name, read_cells, read_csv, tidy_name, with_one_spelling
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,10 @@ def _spellings(run: RunRecord, labels: Mapping[str, str]) -> dict[str, dict[str,
         "protocol": {each.name: [] for each in run.protocols},
     }
     return {
-        kind: {folded(text): name for name, own in names.items() for text in (*own, labels.get(name)) if text}
-        | {folded(name): name for name in names}
+        kind: {
+            fold_name(text): name for name, own in names.items() for text in (*own, labels.get(name)) if text
+        }
+        | {fold_name(name): name for name in names}
         for kind, names in others.items()
     }
 
@@ -49,7 +51,7 @@ def read_quoted(path: Path, run: RunRecord, labels: Mapping[str, str]) -> tuple[
 
     A line applies under every protocol, unless the optional column `protocol` names one.
     """
-    cells = read_cells(path, [*_NAMES, "value"], ["protocol"]).map(tidied)
+    cells = read_cells(path, [*_NAMES, "value"], ["protocol"]).map(tidy_name)
     numbers = read_csv(path, text=_NAMES, numbers=["value"])["value"].dropna()
     cells["method"] = with_one_spelling(cells["method"])
     spellings, unknown = _spellings(run, labels), dict[tuple[str, str], None]()
@@ -60,7 +62,7 @@ def read_quoted(path: Path, run: RunRecord, labels: Mapping[str, str]) -> tuple[
             raise L3FBenchError(f"{path}, line {line}: {blank[0]} is empty. Fill it in, or remove the row.")
         if not math.isfinite(value):
             raise L3FBenchError(f"{path}, line {line}: the value must be finite.")
-        names = {kind: known.get(folded(typed[kind]), "") for kind, known in spellings.items()}
+        names = {kind: known.get(fold_name(typed[kind]), "") for kind, known in spellings.items()}
         if lacking := [kind for kind, name in names.items() if typed[kind] and not name]:
             unknown[lacking[0], typed[lacking[0]]] = None
             continue

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.geometry.refocusing import refocused
+from l3fbench.geometry.refocusing import refocus_views
 from l3fbench.lightfield import (
     Image,
     LightField,
@@ -32,7 +32,7 @@ from l3fbench.lightfield import (
     to_uint8,
     vertical_epi,
 )
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import file_name
 
@@ -143,7 +143,7 @@ def save_preview(
         "views.jpg": encode_jpeg(np.asarray(mosaic, np.uint8), 80),
     }
     for index, plane in enumerate(focus):
-        members[f"focus-{index}.png"] = _encode(".png", amplify(refocused(field, plane)))
+        members[f"focus-{index}.png"] = _encode(".png", amplify(refocus_views(field, plane)))
     lossless = {
         "centre.png": centre_view(field),
         "horizontal.png": np.vstack([horizontal_epi(field, y) for y in _epi_lines(height)]),
@@ -156,7 +156,7 @@ def save_preview(
             _AS_CAPTURED + name: _encode(".png", to_uint8(values)) for name, values in lossless.items()
         }
     with (
-        replacing(preview_path(folder, dataset, protocol, scene, source)) as scratch,
+        atomic_file(preview_path(folder, dataset, protocol, scene, source)) as scratch,
         zipfile.ZipFile(scratch, "w") as archive,
     ):
         # A bare ZipInfo has a fixed date, so the same field gives the same file.

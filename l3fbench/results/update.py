@@ -26,8 +26,8 @@ from l3fbench.results.folder import (
 )
 from l3fbench.results.inputs import input_name
 from l3fbench.results.run_record import Conditions, MethodRecord, RunRecord
-from l3fbench.storage.atomic import locked
-from l3fbench.storage.owned_files import amending
+from l3fbench.storage.atomic import folder_lock
+from l3fbench.storage.owned_files import amend_file
 from l3fbench.storage.records import write_record
 from l3fbench.storage.tables import read_csv, write_csv
 
@@ -150,7 +150,7 @@ def add_results(new: Results) -> None:
     Outdated rows go first, then run.json changes, then the new rows come. Wherever this is interrupted,
     run.json describes every row of the tables.
     """
-    with locked(new.folder):
+    with folder_lock(new.folder):
         before = kept = read_results(new.folder)
         for columns, keys in _outdated(before.run, new.run):
             kept = _pruned(kept, columns, keys)
@@ -200,5 +200,5 @@ def copy_curation_table(
     own = table["dataset"] == dataset
     current = table["content_key"] == table["scene"].map(keys)
     kept = table[~own | (current & (table["fresh"] == source.exists()))]
-    with amending(target, command):
+    with amend_file(target, command):
         write_csv(target, kept.drop(columns="fresh").sort_values("dataset", kind="stable"))

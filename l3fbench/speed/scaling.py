@@ -9,7 +9,7 @@ import numpy as np
 from l3fbench.data.darkening import darken, sensor_preset
 from l3fbench.formats.options import ReadOptions
 from l3fbench.formats.writing import write_field
-from l3fbench.geometry.similarity import blurred
+from l3fbench.geometry.similarity import gaussian_blur
 from l3fbench.lightfield import LightField, StoredViews
 from l3fbench.speed.timing import run_python
 from l3fbench.storage.atomic import write_text
@@ -59,7 +59,7 @@ def _textured_wall(rng: np.random.Generator) -> LightField:
     """Make a field of random texture. The demo's scenes share objects, so `split` could not divide those."""
     height, width = _SIZE
     noise = rng.standard_normal((height + _GRID[0], width + _GRID[1], 3), np.float32)
-    wall = np.clip(0.45 + 0.3 * sum(sigma * blurred(noise, sigma) for sigma in (1.5, 3, 8)), 0, 1)
+    wall = np.clip(0.45 + 0.3 * sum(sigma * gaussian_blur(noise, sigma) for sigma in (1.5, 3, 8)), 0, 1)
     views = [wall[row : row + height, column : column + width] for row, column in np.ndindex(_GRID)]
     return np.reshape(views, (*_GRID, *_SIZE, 3))
 

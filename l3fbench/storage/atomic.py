@@ -14,7 +14,7 @@ PARTIAL_PREFIX = ".partial-"
 
 
 @contextmanager
-def naming_failures(path: Path, scratch: Path) -> Iterator[None]:
+def report_errors_as(path: Path, scratch: Path) -> Iterator[None]:
     """Report an OSError in writing the temporary `scratch` as one of `path`, which the user knows."""
     try:
         yield
@@ -27,7 +27,7 @@ def naming_failures(path: Path, scratch: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+def atomic_file(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which is renamed to `path` if the `with` body succeeds.
 
     `durable` flushes the file to disk first, so that it survives a power cut. Files that can be regenerated
@@ -36,7 +36,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
     try:
-        with naming_failures(path, scratch):
+        with report_errors_as(path, scratch):
             yield scratch
             if durable:
                 with scratch.open("rb+") as written:
@@ -47,7 +47,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(folder: Path, *, replace: bool = False) -> Iterator[Path]:
+def atomic_folder(folder: Path, *, replace: bool = False) -> Iterator[Path]:
     """Yield a temporary path, which is renamed to `folder` if the `with` body succeeds in filling it.
 
     Without `replace`, an existing `folder` must be empty.
@@ -55,7 +55,7 @@ def staged_folder(folder: Path, *, replace: bool = False) -> Iterator[Path]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder.parent) as scratch:
         staging = Path(scratch) / "new"
-        with naming_failures(folder, staging):
+        with report_errors_as(folder, staging):
             yield staging
         if replace and folder.exists():
             folder.rename(Path(scratch) / "old")
@@ -65,7 +65,7 @@ def staged_folder(folder: Path, *, replace: bool = False) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
+    with atomic_file(path) as scratch:
         scratch.write_bytes(content)
 
 
@@ -73,7 +73,7 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def locked(folder: Path) -> FileLock:
+def folder_lock(folder: Path) -> FileLock:
     """The lock to hold while reading and rewriting files in `folder`. It is released if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
     return FileLock(folder.resolve() / ".lock", is_singleton=True)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.errors import UsageError
-from l3fbench.storage.atomic import PARTIAL_PREFIX, locked, replacing, write_text
+from l3fbench.storage.atomic import PARTIAL_PREFIX, atomic_file, folder_lock, write_text
 from l3fbench.storage.change_times import change_time_ns
 from l3fbench.storage.hashing import hash_file, hash_values
 
@@ -61,7 +61,7 @@ class Cache:
         self._make_room(array.nbytes + _NPY_HEADER_BYTES)
         if shutil.disk_usage(self.folder).free < array.nbytes + _DISK_LEFT_FREE_BYTES:
             return
-        with replacing(self.folder / kind / f"{key}.npy") as scratch:
+        with atomic_file(self.folder / kind / f"{key}.npy") as scratch:
             np.save(scratch, array)
 
     def array(self, kind: str, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
@@ -123,7 +123,7 @@ class Cache:
     def _make_room(self, needed: int) -> None:
         """Count `needed` more bytes. Listing the cache is slow, so only a count past the limit does."""
         tally = self.folder / _TALLY_NAME
-        with locked(self.folder):
+        with folder_lock(self.folder):
             try:
                 held = int(tally.read_bytes())
             except (FileNotFoundError, ValueError):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pooch
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import git_blob_id, hash_file
 
 FOLDER_VARIABLE = "L3FBENCH_MODELS"
@@ -82,14 +82,14 @@ def _download(file: ModelFile) -> Path:
     if path.is_file() and file.matches(path):
         return path
     try:
-        with replacing(path) as scratch:
+        with atomic_file(path) as scratch:
             pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(file.url, str(scratch), None)
             if not file.matches(scratch):
                 raise ValueError(file.hash_name)
         return path
     except (OSError, ValueError) as error:
         log.debug("Downloading %s failed", file.url, exc_info=True)
-        # `replacing` raises the HTTP library's error again as a plain OSError.
+        # `atomic_file` raises the HTTP library's error again as a plain OSError.
         failure = type(error.__context__ or error).__name__
         cause = failure if isinstance(error, OSError) else f"its {file.hash_name} differs"
         _failed_downloads[file] = f"Cannot download {file.name} ({cause})."

@@ -11,7 +11,7 @@ from filelock import FileLock
 from pydantic import StringConstraints
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.storage.atomic import PARTIAL_PREFIX, naming_failures
+from l3fbench.storage.atomic import PARTIAL_PREFIX, report_errors_as
 from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.records import Record, read_record, write_record
 
@@ -100,7 +100,7 @@ class OwnedFiles:
         shutil.rmtree(self._staging, ignore_errors=True)
         self._staging.mkdir(parents=True)
         try:
-            with naming_failures(self.folder, self._staging):
+            with report_errors_as(self.folder, self._staging):
                 write(self._staging)
             new = {name: hash_file(self._staging / name) for name in names}
             old = {name: self._file_hash(name) for name in names}
@@ -129,7 +129,7 @@ class OwnedFiles:
 
 
 @contextmanager
-def amending(path: Path, command: str) -> Iterator[None]:
+def amend_file(path: Path, command: str) -> Iterator[None]:
     """Rewrite a file that `command` may own, so that it does not take the change for the user's."""
     files = OwnedFiles(path.parent, command)
     unedited = files.is_current(path.name, "")

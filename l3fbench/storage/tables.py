@@ -44,26 +44,26 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, escaped.to_csv(index=False, lineterminator="\n"))
 
 
-def tidied(text: str) -> str:
+def tidy_name(text: str) -> str:
     """A typed name in Unicode NFC, with single spaces and no invisible characters."""
     return " ".join(normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
-def folded(text: str) -> str:
+def fold_name(text: str) -> str:
     """What the spellings of a name share, if they differ only in case, spacing or Unicode form."""
-    return tidied(normalize("NFKC", text).casefold())
+    return tidy_name(normalize("NFKC", text).casefold())
 
 
 def with_one_spelling(names: "pd.Series[str]", known: Collection[str] = ()) -> "pd.Series[str]":
     """Each name as it is spelt in `known`, or else as it is spelt most often."""
     spellings: dict[str, str] = {}
     for name in (*known, *(name for name, _ in Counter(names).most_common())):
-        spellings.setdefault(folded(name), name)
-    return names.map(lambda name: name if name in known else spellings[folded(name)])
+        spellings.setdefault(fold_name(name), name)
+    return names.map(lambda name: name if name in known else spellings[fold_name(name)])
 
 
 def _column_name(cell: str) -> str:
-    return folded(_unescape_formula(cell)).replace(" ", "_")
+    return fold_name(_unescape_formula(cell)).replace(" ", "_")
 
 
 def _records(
@@ -84,12 +84,14 @@ def _find_header(text: str, columns: Sequence[str]) -> tuple[int, str, bool]:
     """The first line that names the most of `columns`, its separator, and whether spaces follow that."""
     lines = list(islice(io.StringIO(text, newline=""), _HEADER_LINES))
 
-    def named(place: tuple[int, str]) -> int:
+    def count_columns(place: tuple[int, str]) -> int:
         return len(
             {_column_name(cell.strip().strip('"')) for cell in lines[place[0]].split(place[1])} & {*columns}
         )
 
-    index, separator = max(((index, each) for index in range(len(lines)) for each in _SEPARATORS), key=named)
+    index, separator = max(
+        ((index, each) for index in range(len(lines)) for each in _SEPARATORS), key=count_columns
+    )
     return index + 1, separator, f"{separator} " in lines[index]
 
 
@@ -159,7 +161,7 @@ def _number(text: str, decimal_marks: Collection[str | None]) -> float:
 def _as_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     with suppress(ValueError):
         return cells.replace("", "nan").astype(float)
-    texts = cells.map(lambda text: folded(text).replace("\N{MINUS SIGN}", "-"))
+    texts = cells.map(lambda text: fold_name(text).replace("\N{MINUS SIGN}", "-"))
     marks = set(map(_decimal_mark, texts.to_numpy().ravel()))
 
     def value(line: int, column: str, text: str) -> float:

@@ -6,7 +6,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from l3fbench.storage.atomic import locked, write_text
+from l3fbench.storage.atomic import folder_lock, write_text
 from l3fbench.storage.cache import Cache
 
 PathLike = str | Path
@@ -60,7 +60,7 @@ class Workspace:
         """A random name that tells this workspace's results folders from those copied in from another."""
         file = self.root / ".l3fbench-workspace"
         if create and not file.exists():
-            with locked(self.cache.folder):
+            with folder_lock(self.cache.folder):
                 if not file.exists():
                     write_text(file, uuid.uuid4().hex)
         return file.read_text(encoding="utf-8") if file.exists() else None

@@ -15,7 +15,7 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import covers, default_window
 from l3fbench.methods.recipe import deciding_fields
 from l3fbench.methods.spec import Budget, Method
-from l3fbench.storage.atomic import PARTIAL_PREFIX, locked
+from l3fbench.storage.atomic import PARTIAL_PREFIX, folder_lock
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import Card, SeenScene, load_card
 from l3fbench.training.config import (
@@ -179,7 +179,7 @@ def _took_long(card: Card, plan: TrainingPlan) -> bool:
 @contextmanager
 def _alone(plan: TrainingPlan, scratch: Path) -> Iterator[None]:
     """Hold the folder for this plan's unfinished work, once no other process is using it."""
-    lock = locked(scratch)
+    lock = folder_lock(scratch)
     try:
         lock.acquire(blocking=False)
     except Timeout:

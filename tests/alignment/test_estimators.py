@@ -5,11 +5,11 @@ from scipy import ndimage
 from skimage.feature import match_descriptors
 from skimage.transform import estimate_transform
 
-from l3fbench.alignment.accuracy import seen_after
+from l3fbench.alignment.accuracy import fourier_warp
 from l3fbench.alignment.dense import estimate_dense
 from l3fbench.alignment.estimate import (
     MotionEstimate,
-    checked_against_dense,
+    check_against_dense,
     estimate_manual,
     fit_rigid,
     ransac_inliers,
@@ -185,7 +185,7 @@ def test_no_ok_dense_result_is_half_a_pixel_off_on_hard_crops():
 @pytest.mark.parametrize("motion", MOTIONS)
 def test_fourier_planting_agrees_with_scipy(motion):
     smooth = ndimage.gaussian_filter(PHOTO, 1.5)
-    planted = seen_after(as_views(shot(smooth, SIZE), (1, 1)), Rigid(*motion))[0, 0, ..., 0]
+    planted = fourier_warp(as_views(shot(smooth, SIZE), (1, 1)), Rigid(*motion))[0, 0, ..., 0]
     exact, slightly_off = (
         np.abs(planted - shot(smooth, SIZE, motion[0] + extra, *motion[1:]))[24:-24, 24:-24].mean()
         for extra in (0, 0.01)
@@ -196,6 +196,6 @@ def test_fourier_planting_agrees_with_scipy(motion):
 def test_sift_is_not_ok_where_dense_refutes_it():
     dense = MotionEstimate("ok", Rigid(1, 0, 0), 0.02)
     near, far = (
-        checked_against_dense(MotionEstimate("ok", Rigid(tx, 0, 0)), dense, (99, 99)) for tx in (1.4, 1.6)
+        check_against_dense(MotionEstimate("ok", Rigid(tx, 0, 0)), dense, (99, 99)) for tx in (1.4, 1.6)
     )
     assert (near.status, far.status, far.motion.tx) == ("ok", "disagrees with dense", 1.6)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from l3fbench.api.curation import exclude, orient
-from l3fbench.curation.view_order import ORIENTATIONS, composed
+from l3fbench.curation.view_order import ORIENTATIONS, compose_orientations
 from l3fbench.data.manifest import MANIFEST_NAME
 from l3fbench.storage.records import write_record
 from tests.curation.specimens import lit, reloaded, scene, write_dataset
@@ -85,5 +85,5 @@ def test_composed_orientations_act_in_turn():
     views = np.arange(6).reshape(2, 3)
     for first, then in product(ORIENTATIONS, repeat=2):
         assert np.array_equal(
-            composed(first, then, views.shape[:2]).apply(views), then.apply(first.apply(views))
+            compose_orientations(first, then, views.shape[:2]).apply(views), then.apply(first.apply(views))
         )

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import norm
 
 import l3fbench
-from l3fbench.curation.rounding import rounded_like
+from l3fbench.curation.rounding import simulate_rounding
 from l3fbench.curation.take_evidence import measure_take
 from l3fbench.errors import L3FBenchError
 from tests.curation.specimens import dim
@@ -23,9 +23,9 @@ def test_the_planted_staircase_is_recovered():
     reference = rng.uniform(0, 1, (2, 2, 64, 64, 3)).astype(np.float32) ** 2
     dark = (3 * reference + rng.normal(0, 0.2, reference.shape)).round().clip(0).astype(np.uint8)
     expected = sum(norm.sf(step + 0.5, 3 * reference, 0.2) for step in range(8))
-    found = rounded_like(reference, dark) * dark.mean() / reference.mean()
+    found = simulate_rounding(reference, dark) * dark.mean() / reference.mean()
     assert np.abs(found - expected)[reference < 0.9].max() < 0.1
-    assert rounded_like(reference, dark * 20) is None and rounded_like(reference, dark * 0) is None
+    assert simulate_rounding(reference, dark * 20) is None and simulate_rounding(reference, dark * 0) is None
 
 
 def test_a_true_pair_is_scored_and_a_false_one_is_not(tmp_path):

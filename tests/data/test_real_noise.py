@@ -9,7 +9,7 @@ from scipy import ndimage
 from l3fbench.api.data import ingest
 from l3fbench.api.synth import synth
 from l3fbench.data.darkening import darken, sensor_preset
-from l3fbench.formats.images import after_jpeg
+from l3fbench.formats.images import jpeg_round_trip
 from l3fbench.formats.reading import read_stored
 from l3fbench.lightfield import central_views, grey, to_float
 from l3fbench.methods.classical import pbs
@@ -49,7 +49,9 @@ def baseline_scores(crops, model):
         np.random.default_rng(0),
         next(each for each in CLASSICAL if each.name == "pbs").parameters,
     )
-    darks = [after_jpeg(darken(crop, model, rng).reshape(-1, 96, 3)).reshape(crop.shape) for crop in crops]
+    darks = [
+        jpeg_round_trip(darken(crop, model, rng).reshape(-1, 96, 3)).reshape(crop.shape) for crop in crops
+    ]
     pairs = list(zip(map(to_float, darks), crops, strict=True))
     gain, middle = fit_gain(pairs, None), np.s_[1:2, 1:2]
     each = [

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from l3fbench.geometry.warping import hidden, project_disparity, view_steps, warp_view
+from l3fbench.geometry.warping import occlusion_mask, project_disparity, view_steps, warp_view
 from tests.geometry.planted import plane
 
 
@@ -40,10 +40,10 @@ def test_a_stretched_surface_does_not_crack():
 
 
 def test_only_the_wall_behind_the_moved_object_is_hidden(post):
-    covered = hidden(post, project_disparity(post, (0, 2)), (0, 2))
+    covered = occlusion_mask(post, project_disparity(post, (0, 2)), (0, 2))
     assert np.flatnonzero(covered[5]).tolist() == [16, 17, 18, 19]
 
 
 def test_points_that_leave_the_image_are_hidden():
     disparity = np.ones((6, 10), np.float32)
-    assert np.flatnonzero(hidden(disparity, disparity, (0, 3))[2]).tolist() == [0, 1, 2]
+    assert np.flatnonzero(occlusion_mask(disparity, disparity, (0, 3))[2]).tolist() == [0, 1, 2]

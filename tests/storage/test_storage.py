@@ -10,7 +10,7 @@ import pytest
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage import cache as cache_module
 from l3fbench.storage import change_times
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.cache import Cache
 from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.owned_files import OwnedFiles
@@ -21,7 +21,7 @@ from l3fbench.storage.workspace import file_name
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("old")
-    with pytest.raises(OSError, match="full"), replacing(path) as scratch:
+    with pytest.raises(OSError, match="full"), atomic_file(path) as scratch:
         scratch.write_text("ne")
         raise OSError("full")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a.txt", "old")]
@@ -83,7 +83,7 @@ def test_an_unclear_table_is_refused_with_its_line(tmp_path, text, message):
 
 def test_a_failed_write_names_its_file(tmp_path):
     def fill_the_disk(path):
-        with replacing(path):
+        with atomic_file(path):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.raises(OSError, match=r"No space left.*a\.txt"):

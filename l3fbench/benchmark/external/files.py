@@ -173,7 +173,7 @@ def _nested_views(folder: Path) -> Path | None:
     return folder / likely[0] if len(likely) == 1 else None
 
 
-def _saved_at(path: Path, convention: Convention) -> Saved:
+def _saved_output(path: Path, convention: Convention) -> Saved:
     views = _nested_views(path)
     return Saved(views or path, convention, nested=views is not None)
 
@@ -184,7 +184,7 @@ def numbered_files(folder: Path) -> dict[Path, int]:
     return {entry: int(match[1]) for entry in entries if (match := _NUMBERED.fullmatch(_stem(entry)))}
 
 
-def _in_saving_order(dataset: Dataset, count: int) -> list[Scene]:
+def _scenes_in_saving_order(dataset: Dataset, count: int) -> list[Scene]:
     """The test scenes sorted by dark file name, including excluded ones unless `count` shows otherwise."""
     included = dataset.scenes("test")
     every = [scene for scene in dataset.manifest.scenes if scene.split == "test"]
@@ -213,10 +213,14 @@ def _match_by_name(path: Path, names: _SceneNames) -> _NameMatch:
     return best[0] if len(best) == 1 else _NameMatch(path, None, words)
 
 
-def _in_any_order(folder: Path, files: list[Path], dataset: Dataset, named: set[str]) -> list[_NameMatch]:
+def _assign_numbered_files(
+    folder: Path, files: list[Path], dataset: Dataset, named: set[str]
+) -> list[_NameMatch]:
     """One of PFInet's files for each scene that has no `named` output. Their content settles which, later."""
     scenes = [
-        scene for scene in _in_saving_order(dataset, len(files) + len(named)) if scene.name not in named
+        scene
+        for scene in _scenes_in_saving_order(dataset, len(files) + len(named))
+        if scene.name not in named
     ]
     if len(files) < len(scenes):
         raise L3FBenchError(
@@ -230,9 +234,9 @@ def _match_by_number(
     folder: Path, numbers: dict[Path, int], dataset: Dataset, given: Convention | None, named: set[str]
 ) -> tuple[list[_NameMatch], Convention]:
     present = set(numbers.values())
-    scenes = _in_saving_order(dataset, len(present))
+    scenes = _scenes_in_saving_order(dataset, len(present))
     if (given or (PFINET if 0 in present else None)) is PFINET:
-        return _in_any_order(folder, list(numbers), dataset, named), PFINET
+        return _assign_numbered_files(folder, list(numbers), dataset, named), PFINET
     if 0 in present:
         first = 0
     elif len(scenes) in present:
@@ -268,14 +272,14 @@ def _require_one_each(folder: Path, dataset: Dataset, found: dict[str, list[Path
         )
 
 
-def _in_one_file(
+def _outputs_in_one_file(
     path: Path, dataset: Dataset, options: ReadOptions, convention: Convention
 ) -> dict[str, Saved]:
     if options.key is None and holds_only_copies(path):
         raise L3FBenchError(f"{path} holds a program's inputs or references, and no output.")
     described = ReadOptions(key=options.key or output_key(path), axes=options.axes)
     count = scene_count(path, described) if is_array_file(path) else 1
-    scenes = _in_saving_order(dataset, count)
+    scenes = _scenes_in_saving_order(dataset, count)
     if count != len(scenes):
         raise L3FBenchError(
             f"{dataset.name} has {len(scenes)} test scenes, but {path} holds {count}. "
@@ -300,12 +304,12 @@ def find_outputs(
     if path.is_file():
         numbered = _NUMBERED.fullmatch(path.stem)
         implied = PLAIN if numbered is None else L3FNET if int(numbered[1]) else PFINET
-        return _in_one_file(path, dataset, options, given or implied)
+        return _outputs_in_one_file(path, dataset, options, given or implied)
 
     tested, every = _scene_names(scenes), _scene_names(dataset.manifest.scenes)
     own_views = _nested_views(path) if len(scenes) == 1 and _match_by_name(path, tested).scene else None
     if own_views and not _match_by_name(own_views, tested).scene:
-        return {scenes[0].name: _saved_at(path, given or PLAIN)}
+        return {scenes[0].name: _saved_output(path, given or PLAIN)}
     entries = natsorted(
         entry
         for entry in path.iterdir()
@@ -351,4 +355,4 @@ def find_outputs(
             "references. Add a line to its test loop that saves each result as SCENE.npy, as (u, v, h, w, c)."
         )
     _require_one_each(path, dataset, found, extra)
-    return {name: _saved_at(paths[0], conventions[paths[0]]) for name, paths in found.items()}
+    return {name: _saved_output(paths[0], conventions[paths[0]]) for name, paths in found.items()}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.geometry.similarity import (
-    blurred,
+    gaussian_blur,
     rank_transform,
     similarity,
     sketch,
@@ -75,13 +75,13 @@ def _zero_mean(plane: Image) -> Image:
 def has_shapes(small: Image) -> bool:
     """Whether a thumbnail has structure. A flat image or pure noise has none, and could be any scene."""
     ranked = rank_transform(small.mean(axis=-1))
-    shapes = _zero_mean(ranked - blurred(ranked, 4))
+    shapes = _zero_mean(ranked - gaussian_blur(ranked, 4))
     return bool(shapes.std() > 0.03 and similarity(shapes[1:, 1:], shapes[:-1, :-1]).score > 0.3)
 
 
 def swaps_red_and_blue(small: Image, guide: Image) -> bool:
     """Whether `small` is reddest where `guide` is bluest. A colour cast does not count."""
-    smooth = [blurred(each, 1.5) for each in (small, guide)]
+    smooth = [gaussian_blur(each, 1.5) for each in (small, guide)]
     ours, theirs = (
         _zero_mean(rank_transform(each[..., 0]) - rank_transform(each[..., 2])) for each in smooth
     )

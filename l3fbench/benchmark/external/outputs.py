@@ -96,7 +96,7 @@ class ExternalOutputs:
                 f"Nothing was scored, because in {self.path}:\n  " + listed(faults, separator="\n  ")
             )
 
-    def matched_by_content(self) -> "ExternalOutputs":
+    def match_numbered_files(self) -> "ExternalOutputs":
         """These outputs, with each of PFInet's numbered files given to the scene that it shows."""
         numbered = [
             name for name, saved in self.saved.items() if saved.is_numbered and saved.convention is PFINET
@@ -219,4 +219,4 @@ def open_outputs(
     path = path.expanduser().resolve()
     saved = find_outputs(path, dataset, options, convention)
     areas = {scene.name: area_of(scene.size) for scene in dataset.scenes()}
-    return ExternalOutputs(path, dataset, saved, views, areas, options).matched_by_content()
+    return ExternalOutputs(path, dataset, saved, views, areas, options).match_numbered_files()

@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from l3fbench.benchmark.external.placement import Placed
-from l3fbench.curation.view_order import CERTAIN_LEAD, ORIENTATIONS, describe_fault, judge_order, reordered
+from l3fbench.curation.view_order import (
+    CERTAIN_LEAD,
+    ORIENTATIONS,
+    describe_fault,
+    judge_order,
+    reorder_changes,
+)
 from l3fbench.data.manifest import Orientation, Scene
 from l3fbench.geometry.tracking import (
     Flow,
@@ -30,7 +36,7 @@ Offset = NDArray[np.float64]
 # The standard error, in view steps or in pixels, below which an offset counts as measured.
 _MAX_OFFSET_ERROR = 0.15
 # (view, 2): rows and columns, in view steps.
-Positions = NDArray[np.float64]
+ViewPositions = NDArray[np.float64]
 TRANSPOSED = f"has {describe_fault(Orientation(transpose=True))}"
 # How often views at random positions may be mistaken for one of the orders.
 _CHANCE = 1e-6
@@ -163,7 +169,7 @@ def _is_shifted(motion: LinearFit) -> bool:
     return bool((np.abs(motion.value) > np.maximum(0.6, 4 * motion.error))[:2].any())
 
 
-def _are_shuffled(positions: Positions) -> bool:
+def _are_shuffled(positions: ViewPositions) -> bool:
     """Shuffled views each sit on a place of their own in a full grid. Jittered and repeated ones do not."""
     relative = positions - positions[0]
     places = np.rint(relative)
@@ -172,14 +178,14 @@ def _are_shuffled(positions: Positions) -> bool:
     return bool(on_grid and full and len(np.unique(places, axis=0)) >= 0.9 * len(places) >= 8)
 
 
-def order_fault(found: Positions, assumed: Positions, error: float) -> tuple[str | None, float]:
+def order_fault(found: ViewPositions, assumed: ViewPositions, error: float) -> tuple[str | None, float]:
     """What is wrong with views found at these positions, and their spacing: 1 if right, 0 without parallax.
 
     `error` is the standard error of one position.
     """
     found, assumed = found - found.mean(axis=0), assumed - assumed.mean(axis=0)
     length, freedom = float(np.linalg.norm(assumed)), found.size - 3
-    expected = {each: assumed @ reordered(np.eye(2, dtype=np.float32), each).T for each in ORIENTATIONS}
+    expected = {each: assumed @ reorder_changes(np.eye(2, dtype=np.float32), each).T for each in ORIENTATIONS}
     fits = {each: np.array([np.vdot(found, expected[each]) / length**2]) for each in ORIENTATIONS}
     best = max(fits, key=lambda each: fits[each][0])
     spacing = float(fits[best][0])

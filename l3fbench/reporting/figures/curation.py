@@ -27,7 +27,7 @@ from l3fbench.reporting.figures.style import (
     paper_style,
     plain_label,
 )
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 
 _COLUMNS, _ROWS = 3, 8
 PANELS_PER_PAGE = _COLUMNS * _ROWS
@@ -170,5 +170,5 @@ def _matches_figure(alignment: SceneAlignment) -> Figure:
 
 
 def save_matches(alignment: SceneAlignment, path: Path) -> None:
-    with freeing_figures(), paper_style(), replacing(path, durable=False) as scratch:
+    with freeing_figures(), paper_style(), atomic_file(path, durable=False) as scratch:
         _matches_figure(alignment).savefig(scratch, dpi=180, pil_kwargs={"compress_level": 1})

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 
 # Inches, as in IEEE's two-column journals.
 COLUMN_WIDTH = 3.5
@@ -99,11 +99,11 @@ def plain_label(text: str) -> str:
 def save_figure(figure: Figure, path: Path) -> None:
     """Write `path` + .pdf and .png, each atomically, and with the same bytes for the same figure."""
     with paper_style():
-        with replacing(path.with_name(f"{path.name}.pdf"), durable=False) as scratch:
+        with atomic_file(path.with_name(f"{path.name}.pdf"), durable=False) as scratch:
             figure.savefig(scratch, metadata={"CreationDate": None})
         # The layout is settled; solving it again would cost as much as the drawing.
         figure.set_layout_engine("none")
-        with replacing(path.with_name(f"{path.name}.png"), durable=False) as scratch:
+        with atomic_file(path.with_name(f"{path.name}.png"), durable=False) as scratch:
             figure.savefig(scratch, pil_kwargs={"compress_level": 3})
 
 

@@ -18,7 +18,7 @@ from l3fbench.reporting.html.viewer import Viewer, data_url
 from l3fbench.reporting.report import Report
 from l3fbench.reporting.tables.model import Cell, Column, Table, column_groups
 from l3fbench.results.previews import encode_jpeg
-from l3fbench.storage.atomic import replacing
+from l3fbench.storage.atomic import atomic_file
 
 _TEMPLATES = Environment(
     loader=PackageLoader("l3fbench.reporting", "html"),
@@ -105,5 +105,5 @@ def write_inspection_page(path: Path, dataset: Dataset, alignments: Sequence[Sce
         },
         scenes=map(_inspection_scene, alignments),
     )
-    with replacing(path) as scratch:
+    with atomic_file(path) as scratch:
         text.dump(str(scratch), "utf-8")

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.geometry.warping import ImageArray, Step, hidden, sampled
+from l3fbench.geometry.warping import ImageArray, Step, occlusion_mask, sample_view
 from l3fbench.methods.classical.lfmerge.noise_curve import NoiseCurve
 from l3fbench.methods.classical.lfmerge.offsets import (
     Offset,
@@ -86,7 +86,7 @@ class Line:
             cv2.cvtColor(views[place].image, cv2.COLOR_RGB2RGBA, guided)
             cv2.insertChannel(self.guides[place], guided, 3)
         at = offset_positions(offset_terms(views[probe[0]].disparity), self._position_weights(*probe))
-        sample = _mismatch(sampled(self.guided[probe[1]], at, cv2.INTER_LINEAR), self.guides[probe[0]])
+        sample = _mismatch(sample_view(self.guided[probe[1]], at, cv2.INTER_LINEAR), self.guides[probe[0]])
         self.noise = NoiseCurve.of(self._light(probe[0])[::3, ::3], sample[::3, ::3])
         self.probed_worth = self.worths[probe[0]]
 
@@ -114,10 +114,10 @@ class Line:
         total = self.guided[target][lines] * cv2.merge([mass] * 4)
         for source in sources:
             at = offset_positions(terms, self._position_weights(target, source))
-            warped = sampled(self.guided[source], at, cv2.INTER_LINEAR)
+            warped = sample_view(self.guided[source], at, cv2.INTER_LINEAR)
             excess = _mismatch(warped, self.guides[target][lines])
             excess *= strictness[lines]
-            unseen = hidden(terms[0], self.views[source].disparity, self._step(target, source), at)
+            unseen = occlusion_mask(terms[0], self.views[source].disparity, self._step(target, source), at)
             np.multiply(excess, _OCCLUSION_PENALTY, out=excess, where=unseen)
             excess *= excess
             excess += 1

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.geometry.warping import ImageArray, sampled, view_steps
+from l3fbench.geometry.warping import ImageArray, sample_view, view_steps
 from l3fbench.lightfield import LightField, centre_view, grid_of
 from l3fbench.methods.classical.lfmerge.averaging import View
 from l3fbench.methods.classical.lfmerge.dct import Coefficients, PatchTransform
@@ -71,7 +71,7 @@ def _difference_power(
             at = offset_positions(terms, position_weights(step, offsets[index] - central.offset))
             view = field[index] / brightness[index]
             # Unmoved too: views share noise pixel for pixel, and in plain areas a shift would hide that.
-            for other in sampled(view, at, cv2.INTER_LANCZOS4), view:
+            for other in sample_view(view, at, cv2.INTER_LANCZOS4), view:
                 differences.append(_opponent((other - centre_view(field)) * np.float32(0.5**0.5)))
     # Compare neighbourhoods: a patch's own power would favour patches whose noise happens to be low.
     energies = (_FIRST.patch_means(y * y + u * u + v * v)[:, 0, :, 0] for y, u, v in differences)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.geometry.warping import ImageArray, Step, pixel_grid, sampled, view_steps, warp_view
+from l3fbench.geometry.warping import ImageArray, Step, pixel_grid, sample_view, view_steps, warp_view
 from l3fbench.lightfield import LightField, grey, grid_of
 from l3fbench.threads import threaded
 
@@ -105,7 +105,7 @@ def measure_offsets(field: LightField, disparity: ImageArray, brightness: NDArra
         for _ in range(_ITERATIONS):
             at = (own_even + found.astype(np.float32) @ own_terms)[:, :, None]
             residuals = np.array(
-                [sampled(*each, cv2.INTER_LINEAR)[0] for each in zip(bands, at, strict=True)]
+                [sample_view(*each, cv2.INTER_LINEAR)[0] for each in zip(bands, at, strict=True)]
             )
             residuals -= residuals.mean(axis=0)
             squares, half = residuals**2, residuals.shape[1] // 2
