@@ -130,36 +130,9 @@ def contextual_distance(output: Tensor, target: Tensor) -> Tensor:
     return -shares.amax(dim=1).mean(dim=1).log().mean()
 
 
-class ContextualLoss(nn.Module):
-    """The contextual loss on the features of `vgg`, without ImageNet normalisation."""
-
-    def __init__(self, vgg: VGG) -> None:
-        super().__init__()
-        self.vgg = vgg
-
-    def forward(self, restored: Tensor, reference: Tensor) -> Tensor:
-        layers = zip(_CONTEXTUAL_WEIGHTS, self.vgg(restored), self.vgg(reference), strict=True)
-        # Distances are divided by their minimum, which bf16 would round to zero.
-        with torch.autocast(restored.device.type, enabled=False):
-            terms = [
-                weight * contextual_distance(ours.float(), true.float()) for weight, ours, true in layers
-            ]
-        return torch.stack(terms).sum()
-
-
-def feature_error(vgg: VGG, restored: Tensor, reference: Tensor, normalise: bool = True) -> Tensor:
-    """The sum, over the taps of `vgg`, of the features' mean squared difference."""
-    images = [restored.float(), reference.float()]
-    if normalise:
-        mean, deviation = images[0].new_tensor([_IMAGENET_MEAN, _IMAGENET_DEVIATION])[..., None, None]
-        images = [(each - mean) / deviation for each in images]
-    pairs = zip(vgg(images[0]), vgg(images[1]), strict=True)
-    return torch.stack([functional.mse_loss(ours.float(), true.float()) for ours, true in pairs]).sum()
-
-
 @cache
-def _shared_vgg(name: str, taps: tuple[str, ...], device: torch.device) -> VGG:
-    """Kept here and not in the network, whose weights and parameter count would then include it."""
+def load_vgg(name: str, taps: tuple[str, ...], device: torch.device) -> VGG:
+    """Load a VGG once. It is kept here, so that no network's weights or parameter count include it."""
     return VGG(name, taps).to(device)
 
 
@@ -175,9 +148,19 @@ def perceptual_loss(
 
     `normalise` applies ImageNet's mean and deviation first.
     """
-    return feature_error(_shared_vgg(vgg, tuple(layers), restored.device), restored, reference, normalise)
+    images = [restored.float(), reference.float()]
+    if normalise:
+        mean, deviation = images[0].new_tensor([_IMAGENET_MEAN, _IMAGENET_DEVIATION])[..., None, None]
+        images = [(each - mean) / deviation for each in images]
+    pairs = zip(*map(load_vgg(vgg, tuple(layers), restored.device), images), strict=True)
+    return torch.stack([functional.mse_loss(ours.float(), true.float()) for ours, true in pairs]).sum()
 
 
 def contextual_loss(restored: Tensor, reference: Tensor, *, vgg: str = "vgg19") -> Tensor:
-    """The contextual loss (Mechrez et al. 2018), as L3Fnet's authors applied it."""
-    return ContextualLoss(_shared_vgg(vgg, CONTEXTUAL_LAYERS, restored.device))(restored, reference)
+    """The contextual loss (Mechrez et al. 2018) as L3Fnet's authors applied it, without normalisation."""
+    features = load_vgg(vgg, CONTEXTUAL_LAYERS, restored.device)
+    layers = zip(_CONTEXTUAL_WEIGHTS, features(restored), features(reference), strict=True)
+    # Distances are divided by their minimum, which bf16 would round to zero.
+    with torch.autocast(restored.device.type, enabled=False):
+        terms = [weight * contextual_distance(ours.float(), true.float()) for weight, ours, true in layers]
+    return torch.stack(terms).sum()

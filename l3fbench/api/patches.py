@@ -95,7 +95,7 @@ class PatchDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         rng = np.random.default_rng([index, int(torch.randint(2**62, (), device="cpu")) if training else 0])
         colours = rng.permutation(3) if training and self.colour_permutation else np.arange(3)
         dark, reference = self._pairs[index % len(self._scenes)]
-        place = PatchPlace.drawn(reference, self.views, self.size, rng, flips=training and self.flips)
+        place = PatchPlace.draw(reference, self.views, self.size, rng, flips=training and self.flips)
         patches = place.cut(dark, reference, colours)
         dark_patch, reference_patch = (
             torch.from_numpy(each).movedim(-1, -3).contiguous() for each in patches

@@ -51,14 +51,14 @@ class TrainingContext:
     start_gain: float | None
     # The whole dark window of each training scene, with its rings: (row, column, y, x, RGB).
     dark_scenes: Sequence[StoredViews]
-    # What takes each scene's reference patches to noiseless dark ones; None where that is unknown.
+    # How each scene's reference was darkened, apart from the noise; None where that is unknown.
     darkenings: Sequence[Darkening | None] = ()
     # For the current batch: each patch's index into `dark_scenes`, (N,), and its order of colours, (N, 3).
     batch_scenes: NDArray[np.intp] = field(init=False)
     batch_colours: NDArray[np.intp] = field(init=False)
 
     def noiseless_dark(self, reference: Tensor) -> Tensor | None:
-        """The current batch's `reference`, darkened without noise. None unless every scene says how."""
+        """Darken the current batch's `reference` without noise. None if a scene's darkening is unknown."""
         known = [each for each in self.darkenings if each is not None]
         if len(known) < len(self.dark_scenes):
             return None
@@ -74,7 +74,7 @@ class Phase:
 
     name: str
     steps: range
-    # The submodule that learns, while the other parameters rest. None: the whole network.
+    # The submodule that learns, while the other parameters are frozen. None: the whole network.
     part: nn.Module | None = None
     # None: the network's `training_step`, or else the recipe's loss.
     training_step: TrainingStep | None = None
@@ -103,7 +103,7 @@ class TrainingSetup:
 
 
 def nearest_hook(name: str, hooks: Iterable[str] = HOOKS) -> str | None:
-    """The hook that `name` is, or is likely a misspelling of."""
+    """Return the hook that `name` is, or is likely a misspelling of."""
     nearest = get_close_matches(name.lower(), hooks, n=1, cutoff=0.8)
     return nearest[0] if nearest else None
 

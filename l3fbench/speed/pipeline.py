@@ -156,7 +156,7 @@ def batch_cases(quick: bool) -> Iterator[SpeedCase]:
         """Cut the dark and reference patches that `source` draws at this step."""
         rng = np.random.default_rng([source.seed, step])
         (colours,) = rng.permuted(np.arange(3)[None], axis=1)
-        place = PatchPlace.drawn(scene.reference, source.block, source.side, rng, flips=True)
+        place = PatchPlace.draw(scene.reference, source.block, source.side, rng, flips=True)
         return [each[None] for each in place.cut(scene.dark, scene.reference, colours)]
 
     def last_batch(cut: Callable[[int], object]) -> object:

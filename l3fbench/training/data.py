@@ -48,21 +48,21 @@ class TrainingScene:
 
     @property
     def darkening(self) -> Darkening | None:
-        """What takes a reference patch to a noiseless dark one. It no longer holds for a relit patch."""
+        """How the reference was darkened, apart from the noise. None if that is unknown or it is relit."""
         return self.planted if self.teaches_tone else None
 
 
 def mapped_pair(dataset: Dataset, scene: Scene, views: Grid, rings: int) -> tuple[StoredViews, StoredViews]:
     """The central `views` of the dark capture, with `rings`, and of the reference, mapped from the cache."""
 
-    def mapped(role: Role, window: Window) -> StoredViews:
+    def map_window(role: Role, window: Window) -> StoredViews:
         key = hash_values(dataset.content_key(scene, role), repr(window), code_version())
         return dataset.cache.array(
             "training", key, lambda: np.ascontiguousarray(take_views(dataset.views(scene, role), window))
         )
 
     window = Window.central(scene.oriented_grid, views)
-    dark, reference = mapped("dark", window.grown(rings)), mapped("reference", window)
+    dark, reference = map_window("dark", window.grown(rings)), map_window("reference", window)
     if dark.shape[2:] != reference.shape[2:]:
         raise L3FBenchError(f"The dark and reference views of '{scene.name}' differ in size.")
     return dark, reference
@@ -104,12 +104,12 @@ class Batch:
     # Each patch's scene, (N,), and the order of its colours, (N, 3).
     scenes: NDArray[np.intp]
     colours: NDArray[np.intp]
-    # None if the patches are finished, in [0, 1]. Otherwise they are the stored integers, and this is each
-    # one's `PatchPlace.line_order`, which the device is left to apply.
+    # None if the patches are augmented floats already. Otherwise they are the stored integers, and this holds
+    # each one's `PatchPlace.line_order`, which `on` applies on the device.
     line_orders: Tensor | None = None
 
     def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
-        """The finished (dark, reference) on `device`: float32 in [0, 1]."""
+        """Return the augmented (dark, reference) patches on `device`, as float32 in [0, 1]."""
         dark, reference = (
             each.to(device, non_blocking=device.type == "cuda") for each in (self.dark, self.reference)
         )
@@ -117,13 +117,13 @@ class Batch:
             return dark, reference
         orders = self.line_orders.to(device, non_blocking=device.type == "cuda")[:, None]
 
-        def finished(stored: Tensor) -> Tensor:
+        def to_unit_range(stored: Tensor) -> Tensor:
             # Given a number, CUDA multiplies by its reciprocal, which rounds otherwise than `to_float`.
             white = torch.full((), torch.iinfo(stored.dtype).max, dtype=torch.float32, device=device)
             lines = stored.float().div_(white).view(len(stored), -1, orders.shape[-1])
             return lines.gather(2, orders.expand_as(lines)).view(stored.shape)
 
-        return finished(dark), finished(reference)
+        return to_unit_range(dark), to_unit_range(reference)
 
 
 def fitted_side(scenes: Sequence[TrainingScene], patch: int, multiple: int) -> int:
@@ -153,7 +153,7 @@ class PatchPlace:
     across: int
 
     @classmethod
-    def drawn(
+    def draw(
         cls, reference: StoredViews, block: Grid, side: int, rng: np.random.Generator, *, flips: bool
     ) -> "PatchPlace":
         lengths = np.array([*block, side, side])
@@ -162,7 +162,7 @@ class PatchPlace:
         return cls(starts, lengths, down, across)
 
     def windows(self, dark: StoredViews, reference: StoredViews) -> list[StoredViews]:
-        """Both patches in place, flipped along every axis but x. The dark one keeps its rings."""
+        """Return both patches without copying, flipped on every axis but x. The dark one keeps its rings."""
 
         def window(views: StoredViews) -> StoredViews:
             rings = grid_of(views)[0] - grid_of(reference)[0]
@@ -179,7 +179,7 @@ class PatchPlace:
         return (3 * np.arange(self.lengths[3])[:: self.across, None] + colours).ravel()
 
     def cut(self, dark: StoredViews, reference: StoredViews, colours: NDArray[np.intp]) -> Pair:
-        """Both `windows`, finished: in [0, 1], flipped, and with their `colours` in that order."""
+        """Return both patches as floats in [0, 1], flipped, with their channels in the order `colours`."""
         order = self.line_order(colours)
         dark_patch, reference_patch = (
             to_float(each.reshape(*each.shape[:3], -1).take(order, axis=-1)).reshape(each.shape)
@@ -195,7 +195,7 @@ class _Patch:
     scene: TrainingScene
     place: PatchPlace
     colours: NDArray[np.intp]
-    # None for a scene that teaches its tone; the others are relit.
+    # The factor that dims a relit pair. None if the reference keeps its own tone.
     dimming: np.float32 | None
 
     def cut(self) -> Pair:
@@ -235,10 +235,10 @@ class PatchSource:
             pairs: Sequence[Sequence[NDArray[Any]]] = [
                 each.place.windows(each.scene.dark, each.scene.reference) for each in patches
             ]
-            orders = self._stacked([each.place.line_order(each.colours) for each in patches])
+            orders = self._stack([each.place.line_order(each.colours) for each in patches])
         else:
             pairs, orders = [each.cut() for each in patches], None
-        dark, reference = map(self._stacked, zip(*pairs, strict=True))
+        dark, reference = map(self._stack, zip(*pairs, strict=True))
         return Batch(dark, reference, scenes[self.share], colours[self.share], orders)
 
     def batches(self, steps: range) -> Generator[Batch, None, None]:
@@ -251,14 +251,14 @@ class PatchSource:
                 yield coming.popleft().result()
 
     def _draw(self, scene: TrainingScene, colours: NDArray[np.intp], rng: np.random.Generator) -> _Patch:
-        place = PatchPlace.drawn(scene.reference, self.block, self.side, rng, flips=self.recipe.flips)
+        place = PatchPlace.draw(scene.reference, self.block, self.side, rng, flips=self.recipe.flips)
         # Dim at random: a gain applies at any brightness, but a network trained at one level crushes darker
         # shadows.
         dimming = None if scene.teaches_tone else np.float32(min(1, np.exp(rng.uniform(*_LOG_DIMMING))))
         return _Patch(scene, place, colours, dimming)
 
     def _device_can_finish(self, patches: Sequence[_Patch]) -> bool:
-        """A GPU is sent the stored integers, which are less to cut and upload, if they stack as they are."""
+        """Return whether a GPU can be sent the stored integers, which are quicker to cut and to upload."""
         types, *others = {(each.scene.dark.dtype, each.scene.reference.dtype) for each in patches}
         return (
             self.device.type != "cpu"
@@ -267,8 +267,8 @@ class PatchSource:
             and all(each.dimming is None for each in patches)
         )
 
-    def _stacked(self, arrays: Sequence[NDArray[Any]]) -> Tensor:
-        """For CUDA in pinned memory, from which it uploads faster and without holding up the step."""
+    def _stack(self, arrays: Sequence[NDArray[Any]]) -> Tensor:
+        """Stack the arrays. For CUDA they go into pinned memory, which uploads asynchronously."""
         if self.device.type == "cpu":
             # A single patch is large, so avoid the copy, which would take as long as the crop.
             return torch.from_numpy(np.stack(arrays) if arrays[1:] else arrays[0][None])

@@ -38,7 +38,7 @@ def write_log(weights: Path, curve: Sequence[CurvePoint]) -> None:
 
 
 class TrainingLog:
-    """Reports a training that has done `step` steps, with that `curve`. Close it at the end."""
+    """Logs a training's progress, going on from `step` and the `curve` so far. Close it at the end."""
 
     def __init__(self, plan: TrainingPlan, curve: Sequence[CurvePoint], step: int) -> None:
         self._plan, self._curve, self._writer = plan, list[CurvePoint](), None

@@ -125,7 +125,7 @@ class Loop:
 
     def _run_phase(self, phase: Phase, advance: Callable[[], None]) -> None:
         with (
-            self.objective.optimising(phase) as optimisation,
+            self.objective.start_phase(phase) as optimisation,
             closing(self.patches.batches(range(self.state.step, phase.steps.stop))) as batches,
         ):
             if self.state.step > phase.steps.start and self.state.optimiser is not None:

@@ -4,7 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from l3fbench.losses import PERCEPTUAL_LAYERS, VGG, ContextualLoss, feature_error, ssim
+from l3fbench.losses import (
+    CONTEXTUAL_LAYERS,
+    PERCEPTUAL_LAYERS,
+    contextual_loss,
+    load_vgg,
+    perceptual_loss,
+    ssim,
+)
 from l3fbench.methods.recipe import Recipe
 
 
@@ -13,14 +20,10 @@ class ImageLoss:
 
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe = recipe
-        self.contextual = ContextualLoss(VGG(recipe.vgg)).to(device) if recipe.contextual_weight else None
-        self.perceptual = VGG(recipe.vgg, PERCEPTUAL_LAYERS).to(device) if recipe.perceptual_weight else None
-
-    @property
-    def features(self) -> dict[str, str] | None:
-        """The name and hash of the VGG weights, if a term uses them."""
-        vgg = self.perceptual if self.contextual is None else self.contextual.vgg
-        return None if vgg is None else vgg.source
+        taps = CONTEXTUAL_LAYERS if recipe.contextual_weight else PERCEPTUAL_LAYERS
+        uses_vgg = recipe.contextual_weight or recipe.perceptual_weight
+        # The name and hash of the VGG weights. Loading them now stops a training that lacks them at once.
+        self.features = load_vgg(recipe.vgg, taps, device).source if uses_vgg else None
 
     def __call__(self, restored: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:
         """Return the terms for two (..., 3, H, W) batches at `step`, which counts from 0."""
@@ -33,9 +36,12 @@ class ImageLoss:
             terms["mse"] = recipe.mse_weight * functional.mse_loss(restored, reference)
         if recipe.ssim_weight:
             terms["ssim"] = recipe.ssim_weight * (1 - ssim(restored, reference))
-        if self.contextual is not None:
-            terms["contextual"] = recipe.contextual_weight * self.contextual(restored, reference)
-        if self.perceptual is not None:
-            error = feature_error(self.perceptual, restored, reference)
-            terms["perceptual"] = recipe.perceptual_weight * error
+        if recipe.contextual_weight:
+            terms["contextual"] = recipe.contextual_weight * contextual_loss(
+                restored, reference, vgg=recipe.vgg
+            )
+        if recipe.perceptual_weight:
+            terms["perceptual"] = recipe.perceptual_weight * perceptual_loss(
+                restored, reference, vgg=recipe.vgg
+            )
         return terms

@@ -59,7 +59,9 @@ class Objective:
                     "training_step(dark, reference, step)."
                 )
         if self._configure_optimizers and self.setup.rate_factors:
-            raise L3FBenchError(f"{name} has its own configure_optimizers, so its rate_factors are void.")
+            raise L3FBenchError(
+                f"{name} has its own configure_optimizers, so its rate_factors would be ignored."
+            )
         values = plan.recipe.flat()
         for unknown in sorted(set(self.setup.uses) - values.keys()):
             raise UsageError(
@@ -72,7 +74,7 @@ class Objective:
 
         changed = {field for field, default in defaults.items() if values[field] != default}
         given = changed | plan.recipe_changes.keys()
-        void = {}
+        void: dict[str, str] = {}
         for field, schedule in SCHEDULE_SETTINGS.items():
             # Choosing another schedule also drops the fields of the recipe's own.
             asked = plan.recipe_changes if "schedule" in plan.recipe_changes else given
@@ -111,7 +113,7 @@ class Objective:
         return dark.contiguous(), reference.contiguous()
 
     def restore(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Restored images and their references, both (..., 3, H, W)."""
+        """Run the network. Return the restored images and their references, both (..., 3, H, W)."""
         dark, reference = self.tensors(batch)
         if self.setup.predict is None:
             result = self.module(dark)
@@ -123,7 +125,7 @@ class Objective:
         return self.module if phase.part is None else phase.part
 
     def terms(self, phase: Phase, batch: Batch, step: int) -> dict[str, Tensor]:
-        """The named scalars whose sum is the loss."""
+        """Return the named scalars whose sum is the loss."""
         training_step = phase.training_step or self._training_step
         loss: Loss
         if training_step is None:
@@ -148,11 +150,11 @@ class Objective:
         return terms
 
     @contextmanager
-    def optimising(self, phase: Phase) -> Iterator[Optimisation]:
+    def start_phase(self, phase: Phase) -> Iterator[Optimisation]:
         """Yield a new optimiser for `phase`, while the parameters outside its part are frozen."""
         part, steps = self.part(phase), len(phase.steps)
-        resting = {each for each in self.module.parameters() if each.requires_grad} - set(part.parameters())
-        for parameter in resting:
+        frozen = {each for each in self.module.parameters() if each.requires_grad} - set(part.parameters())
+        for parameter in frozen:
             parameter.requires_grad_(False)
         try:
             if self._configure_optimizers is None:
@@ -160,5 +162,5 @@ class Objective:
             else:
                 yield own_optimisation(self._configure_optimizers(steps), self.plan.method.name)
         finally:
-            for parameter in resting:
+            for parameter in frozen:
                 parameter.requires_grad_(True)

@@ -30,7 +30,7 @@ class Optimisation:
             self.scheduler.step()
 
     def state_dict(self) -> dict[str, Any]:
-        """The optimiser's state. A schedule's NumPy scalars, which `weights_only` refuses, become numbers."""
+        """Return the optimiser's state, with plain numbers for the NumPy ones that `weights_only` refuses."""
         state = self.optimiser.state_dict()
         groups = [{key: _plain(value) for key, value in group.items()} for group in state["param_groups"]]
         return {**state, "param_groups": groups}
@@ -101,7 +101,7 @@ def recipe_optimisation(
     if recipe.schedule == "authors":
         if rate is None:
             raise UsageError(
-                "This network has no schedule of its own. Set another one than schedule=authors."
+                "This network has no schedule of its own. Choose a schedule other than 'authors'."
             )
         return Optimisation(optimiser, LambdaLR(optimiser, lambda step: recipe.learning_rate * rate(step)))
     if recipe.schedule == "one-cycle":

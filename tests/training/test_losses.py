@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from skimage.metrics import structural_similarity
 from l3fbench import losses
 from l3fbench.api.methods import train
 from l3fbench.errors import L3FBenchError
-from l3fbench.losses import ContextualLoss, contextual_distance, contextual_loss, perceptual_loss, ssim
+from l3fbench.losses import contextual_distance, contextual_loss, perceptual_loss, ssim
 from l3fbench.methods.recipe import Recipe
 from l3fbench.training.card import read_card
 from l3fbench.training.losses import ImageLoss
@@ -73,6 +74,7 @@ def test_without_vgg_weights_there_is_no_training(tmp_path, monkeypatch):
         raise ConnectionError
 
     make_dataset(tmp_path)
+    losses.load_vgg.cache_clear()
     monkeypatch.setattr(losses, "hf_hub_download", unreachable)
     monkeypatch.delenv("L3FBENCH_MODELS", raising=False)
     with pytest.raises(L3FBenchError, match=r"Cannot download timm/vgg19\.tv_in1k.*vgg=vgg16"):
@@ -87,7 +89,7 @@ def test_without_vgg_weights_there_is_no_training(tmp_path, monkeypatch):
 
 
 def test_the_contextual_loss_forgives_a_shift_but_not_a_blur(vgg16):
-    loss, target = ContextualLoss(vgg16), IMAGE[..., 4:68, 4:68]
+    loss, target = partial(contextual_loss, vgg="vgg16"), IMAGE[..., 4:68, 4:68]
     shifted, blurred = IMAGE[..., 8:, 8:], torch.nn.functional.avg_pool2d(IMAGE, 9, 1)
     assert (shifted - target).abs().mean() > (blurred - target).abs().mean()
     assert loss(target, target) < 0.01 < loss(shifted, target) < loss(blurred, target)
@@ -117,5 +119,4 @@ def test_the_perceptual_loss_is_the_error_of_vgg_features(vgg16):
     torch.testing.assert_close(perceptual_loss(a[None, None], b[None, None], vgg="vgg16"), expected)
     first = perceptual_loss(a, b, vgg="vgg16", layers=["relu1_2"], normalise=False)
     torch.testing.assert_close(first, error(3, a, b))
-    torch.testing.assert_close(contextual_loss(a, b, vgg="vgg16"), ContextualLoss(vgg16)(a, b))
     assert torch.equal(torch.get_rng_state(), before)

@@ -14,7 +14,7 @@ _AUTOMATIC_MEAN = 0.4
 def fit_gain(
     pairs: Iterable[tuple[LightField, LightField]], exposure: float | None
 ) -> dict[str, float | None]:
-    """The ratio of the pairs' mean brightness, or `exposure` without pairs.
+    """Return the gain: the references' mean brightness over the dark fields', or `exposure` without pairs.
 
     Least squares would shrink the factor as the noise grows, and leave the darkest data dim.
     """

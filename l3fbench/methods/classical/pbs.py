@@ -49,7 +49,7 @@ def restore(dark: LightField, smoothness: float, gamma: float | None, iterations
 
 
 def fit_gamma(pairs: Iterable[tuple[LightField, LightField]], exposure: float | None) -> dict[str, float]:
-    """The gamma with the highest mean PSNR on every third pixel of the central views."""
+    """Return the gamma with the highest mean PSNR on every third pixel of the central views."""
     log_errors = []
     for pair in pairs:
         dark, reference = (np.ascontiguousarray(centre_view(field)[None, None, ::3, ::3]) for field in pair)

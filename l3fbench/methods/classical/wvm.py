@@ -28,7 +28,7 @@ def _gradient_adjoint(gradient: Image) -> Image:
 
 
 def _weighted_solve(target: Image, weight: Image, start: Image, steps: int) -> Image:
-    """Steps from `start` towards (I + grad' weight grad) x = target; a constant weight needs one."""
+    """Take conjugate-gradient `steps` from `start` on (I + grad' weight grad) x = target."""
     down, across = (2 - 2 * np.cos(np.pi * np.arange(side, dtype=np.float32) / side) for side in target.shape)
     spectrum = 1 + weight.mean() * (down[:, None] + across)
 

@@ -17,7 +17,7 @@ _LEAST_WITH_MARGINS = 32
 
 
 def in_chunks(function: Callable[..., Tensor], *inputs: Tensor, dim: int = 0, margin: int = 0) -> Tensor:
-    """`function(*inputs)`, where each position along `dim` depends only on those within `margin` of it.
+    """Compute `function(*inputs)` in chunks along `dim`. No output may depend on inputs beyond `margin`.
 
     Outside a `Runner` the input is taken whole: in training, autograd would keep every chunk's layers anyway.
     """

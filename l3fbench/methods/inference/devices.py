@@ -22,31 +22,28 @@ THIN_CHANNELS = 4
 
 @cache
 def _kernel_fault(name: str) -> str | None:
-    """Why a GPU that PyTorch lists cannot compute, as when this build has no kernels for it; else None."""
+    """Try one kernel on a GPU. Return None, or a message that says why it failed."""
     try:
         torch.ones(1, device=name).add(1).item()
     except RuntimeError as error:
-        return str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0]
+        return (
+            f"PyTorch {torch.__version__} cannot run a kernel on {name} ({cause}). If the GPU is free, "
+            "install a build that supports it from https://pytorch.org/get-started/locally/."
+        )
     return None
-
-
-def _cannot_run(name: str) -> str:
-    return (
-        f"PyTorch {torch.__version__} cannot run a kernel on {name} ({_kernel_fault(name)}). If the GPU is "
-        "free, install a build that supports it from https://pytorch.org/get-started/locally/."
-    )
 
 
 @cache
 def _works(name: str) -> bool:
-    """Cached, so that the warning is given once."""
-    if _kernel_fault(name) is not None:
-        log.warning(f"Not using {name}. {_cannot_run(name)}")
-    return _kernel_fault(name) is None
+    """Return whether a GPU can run a kernel. If it cannot, warn once."""
+    if fault := _kernel_fault(name):
+        log.warning(f"Not using {name}. {fault}")
+    return not fault
 
 
 def working_gpus() -> Iterator[str]:
-    """The CUDA devices that can run a kernel. Each is tried only when it is reached."""
+    """Yield the CUDA devices that can run a kernel. None is touched until the iterator reaches it."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return filter(_works, (f"cuda:{index}" for index in range(count)))
 
@@ -61,8 +58,8 @@ def choose_device(name: str = "auto") -> torch.device:
     device = torch.device(name)
     if not present[device.type] or (device.index or 0) >= max(1, torch.cuda.device_count()):
         raise L3FBenchError(f"PyTorch {torch.__version__} finds no device '{name}' on this machine.")
-    if device.type != "cpu" and _kernel_fault(name) is not None:
-        raise L3FBenchError(_cannot_run(name))
+    if device.type != "cpu" and (fault := _kernel_fault(name)):
+        raise L3FBenchError(fault)
     return device
 
 
@@ -88,7 +85,7 @@ class ContiguousInputs(TorchFunctionMode):
 
 
 def safe_layout(device: torch.device) -> AbstractContextManager[object]:
-    """The context in which networks run on `device`."""
+    """Return a context that keeps networks off the memory layouts that `device` computes wrongly."""
     return ContiguousInputs() if device.type == "mps" else nullcontext()
 
 
@@ -105,7 +102,7 @@ def has_native_bf16(device: torch.device) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA's allocator has an error type of its own; MPS raises a plain RuntimeError."""
+    """Return whether `error` is a lack of memory. CUDA has a type for it; MPS raises a RuntimeError."""
     return isinstance(error, torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError) and "out of memory" in str(error)
     )
@@ -132,7 +129,7 @@ def exact_float32() -> Iterator[None]:
         apply(before)
 
 
-def rounded(weight: Tensor) -> Tensor:
+def round_kernels(weight: Tensor) -> Tensor:
     """Round (out, in, y, x) kernels to bfloat16, nearly preserving each kernel's sum (its DC gain).
 
     A weight's rounding error is the same at every pixel, so it tints the image instead of averaging out, and
@@ -154,12 +151,12 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, padding: int, 
 class UntintedConvolutions(TorchFunctionMode):
     """Under autocast, stops a network's 2D convolutions from tinting the image.
 
-    Layers with at most `THIN_CHANNELS` inputs or outputs run in float32. The others use `rounded` kernels.
+    Layers with at most `THIN_CHANNELS` inputs or outputs run in float32. The others use `round_kernels`.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self._rounded: dict[Tensor, Tensor] = {}
+        self._cache: dict[Tensor, Tensor] = {}
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -172,15 +169,15 @@ class UntintedConvolutions(TorchFunctionMode):
         if not torch.is_autocast_enabled(input.device.type):
             return torch.conv2d(input, weight, bias, *args, **kwargs)
         if min(input.shape[-3], len(weight)) > THIN_CHANNELS:
-            return torch.conv2d(input, self._kernels(weight), bias, *args, **kwargs)
+            return torch.conv2d(input, self._rounded_kernels(weight), bias, *args, **kwargs)
         with torch.autocast(input.device.type, enabled=False):
             bias = None if bias is None else bias.float()
             return torch.conv2d(input.float(), weight.float(), bias, *args, **kwargs)
 
-    def _kernels(self, weight: Tensor) -> Tensor:
+    def _rounded_kernels(self, weight: Tensor) -> Tensor:
         # Cache only parameters: other tensors may be recomputed for every image.
         if not isinstance(weight, nn.Parameter):
-            return rounded(weight)
-        if weight not in self._rounded:
-            self._rounded[weight] = rounded(weight)
-        return self._rounded[weight]
+            return round_kernels(weight)
+        if weight not in self._cache:
+            self._cache[weight] = round_kernels(weight)
+        return self._cache[weight]

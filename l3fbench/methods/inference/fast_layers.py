@@ -1,4 +1,4 @@
-"""Faster float32 convolutions and dense layers on a CPU, for any network, without changing its code."""
+"""Faster float32 convolutions and dense layers on a CPU, for the built-in networks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,21 +22,6 @@ LEAST_PIXELS = 512
 _FEW_ROWS = 64
 
 
-def _is_plain(*tensors: object) -> bool:
-    """Whether NumPy can stand in for PyTorch on these."""
-    return not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")) and all(
-        type(each) in (Tensor, torch.nn.Parameter)
-        and isinstance(each, Tensor)
-        and (each.is_cpu and each.dtype == torch.float32 and each.layout == torch.strided)
-        for each in tensors
-        if each is not None
-    )
-
-
-def _both_are(setting: object, value: int) -> bool:
-    return setting in (value, (value, value), [value, value])
-
-
 def _is_channels_last(tensor: Tensor) -> bool:
     """Whether the axes lie in memory in the order N, H, W, C. As for PyTorch, there may be gaps."""
     strides = [tensor.stride(axis) for axis in (1, 3, 2, 0)]
@@ -44,9 +29,7 @@ def _is_channels_last(tensor: Tensor) -> bool:
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
-    """By NumPy's BLAS. PyTorch's, MKL, is a third slower on AMD's processors."""
-    if not (_is_plain(input, weight, bias) and weight.ndim == 2 and input.shape[-1:] == weight.shape[1:]):
-        return None
+    """Compute a dense layer with NumPy's BLAS. PyTorch's, MKL, is a third slower on AMD's processors."""
     if input.numel() * len(weight) < LEAST_WORK:
         return None
     out = empty((*input.shape[:-1], len(weight)), input)
@@ -69,23 +52,16 @@ def _convolution(
     dilation: object = 1,
     groups: int = 1,
 ) -> Tensor | None:
-    if not (_is_plain(input, weight, bias) and input.ndim == weight.ndim == 4):
-        return None
     count, channels, height, width = input.shape
     pixels, side = count * height * width, weight.shape[-1]
-    usual = _both_are(stride, 1) and _both_are(dilation, 1) and groups == 1
-    same_size = padding == "same" or _both_are(padding, side // 2)
-    if not (usual and same_size and weight.shape[1:] == (channels, side, side)):
+    usual = stride in (1, (1, 1)) and dilation in (1, (1, 1)) and padding in (side // 2, (side // 2,) * 2)
+    if not (usual and groups == 1 and weight.shape[1:] == (channels, side, side)):
         return None
     if side == 1 and _is_channels_last(input):
         result = _linear(input.movedim(1, -1), weight.flatten(1), bias)
         return None if result is None else result.movedim(-1, 1)
-    if (
-        side != 3
-        or channels < LEAST_CHANNELS
-        or pixels < LEAST_PIXELS
-        or pixels * weight.numel() < LEAST_WORK
-    ):
+    small = channels < LEAST_CHANNELS or pixels < LEAST_PIXELS or pixels * weight.numel() < LEAST_WORK
+    if side != 3 or small:
         return None
     last = _is_channels_last(input) or _is_channels_last(weight)
     out = empty((count, len(weight), height, width), input, channels_last=last)
@@ -100,16 +76,15 @@ _FASTER: dict[Any, Callable[..., Tensor | None]] = {torch.conv2d: _convolution, 
 class FastLayers(TorchFunctionMode):
     """Computes 3x3 convolutions by Winograd's method, and 1x1 and dense layers as one matrix product.
 
-    It is for one thread. A result has the memory layout that PyTorch would give it, so `view` still works.
+    It is for inference on one thread. A result has the memory layout that PyTorch would give it.
     """
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        faster = None if torch.compiler.is_compiling() else _FASTER.get(func)
         result = None
-        if faster:
+        if func in _FASTER and args[0].dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
             # PyTorch does not warn of overflow either.
             with np.errstate(all="ignore"):
-                result = faster(*args, **kwargs or {})
+                result = _FASTER[func](*args, **kwargs or {})
         return func(*args, **kwargs or {}) if result is None else result

@@ -36,8 +36,8 @@ def _set_malloc_options(running: bool) -> None:
 
 
 @contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Keep freed blocks for the next layer: glibc the small ones, and `empty` the large ones."""
+def reuse_memory() -> Iterator[None]:
+    """Keep freed memory for the next layer. glibc keeps the small blocks, and `empty` the large ones."""
     global _spare
     _spare = deque()
     _set_malloc_options(running=True)
@@ -49,7 +49,7 @@ def reusing_memory() -> Iterator[None]:
 
 
 def _block(size: int, spare: deque[NDArray[np.uint8]]) -> NDArray[np.uint8]:
-    """Spare blocks of other sizes are freed on the way, so that they never raise the peak."""
+    """Return a spare block of `size` bytes, or a new one. Spare blocks of other sizes are freed."""
     with suppress(IndexError):
         while True:
             if len(block := spare.pop()) == size:
@@ -58,7 +58,7 @@ def _block(size: int, spare: deque[NDArray[np.uint8]]) -> NDArray[np.uint8]:
 
 
 def empty(shape: Sequence[int], like: Tensor, *, channels_last: bool = False) -> Tensor:
-    """A new tensor with the type and device of `like`."""
+    """Return an uninitialised tensor with the type and device of `like`."""
     if channels_last:
         return empty((shape[0], *shape[2:], shape[1]), like).movedim(-1, 1)
     size, spare = prod(shape) * like.element_size(), _spare

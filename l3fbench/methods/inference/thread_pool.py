@@ -34,7 +34,7 @@ class ThreadPool:
     """Shares independent pieces among `threads`, each of which runs PyTorch on one core.
 
     PyTorch's own threads synchronise after every operation and then spin, so they do not mix with NumPy's
-    work. They are left what cannot be shared out. Within `with`, the pool is the `current` one.
+    work. They are used only where there are too few pieces. Within `with`, the pool is the `current` one.
     """
 
     def __init__(self, threads: int = 1, *, fast_layers: bool = True) -> None:
@@ -49,7 +49,7 @@ class ThreadPool:
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], most: int = MOST_THREADS
     ) -> Iterator[Result]:
-        """`function` of each item, in order, with at most `most` at a time."""
+        """Apply `function` to at most `most` items at a time, and return the results in order."""
         items = list(items)
         together = min(self.threads, most, MOST_THREADS, len(items))
         # A worker that waited for other workers could wait for ever, and autocast would not reach them.

@@ -16,7 +16,7 @@ from l3fbench import progress
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.inference.devices import UntintedConvolutions, is_out_of_memory
-from l3fbench.methods.inference.memory import reusing_memory
+from l3fbench.methods.inference.memory import reuse_memory
 from l3fbench.methods.inference.thread_pool import ThreadPool
 
 log = logging.getLogger(__name__)
@@ -150,7 +150,7 @@ class Runner:
                 threads = torch.get_num_threads() if on_cpu else 1
                 workers = stack.enter_context(ThreadPool(threads, fast_layers=built_in and on_cpu))
             if on_cpu:
-                stack.enter_context(reusing_memory())
+                stack.enter_context(reuse_memory())
             memory = CPU_MEMORY if on_cpu else ACCELERATOR_MEMORY
             yield cls(device, dtype, memory, workers, UntintedConvolutions() if built_in else None)
 

@@ -46,11 +46,11 @@ class _Axis:
         )
 
     def read(self, start: int, stop: int) -> slice:
-        """The pixels that blocks `start` to `stop` read."""
+        """Return the pixels that blocks `start` to `stop` read."""
         return slice(max(0, start * self.side - 1), min(self.length, stop * self.side + 1))
 
     def transform(self, pixels: Array, first: int, out: Array) -> None:
-        """What the blocks from `first` on `read`, (A, B, pixel, C), into (A, B, block, size, C)."""
+        """Transform `pixels`, (A, B, pixel, C), into `out`, (A, B, block, size, C), from block `first` on."""
         last, offset = first + out.shape[2], self.read(first, first).start
         inner = range(max(1, first), min(last, (self.length - 1) // self.side))
         if inner:
@@ -69,7 +69,7 @@ class _Axis:
             )
 
     def transform_back(self, products: Array, out: Array) -> None:
-        """(A, B, block, size, C) into (A, B, pixel, C), whose last block may be incomplete."""
+        """Transform (A, B, block, size, C) back into (A, B, pixel, C). The last block may be incomplete."""
         whole, rest = divmod(out.shape[2], self.side)
         if whole:
             blocks = out[:, :, : whole * self.side].reshape(*out.shape[:2], whole, self.side, -1)

@@ -81,9 +81,9 @@ class _Unpickler(pickle._Unpickler):
             if isinstance(data, list) and len(data) != prod(shape):
                 raise pickle.UnpicklingError("an array lacks some of its objects")
             self.stack[-1] = version, shape, _numpy_type(dtype), fortran_order, data
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        super().load_build()  # type: ignore[misc]
 
-    dispatch = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _set_state}  # type: ignore[dict-item]
+    dispatch = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _set_state}  # type: ignore[assignment]
 
 
 _SAFE_PICKLE = SimpleNamespace(

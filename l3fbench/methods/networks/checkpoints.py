@@ -253,7 +253,7 @@ def _convert_names(module: nn.Module, state: State) -> State:
 
 
 def _wrappers(names: Iterable[str]) -> str:
-    """The wrapper prefixes that all of `names` start with."""
+    """Return the wrapper prefixes that all of `names` start with."""
     levels = zip(*(name.split(".")[:-1] for name in names), strict=False)
     return "".join(f"{level[0]}." for level in takewhile(lambda level: set(level) in _WRAPPERS, levels))
 
@@ -288,6 +288,7 @@ def _merge_parameters(
 
 
 def _mismatch(expected: Mapping[str, Tensor], found: State) -> str | None:
+    """Describe the first difference in names or shapes, as in "lacks bias". None if there is none."""
     problems = [f"lacks {name}" for name in expected if name not in found]
     problems += [f"has an extra {name}" for name in found if name not in expected]
     problems += [

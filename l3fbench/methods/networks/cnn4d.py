@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
+from l3fbench.methods.inference.devices import convolve
 from l3fbench.methods.networks.cnn4d_colour import ColourCompensation
 from l3fbench.methods.networks.layers import AmplifyingNetwork
 
@@ -27,7 +28,7 @@ PUBLISHED_SIDE = 5
 
 
 def _transforms(grid: Grid) -> tuple[np.ndarray, ...]:
-    """Matrices (products, views), (products, taps) and (views, products) for views, kernel and result."""
+    """Compute the Fourier matrices, shaped (products, views), (products, taps) and (views, products)."""
     periods = np.array(grid) + TAPS // 2
     views = np.array(list(np.ndindex(grid)))
     taps = np.array(list(np.ndindex(TAPS, TAPS))) - TAPS // 2
@@ -91,14 +92,10 @@ class Convolution4d(nn.Module):
         of_views, of_taps, of_results = view_transforms(grid, features.device)
         kernels = mix(of_taps, self.weight.flatten(0, 1))
         products = [
-            functional.conv2d(_channels_first(part), _channels_first(kernel), padding=1).permute(0, 2, 3, 1)
+            convolve(part, kernel.permute(0, 3, 1, 2), None, 1)
             for part, kernel in zip(mix(of_views, features.flatten(0, 1)), kernels, strict=True)
         ]
         return mix(of_results, torch.stack(products)).unflatten(0, grid)
-
-
-def _channels_first(values: Tensor) -> Tensor:
-    return rearrange(values, "n y x channel -> n channel y x")
 
 
 class NormalisedConvolution(nn.Module):
@@ -159,6 +156,6 @@ class CNN4D(AmplifyingNetwork):
         return TrainingSetup(views=self.block)
 
     def count_operations(self, shape: tuple[int, ...]) -> float:
-        """Those of equation 3, without the savings of the Fourier transform."""
+        """Count the operations of equation 3 as printed, without the savings of the Fourier transform."""
         weights = sum(layer.weight.numel() for layer in self.modules() if isinstance(layer, Convolution4d))
         return weights * math.prod(shape) / 3

@@ -37,7 +37,7 @@ class ColourCompensation:
 
     @classmethod
     def of(cls, colour: str, saturation: float | None, steepness: float | None) -> "ColourCompensation":
-        """For parameters that may not be fitted yet. `auto` is then off, unless a value is set."""
+        """Build the step from parameters that may be None. `auto` turns it off unless a value is set."""
         if colour == "auto":
             colour = "none" if saturation is None and steepness is None else "network"
         return cls(
@@ -68,7 +68,7 @@ class ColourCompensation:
 
 
 def _crops(field: LightField) -> LightField:
-    """A mosaic of evenly spread crops of each view."""
+    """Return a mosaic of evenly spread crops of each view."""
     for axis in (2, 3):
         if field.shape[axis] > _CROPS * _CROP_SIDE:
             centres = (np.arange(_CROPS) + 0.5) * field.shape[axis] / _CROPS
@@ -80,9 +80,9 @@ def _crops(field: LightField) -> LightField:
 def best_step(
     scenes: Iterable[tuple[LightField, LightField, LightField]], parameters: dict[str, Any]
 ) -> ColourCompensation:
-    """The step with the best mean PSNR on (dark, network output, reference) scenes.
+    """Return the colour step with the best mean PSNR on (dark, network output, reference) scenes.
 
-    It keeps what `parameters` set, and may be off only if they set nothing.
+    Values that `parameters` set are kept. Turning the step off is a candidate only if they set none.
     """
     colour, saturation, steepness = (parameters[name] for name in ("colour", "saturation", "steepness"))
     steps = [ColourCompensation.of(colour, saturation, steepness)] + [
@@ -104,7 +104,7 @@ def best_step(
 def fit_colour_step(
     method: Method, loaded: LoadedNetwork, pairs: Iterable[tuple[LightField, LightField]], device: str
 ) -> dict[str, Any]:
-    """The `colour`, `saturation` and `steepness` of these weights. Without pairs, what is open stays off."""
+    """Fit `colour`, `saturation` and `steepness` to these weights. Without pairs, `auto` becomes `none`."""
     module: Any = loaded.module
     if module.compensation.reading == loaded.parameters["colour"] == "none":
         return {}

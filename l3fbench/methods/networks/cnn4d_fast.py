@@ -36,8 +36,8 @@ def view_blocks(count: int, side: int) -> list[Span]:
     ]
 
 
-def _needed(tile: Tile, layers: int) -> tuple[slice, ...]:
-    """The part of the tile that the kept pixels still depend on once `layers` have run."""
+def _needed_region(tile: Tile, layers: int) -> tuple[slice, ...]:
+    """Return the region of the tile that its kept pixels still depend on after this many `layers`."""
     margin = DEPTH - layers
     return tuple(
         slice(max(0, span.inner.start - margin), min(length, span.inner.stop + margin))
@@ -45,16 +45,16 @@ def _needed(tile: Tile, layers: int) -> tuple[slice, ...]:
     )
 
 
-def _within(tile: Tile, made_by: int, layers: int) -> tuple[slice, ...]:
-    """Where the part that is needed after `layers` lies in the result of layer `made_by`."""
+def _region_within(tile: Tile, made_by: int, layers: int) -> tuple[slice, ...]:
+    """Return the region that is needed after `layers`, relative to the output of layer number `made_by`."""
     return tuple(
         slice(inner.start - outer.start, inner.stop - outer.start)
-        for outer, inner in zip(_needed(tile, made_by), _needed(tile, layers), strict=True)
+        for outer, inner in zip(_needed_region(tile, made_by), _needed_region(tile, layers), strict=True)
     )
 
 
-def _shaped(store: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """The start of each row of `store`, as an array of `shape`."""
+def _view_as(store: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """View the start of each row of the buffer `store` as an array of `shape`."""
     return store[:, : prod(shape)].unflatten(1, shape)
 
 
@@ -81,15 +81,15 @@ class FastCNN4D:
         def step(layer: nn.Module, features: Tensor, into: Tensor) -> Tensor:
             nonlocal done
             done += 1
-            return self._convolve(layer, features, _within(tile, done - 1, done), spectrum, into)
+            return self._convolve(layer, features, _region_within(tile, done - 1, done), spectrum, into)
 
         stem = features = functional.leaky_relu_(step(module.stem, views * module.gain, stem_store), SLOPE)
-        earlier = _shaped(earlier_store, stem.shape[1:]).copy_(stem)
+        earlier = _view_as(earlier_store, stem.shape[1:]).copy_(stem)
         for first, second in zip(module.firsts, module.seconds, strict=True):
             features = step(second, functional.leaky_relu_(step(first, features, store), SLOPE), store)
-            skip = earlier[:, *_within(tile, 1, done)]
+            skip = earlier[:, *_region_within(tile, 1, done)]
             skip.add_(features.add_(skip))
-        features = step(module.closing, features, store).add_(stem[:, *_within(tile, 1, done)])
+        features = step(module.closing, features, store).add_(stem[:, *_region_within(tile, 1, done)])
         restored = torch.empty_like(views)
         restored[:, tile.y.inner, tile.x.inner] = step(module.to_colour, features, store)
         return restored
@@ -97,13 +97,13 @@ class FastCNN4D:
     def _convolve(
         self, layer: nn.Module, features: Tensor, kept: tuple[slice, ...], spectrum: Tensor, into: Tensor
     ) -> Tensor:
-        """The `kept` pixels of the layer's result, stored in `into`, which may also hold `features`."""
+        """Apply `layer`, and write its `kept` pixels to the buffer `into`, which may also hold `features`."""
         kernels, shift = self._kernels(layer)
         shape = (*(part.stop - part.start for part in kept), kernels.shape[1])
         inputs, results, out = (
-            _shaped(spectrum, features.shape[1:]),
-            _shaped(spectrum, shape),
-            _shaped(into, shape),
+            _view_as(spectrum, features.shape[1:]),
+            _view_as(spectrum, shape),
+            _view_as(into, shape),
         )
 
         def one_product(index: int) -> None:

@@ -19,13 +19,13 @@ from l3fbench.losses import perceptual_loss
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec
-from l3fbench.methods.networks.layers import passing_colours, silenced
+from l3fbench.methods.networks.layers import pass_colours, zero_weights
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
-    clipped,
+    clip,
     l1_and_ssim,
     same_size,
-    stacked,
+    stack_views,
     zero_biases,
 )
 
@@ -37,15 +37,15 @@ STAGE_RADIUS = 3 * LAYERS + 2
 _FLOATS_PER_PIXEL = 370
 _RAY_CHANNELS = 4
 _GRID = "n row column y x c"
-# For the branches over the views and over both kinds of EPI: the features as images over the two axes that it
-# convolves, and an axis of `_GRID` that it does not.
+# The angular branch and the two EPI branches. Each has a layout that makes images of the two axes that it
+# convolves, and an axis of `_GRID` along which it can be split into chunks.
 _BRANCHES = (("(n y x) row column c", 3), ("(n row y) column x c", 3), ("(n column x) row y c", 4))
 # Just above 0.2: PyTorch divides by zero if the rise takes exactly one step.
 _RISING_SHARE = 0.2 + 1e-9
 
 
-def _mixed(layer: nn.Conv2d, *maps: Tensor) -> Tensor:
-    """A rectified 1x1 convolution of the joined maps, which is a sum over them and so needs no copy."""
+def _mix_maps(layer: nn.Conv2d, *maps: Tensor) -> Tensor:
+    """Apply a 1x1 convolution and a ReLU to the concatenated `maps`, as a sum that needs no copy."""
     terms = map(functional.conv2d, maps, layer.weight.split(WIDTH, dim=1))
     return reduce(Tensor.add_, terms).relu_()
 
@@ -69,36 +69,36 @@ class InteractionLayer(nn.Module):
     def _branch(self, index: int, images: Tensor) -> Tensor:
         return self.naslayers[index].get_submodule("op")(images).relu_()
 
-    def _over_planes(self, index: int, planes: str, grid: Tensor) -> Tensor:
+    def _convolve_planes(self, index: int, planes: str, grid: Tensor) -> Tensor:
         images = rearrange(grid, f"{_GRID} -> {planes}").contiguous().movedim(-1, 1)
         sizes = dict(zip(_GRID.split(), grid.shape, strict=True))
         return rearrange(self._branch(index, images).movedim(1, -1), f"{planes} -> {_GRID}", **sizes)
 
-    def _rays(self, grid: Tensor) -> Tensor:
-        """Each channel is an image whose channels are the views."""
+    def _mix_views(self, grid: Tensor) -> Tensor:
+        """Convolve across all views at once, by treating each channel as an image with a channel per view."""
         samples, rows, _, _, width, _ = grid.shape
         images = rearrange(grid, f"{_GRID} -> (n c) y x (row column)").contiguous().movedim(-1, 1)
         mixed = rearrange(self.Conv_mixray(images).relu_(), "(n c) view y x -> n c y (x view)", n=samples)
         return rearrange(self.Conv_down(mixed).relu_(), f"n c y (x row column) -> {_GRID}", x=width, row=rows)
 
-    def _joined(
+    def _join_branches(
         self, features: Tensor, angular: Tensor, across: Tensor, down: Tensor, rays: Tensor
     ) -> Tensor:
         branches = self._branch(0, features), angular, across, down, self.epi_boost(across + down).relu_()
-        mixed = _mixed(self.Conv_mixnas, *branches)
+        mixed = _mix_maps(self.Conv_mixnas, *branches)
         return self.Conv_all(torch.cat([mixed, rays], dim=1)).add_(features).relu_()
 
     def forward(self, earlier: list[Tensor]) -> Tensor:
-        features = in_chunks(partial(_mixed, self.Conv_mixdence), *earlier)
+        features = in_chunks(partial(_mix_maps, self.Conv_mixdence), *earlier)
         grid = features.movedim(1, -1).unflatten(0, (-1, *self.views))
         grids = [
-            in_chunks(partial(self._over_planes, index, planes), grid, dim=axis)
+            in_chunks(partial(self._convolve_planes, index, planes), grid, dim=axis)
             for index, (planes, axis) in enumerate(_BRANCHES, start=1)
         ]
-        grids.append(in_chunks(self._rays, grid, dim=3, margin=1))
+        grids.append(in_chunks(self._mix_views, grid, dim=3, margin=1))
         maps = [each.contiguous().flatten(0, 2).movedim(-1, 1) for each in grids]
         del grids
-        return in_chunks(self._joined, features, *maps)
+        return in_chunks(self._join_branches, features, *maps)
 
 
 class Stack(nn.Module):
@@ -118,7 +118,7 @@ class Stack(nn.Module):
 
 
 def _subnet(first: nn.Conv2d, stack: Stack, last: nn.Conv2d, field: Tensor) -> Tensor:
-    features = first(stacked(field, "n row column", "c")).relu_()
+    features = first(stack_views(field, "n row column", "c")).relu_()
     return last(stack(features)).unflatten(0, field.shape[:3])
 
 
@@ -146,7 +146,7 @@ class Stage(nn.Module):
         self.denoise_conv1 = same_size(WIDTH, 3)
 
     def forward(self, estimate: Tensor, dark: Tensor, dimming: Tensor) -> Tensor:
-        """The next estimate. `dimming` comes from `DCUNet.dimming`, and is all that a tile cannot know."""
+        """Return the next estimate. Only `dimming`, from `DCUNet.dimming`, depends on the whole field."""
         hints = torch.cat([dark - dimming * estimate, dark], dim=3)
         denoised = dark - _subnet(self.denoise_conv0, self.denosie_dense, self.denoise_conv1, hints)
         light = self.illum(estimate, dark)
@@ -184,18 +184,18 @@ class DCUNet(nn.Module):
         zero_biases(self)
         for layer in self.modules():
             if isinstance(layer, InteractionLayer):
-                silenced(layer.Conv_all)
+                zero_weights(layer.Conv_all)
         for stage in self.stages:
             stage.delta.fill_(0.25)
             stage.eta.fill_(1)
             stage.illum.gamma.fill_(1)
-            passing_colours(stage.gredient_conv0)
-            passing_colours(stage.gredient_dense.layers[-1].Conv_mixdence)
+            pass_colours(stage.gredient_conv0)
+            pass_colours(stage.gredient_dense.layers[-1].Conv_mixdence)
             for last in (stage.illum.conv1, stage.gredient_conv1, stage.denoise_conv1):
-                silenced(last)
+                zero_weights(last)
         first = self.stages[0]
         first.gredient_conv0.weight.mul_(gain)
-        passing_colours(first.gredient_conv1, scale=(1 / gain - 1) / 0.25)
+        pass_colours(first.gredient_conv1, scale=(1 / gain - 1) / 0.25)
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
         self.recipe = context.recipe
@@ -213,7 +213,7 @@ class DCUNet(nn.Module):
 
     def training_step(self, dark: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:
         recipe, restored = self.recipe, self(dark)
-        terms = l1_and_ssim(recipe, restored, reference, clipped)
+        terms = l1_and_ssim(recipe, restored, reference, clip)
         if recipe.perceptual_weight:
             error = perceptual_loss(restored, reference, vgg=recipe.vgg, layers=["relu1_2"], normalise=False)
             terms["perceptual"] = recipe.perceptual_weight * error

@@ -6,21 +6,21 @@ from l3fbench.methods.networks.layers import (
     MIDDLE_GREY,
     AmplifyingNetwork,
     bias_of,
-    centred,
+    centre_input,
     convolution,
-    passing_colours,
+    pass_colours,
     residual_blocks,
-    silenced,
+    zero_weights,
 )
 
 
 class DID(AmplifyingNetwork):
     def __init__(self, gain: float | None = None) -> None:
         super().__init__(gain)
-        self.head = centred(passing_colours(convolution(3, 64)))
+        self.head = centre_input(pass_colours(convolution(3, 64)))
         self.blocks = residual_blocks(32, 64, slope=0.2)
-        self.closing = silenced(convolution(64, 64))
-        self.to_colour = passing_colours(convolution(64, 3))
+        self.closing = zero_weights(convolution(64, 64))
+        self.to_colour = pass_colours(convolution(64, 3))
         nn.init.constant_(bias_of(self.to_colour), MIDDLE_GREY)
 
     def forward(self, images: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional
 from l3fbench.lightfield import LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
-from l3fbench.methods.networks.layers import bias_of, centred, depthwise, silenced
+from l3fbench.methods.networks.layers import bias_of, centre_input, depthwise, zero_weights
 
 LOCAL_WIDTH, GLOBAL_WIDTH = 16, 64
 HEADS = 4
@@ -59,7 +59,7 @@ class LocalBlock(nn.Module):
         )
 
     def _scale(self, gamma: Tensor, images: int) -> Tensor:
-        """A branch's factor for each image, with stochastic depth."""
+        """Return a branch's factor for each image, with stochastic depth."""
         return gamma * functional.dropout(gamma.new_ones(images, 1, 1, 1), self.drop_rate, self.training)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -95,7 +95,7 @@ class QueryAttention(nn.Module):
         self.proj = nn.Linear(GLOBAL_WIDTH, GLOBAL_WIDTH)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Each query's mean value, (N, head, query, 16), and the log of its total weight."""
+        """Return each query's mean value, (N, head, query, 16), and the log of its total weight."""
         queries, keys, values = (
             rearrange(each, "n token (head c) -> n head token c", head=HEADS)
             for each in (self.q, self.k(pixels), self.v(pixels))
@@ -136,13 +136,13 @@ class GlobalBranch(nn.Module):
     def attend(
         self, images: Tensor, kept: tuple[slice, slice] = (slice(None), slice(None))
     ) -> tuple[Tensor, Tensor]:
-        """What `QueryAttention` finds in the `kept` part of the quarter-size features."""
+        """Return the outputs of `QueryAttention` for the `kept` part of the quarter-size features."""
         features = self.conv_large(images)
         features = (features + self.generator.pos_embed(features))[..., *kept]
         return self.generator.attn(self.generator.norm1(features.flatten(2).mT))
 
     def tone(self, attended: Tensor) -> tuple[Tensor, Tensor]:
-        """The colour matrices, (N, 3, 3), and the gammas, (N, 1, 1, 1)."""
+        """Return the colour matrices, (N, 3, 3), and the gammas, (N, 1, 1, 1)."""
         # An error here tints the whole image.
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             tokens = self.generator.attn.proj(
@@ -163,17 +163,17 @@ class IAT(nn.Module):
         return self.with_tone(images, *self.global_net.tone(self.global_net.attend(images)[0]))
 
     def with_tone(self, images: Tensor, colour: Tensor, gamma: Tensor) -> Tensor:
-        """The local branch's result under a given colour matrix and gamma."""
+        """Run the local branch, and apply a given colour matrix and gamma to its output."""
         mixed = (colour[..., None, None] * self.local_net(images)[:, None]).sum(dim=2)
         return mixed.clamp(1e-8, 1) ** gamma
 
     @torch.no_grad()
     def start_as_gain(self, gain: float) -> None:
         local = self.local_net
-        centred(local.conv1, gain)
+        centre_input(local.conv1, gain)
         for end, value in ((local.mul_end[0], gain), (local.add_end[0], 0)):
             assert isinstance(end, nn.Conv2d)
-            bias_of(silenced(end)).fill_(value)
+            bias_of(zero_weights(end)).fill_(value)
         for block in local.modules():
             if isinstance(block, LocalBlock):
                 # From 1e-4, a short training would end before the branches count.

@@ -1,5 +1,6 @@
 """L3Fnet (Lamba, Rachavarapu and Mitra 2021), with the channel order of the authors' checkpoints."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,9 +14,10 @@ from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.networks.layers import (
     MIDDLE_GREY,
     bias_of,
-    centred,
+    centre_input,
     convolution,
-    passing_colours,
+    pass_colours,
+    rename_keys,
     require_at_least,
     residual_blocks,
 )
@@ -86,7 +88,7 @@ def start_as_gain(stem: Stem, tail: Tail, gain: float) -> None:
     inputs = stem.wide.in_channels
     stem.wide.weight[:inputs] = 0
     stem.wide.weight[:inputs, :, 3, 3] = torch.eye(inputs)
-    centred(stem.wide, gain)
+    centre_input(stem.wide, gain)
     # Subtract the first view, which the long skip connection adds back.
     blend = torch.eye(3).repeat(1, inputs // 3) * 3 / inputs - torch.eye(3, inputs) / gain
     stem.halving.weight[:12] = 0
@@ -96,7 +98,7 @@ def start_as_gain(stem: Stem, tail: Tail, gain: float) -> None:
         carriers = slice(3 * phase, 3 * phase + 3)
         stem.halving.weight[carriers, :inputs, 1 + y, 1 + x] = blend
         tail.doubling.weight[carriers, :3, y, x] = torch.eye(3)
-    passing_colours(tail.to_colour)
+    pass_colours(tail.to_colour)
     bias_of(tail.to_colour).fill_(MIDDLE_GREY * (1 - 1 / gain))
 
 
@@ -120,7 +122,7 @@ def end_layer_rates(module: nn.Module, gain: float | None) -> dict[Tensor, float
 def sampled_views_setup(
     module: nn.Module, context: TrainingContext, restore: Callable[[Tensor, Tensor], Tensor]
 ) -> TrainingSetup:
-    """Stage I reads every view, and `restore(dark, chosen)` restores a few, drawn with replacement."""
+    """Set up training on a few views of each patch, drawn with replacement and given to `restore`."""
 
     def predict(dark: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
         rows, columns = reference.shape[1:3]
@@ -169,7 +171,7 @@ class L3Fnet(nn.Module):
         """Initialise a new network, once, to output `gain` times the mean of a view and its neighbours."""
         start_as_gain(self.view_stem, self.view_tail, gain)
         if self.global_channels:
-            centred(self.global_stem.wide, gain)
+            centre_input(self.global_stem.wide, gain)
             self.global_tail.weight *= 0.3
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
@@ -177,14 +179,9 @@ class L3Fnet(nn.Module):
 
     def convert_checkpoint(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
         """Rename the authors' keys to ours."""
-
-        def renamed(name: str) -> str:
-            for theirs, ours in _RELEASED_PREFIXES.items():
-                if name.startswith(theirs):
-                    return ours + name.removeprefix(theirs)
-            return name
-
-        return {renamed(name): tensor for name, tensor in state.items()}
+        return rename_keys(
+            state, {f"^{re.escape(theirs)}": ours for theirs, ours in _RELEASED_PREFIXES.items()}
+        )
 
     def encode(self, window: Tensor) -> Tensor:
         """Stage I: (N, rows, columns, 3, H, W) to (N, C / 2, H / 2, W / 2)."""

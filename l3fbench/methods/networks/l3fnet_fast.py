@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from l3fbench.lightfield import LightField
-from l3fbench.methods.inference.devices import convolve, rounded
+from l3fbench.methods.inference.devices import convolve, round_kernels
 from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
 from l3fbench.methods.networks.l3fnet import NEIGHBOURS, L3Fnet, Stem, Tail
 from l3fbench.methods.networks.layers import ResidualBlock, bias_of
@@ -27,9 +27,9 @@ _EDGES = [
 ]
 
 
-def prepared(weight: Tensor, dtype: torch.dtype) -> Tensor:
-    """Return `weight` in `dtype` and channels-last, using `rounded` for bfloat16."""
-    weight = rounded(weight) if dtype == torch.bfloat16 else weight.to(dtype)
+def _cast_kernels(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return `weight` in `dtype` and channels-last, using `round_kernels` for bfloat16."""
+    weight = round_kernels(weight) if dtype == torch.bfloat16 else weight.to(dtype)
     return weight.contiguous(memory_format=torch.channels_last)
 
 
@@ -40,7 +40,7 @@ def fill_from_stem(out: Tensor, stem: Stem, rows_of: Callable[[slice], Tensor], 
     Bands stay in the cache, and Stage I's whole stack would be a second copy of the light field.
     """
     wide, halving = (
-        (prepared(layer.weight, dtype), bias_of(layer).to(dtype)) for layer in (stem.wide, stem.halving)
+        (_cast_kernels(layer.weight, dtype), bias_of(layer).to(dtype)) for layer in (stem.wide, stem.halving)
     )
     height = 2 * out.shape[1]
     for start in range(0, height, BAND_ROWS):
@@ -55,7 +55,7 @@ def _to_images(blocks: Tensor) -> Tensor:
 
 
 class FoldedTail:
-    """`tail(features + closing(hidden))`, where `closing` is the last block's second convolution.
+    """Computes `tail(features + closing(hidden))`, where `closing` is the last block's second convolution.
 
     The tail alone is a 3x3 convolution to the twelve values of each 2x2 block, and with `closing` a 5x5.
     """
@@ -67,8 +67,8 @@ class FoldedTail:
         weight = rearrange(response, "feature rgb (y dy) (x dx) -> (dy dx rgb) feature y x", dy=2, dx=2).flip(
             2, 3
         )
-        self.weight, self.closing = prepared(weight, dtype), prepared(closing.weight, dtype)
-        self.through_closing = prepared(functional.conv_transpose2d(weight, closing.weight), dtype)
+        self.weight, self.closing = _cast_kernels(weight, dtype), _cast_kernels(closing.weight, dtype)
+        self.through_closing = _cast_kernels(functional.conv_transpose2d(weight, closing.weight), dtype)
         self.closing_bias = torch.einsum("oiyx,i->oyx", weight, bias_of(closing)).unsqueeze(1)
         self.doubling_bias = torch.einsum("oiyx,i->oyx", to_colour, bias_of(tail.doubling)).unsqueeze(1)
         self.bias = bias_of(tail.to_colour)
@@ -101,7 +101,7 @@ class FastL3Fnet:
         self.own, self.later_blocks = module.channels - module.global_channels, blocks[1:]
         self.first, self.closings = blocks[0].conv1, [block.conv2 for block in blocks]
         self.own_half, self.global_half = (
-            prepared(half, runner.dtype) for half in self.first.weight.tensor_split([self.own], dim=1)
+            _cast_kernels(half, runner.dtype) for half in self.first.weight.tensor_split([self.own], dim=1)
         )
         self.tail = FoldedTail(self.closings[-1], module.view_tail, runner.dtype)
         depth = len(blocks) + (len(module.global_blocks) if module.global_channels else 0)
@@ -132,7 +132,7 @@ class FastL3Fnet:
         return self.amplify(self.runner.send(views, tile))
 
     def _stage_one(self, window: LightField, tile: Tile) -> tuple[Tensor, ...]:
-        """The global features and what they add to Stage II's first convolution."""
+        """Return the global features, and their contribution to Stage II's first convolution."""
         module, dtype = self.module, self.runner.dtype
         if not module.global_channels:
             return ()
@@ -152,7 +152,7 @@ class FastL3Fnet:
         return encoded, convolve(encoded, self.global_half, None, 1)
 
     def _stage_two(self, stacks: Tensor, offset: Tensor, *shared: Tensor) -> Tensor:
-        """(N, 5, H, W, 3) to (N, H, W, 3)."""
+        """Restore (N, H, W, 3) views from (N, 5, H, W, 3) stacks of each view and its neighbours."""
         shape = (len(stacks), stacks.shape[2] // 2, stacks.shape[3] // 2, self.module.channels)
         features = stacks.new_empty(shape, dtype=self.runner.dtype)
         own = features[..., : self.own]

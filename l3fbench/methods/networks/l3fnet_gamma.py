@@ -50,7 +50,7 @@ class L3FnetGamma(nn.Module):
         return sampled_views_setup(self, context, restore)
 
     def count_operations(self, shape: tuple[int, ...]) -> float:
-        """L3Fnet's, since the histogram module costs less than one pixel."""
+        """Count L3Fnet's operations alone, since the histogram module costs less than one pixel does."""
         return trace_operations(self.l3fnet, shape)
 
     def histogram(self, window: StoredViews) -> Tensor:

@@ -1,5 +1,7 @@
 """Layers and initialisations that several networks share."""
 
+import re
+
 import torch
 from torch import Tensor, nn
 
@@ -11,17 +13,13 @@ MIDDLE_GREY = 0.45
 def convolution(inputs: int, outputs: int, size: int = 3, *, stride: int = 1, slope: float = 1) -> nn.Conv2d:
     """A zero-padded convolution with He initialisation for the next ReLU's negative `slope` (1: linear)."""
     layer = nn.Conv2d(inputs, outputs, size, stride, size // 2)
-    return he_initialised(layer, slope)
+    nn.init.kaiming_normal_(layer.weight, a=slope)
+    nn.init.zeros_(bias_of(layer))
+    return layer
 
 
 def depthwise(channels: int, size: int = 3, *, bias: bool = True) -> nn.Conv2d:
     return nn.Conv2d(channels, channels, size, padding=size // 2, groups=channels, bias=bias)
-
-
-def he_initialised(layer: nn.Conv2d, slope: float) -> nn.Conv2d:
-    nn.init.kaiming_normal_(layer.weight, a=slope)
-    nn.init.zeros_(bias_of(layer))
-    return layer
 
 
 def bias_of(layer: nn.Conv2d | nn.ConvTranspose2d) -> Tensor:
@@ -29,14 +27,14 @@ def bias_of(layer: nn.Conv2d | nn.ConvTranspose2d) -> Tensor:
     return layer.bias
 
 
-def silenced(layer: nn.Conv2d) -> nn.Conv2d:
+def zero_weights(layer: nn.Conv2d) -> nn.Conv2d:
     """Zero the last layer of a residual branch, so that a deep network starts as a shallow one."""
     nn.init.zeros_(layer.weight)
     return layer
 
 
 @torch.no_grad()
-def passing_colours(layer: nn.Conv2d, first_input: int = 0, scale: float = 1, count: int = 3) -> nn.Conv2d:
+def pass_colours(layer: nn.Conv2d, first_input: int = 0, scale: float = 1, count: int = 3) -> nn.Conv2d:
     """Initialise the first `count` output channels to copy as many input channels, times `scale`."""
     middle = layer.kernel_size[0] // 2
     layer.weight[:count] = 0
@@ -45,7 +43,7 @@ def passing_colours(layer: nn.Conv2d, first_input: int = 0, scale: float = 1, co
 
 
 @torch.no_grad()
-def centred(first: nn.Conv2d, gain: float = 1) -> nn.Conv2d:
+def centre_input(first: nn.Conv2d, gain: float = 1) -> nn.Conv2d:
     """Make a first layer act on `gain * input - MIDDLE_GREY`, since centred features train much faster."""
     bias_of(first).copy_(-MIDDLE_GREY * first.weight.sum(dim=(1, 2, 3)))
     first.weight *= gain
@@ -59,7 +57,7 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.conv1 = convolution(channels, channels, slope=slope)
         self.activation = nn.LeakyReLU(slope, inplace=True) if slope else nn.ReLU(inplace=True)
-        self.conv2 = silenced(convolution(channels, channels))
+        self.conv2 = zero_weights(convolution(channels, channels))
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.conv2(self.activation(self.conv1(features)))
@@ -80,6 +78,13 @@ class AmplifyingNetwork(nn.Module):
 
     def start_as_gain(self, gain: float) -> float:
         return self.gain
+
+
+def rename_keys(state: dict[str, Tensor], replacements: dict[str, str]) -> dict[str, Tensor]:
+    """Apply each regular expression of `replacements`, in order, to the keys of a state dict."""
+    for pattern, replacement in replacements.items():
+        state = {re.sub(pattern, replacement, name): tensor for name, tensor in state.items()}
+    return state
 
 
 def require_at_least(least: int, **values: int) -> None:

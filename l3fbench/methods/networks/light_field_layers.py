@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from l3fbench.losses import ssim
-from l3fbench.methods.networks.layers import passing_colours
+from l3fbench.methods.networks.layers import pass_colours
 from l3fbench.methods.recipe import Recipe
 
 # The first channel of the view itself in `neighbourhoods`.
@@ -23,7 +23,7 @@ def same_size(inputs: int, outputs: int, size: int = 3, *, stride: int = 1, bias
     return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=bias)
 
 
-def stacked(field: Tensor, images: str, channels: str) -> Tensor:
+def stack_views(field: Tensor, images: str, channels: str) -> Tensor:
     """Regroup a field's axes `n row column c` into a channels-last batch (images, channels, H, W)."""
     pixels = rearrange(field, f"n row column c y x -> ({images}) y x ({channels})")
     return pixels.contiguous().movedim(-1, 1)
@@ -46,7 +46,7 @@ def convolution_at(module: nn.Module, name: str) -> nn.Conv2d:
 def pass_through(module: nn.Module, first_inputs: dict[str, int], count: int = 3) -> None:
     """Make each named convolution copy `count` channels, from its first input on, to its first outputs."""
     for name, first_input in first_inputs.items():
-        passing_colours(convolution_at(module, name), first_input, count=count)
+        pass_colours(convolution_at(module, name), first_input, count=count)
 
 
 def zero_biases(module: nn.Module) -> None:
@@ -67,5 +67,5 @@ def l1_and_ssim(
     return terms
 
 
-def clipped(images: Tensor) -> Tensor:
+def clip(images: Tensor) -> Tensor:
     return images.clamp(0, 1)

@@ -16,10 +16,10 @@ from l3fbench.losses import ssim
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, plan_tiles
-from l3fbench.methods.networks.layers import bias_of, centred, silenced
+from l3fbench.methods.networks.layers import bias_of, centre_input, zero_weights
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
-    clipped,
+    clip,
     convolution_at,
     same_size,
     zero_biases,
@@ -37,23 +37,23 @@ _OUTER_TAP = 1 / (math.exp(2) + 2)
 _TINY = 1e-6
 
 
-def _resized(images: Tensor, factor: float) -> Tensor:
-    """Bilinear and without antialiasing, as in the authors' version of torchvision."""
+def _resize(images: Tensor, factor: float) -> Tensor:
+    """Resize bilinearly and without antialiasing, as in the authors' version of torchvision."""
     return functional.interpolate(images, scale_factor=factor, mode="bilinear")
 
 
-def _blurred(images: Tensor) -> Tensor:
+def _blur(images: Tensor) -> Tensor:
     padded = functional.pad(images, (1, 1, 1, 1), mode="reflect")
     padded = torch.lerp(padded[..., 1:-1, :], (padded[..., :-2, :] + padded[..., 2:, :]) / 2, 2 * _OUTER_TAP)
     return torch.lerp(padded[..., 1:-1], (padded[..., :-2] + padded[..., 2:]) / 2, 2 * _OUTER_TAP)
 
 
-def _shrunk(images: Tensor) -> Tensor:
-    return _resized(_blurred(images), 0.5)
+def _halve(images: Tensor) -> Tensor:
+    return _resize(_blur(images), 0.5)
 
 
-def _quartered(images: Tensor) -> Tensor:
-    return _shrunk(_shrunk(images))
+def _quarter(images: Tensor) -> Tensor:
+    return _halve(_halve(images))
 
 
 def _padded_views(field: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ def _padded_views(field: Tensor) -> Tensor:
     return functional.pad(views, (0, right, 0, bottom), mode="replicate") if bottom or right else views
 
 
-def _normalised(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+def _conv_norm(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(same_size(inputs, outputs, size, stride=stride), nn.GroupNorm(8, outputs))
 
 
@@ -72,13 +72,13 @@ class Block(nn.Module):
         super().__init__()
         self.halving = halving
         self.conv1, self.conv2 = (
-            _normalised(inputs, outputs, stride=1 + halving),
-            _normalised(outputs, outputs),
+            _conv_norm(inputs, outputs, stride=1 + halving),
+            _conv_norm(outputs, outputs),
         )
-        self.shortcut = nn.Identity() if inputs == outputs else _normalised(inputs, outputs, 1)
+        self.shortcut = nn.Identity() if inputs == outputs else _conv_norm(inputs, outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        shortcut = _resized(self.shortcut(features), 0.5) if self.halving else self.shortcut(features)
+        shortcut = _resize(self.shortcut(features), 0.5) if self.halving else self.shortcut(features)
         return functional.leaky_relu_(shortcut + self.conv2(functional.leaky_relu_(self.conv1(features))))
 
 
@@ -88,7 +88,7 @@ class Skip(nn.Module):
         self.conv = same_size(2 * channels, channels, 1)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        return fine + self.conv(_resized(coarse, 2))
+        return fine + self.conv(_resize(coarse, 2))
 
 
 class AngularAttention(nn.Module):
@@ -160,7 +160,7 @@ class SpatialTransformer(nn.Module):
 
 
 class Outputs(NamedTuple):
-    """What the heads give, as batches of views."""
+    """The outputs of LRT's heads, as batches of views."""
 
     # At a quarter of the size.
     denoised: Tensor
@@ -172,11 +172,11 @@ class Outputs(NamedTuple):
 
     @property
     def restored(self) -> Tensor:
-        return clipped(self.full + self.detail)
+        return clip(self.full + self.detail)
 
 
 class LRT(nn.Module):
-    """No weight depends on the number of views."""
+    """The whole network. Its weights fit any number of views."""
 
     def __init__(self, views: Grid) -> None:
         super().__init__()
@@ -196,7 +196,7 @@ class LRT(nn.Module):
         self.fc1, self.fc2 = nn.Linear(64, 16), nn.Sequential(nn.Linear(16, 1), nn.Sigmoid())
 
     def _features(self, dark: Tensor, samples: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The encoder's map at full size, and the decoder's at a half and a quarter."""
+        """Return the encoder's map at full size, and the decoder's at a half and a quarter."""
         full = in_chunks(self.spatial_block1, dark)
         half = self.angular_former1(in_chunks(self.spatial_block2, full), samples)
         quarter = self.angular_former2(in_chunks(self.spatial_block3, half), samples)
@@ -211,18 +211,18 @@ class LRT(nn.Module):
         return torch.cat([self.res2(coarse), self.hf(torch.cat([fine, amplified], dim=1))], dim=1)
 
     def outputs(self, field: Tensor) -> Outputs:
-        """Every head's result, for the padded views of `field`."""
+        """Return every head's output for the padded views of `field`."""
         (samples, rows, columns), dark = field.shape[:3], _padded_views(field)
         full, half, quarter = self._features(dark, samples)
-        denoised = clipped(in_chunks(_quartered, dark) + 0.2 * self.noise(quarter[:, :32]))
+        denoised = clip(in_chunks(_quarter, dark) + 0.2 * self.noise(quarter[:, :32]))
         illumination = self.illum(quarter[:, 32:]).float()
-        at_quarter = clipped(denoised / illumination.clamp(min=_TINY))
-        at_half = clipped(_resized(at_quarter, 2) + in_chunks(self.res1, half))
+        at_quarter = clip(denoised / illumination.clamp(min=_TINY))
+        at_half = clip(_resize(at_quarter, 2) + in_chunks(self.res1, half))
         central = illumination.unflatten(0, (samples, rows, columns))[:, centre(rows), centre(columns)]
         gain = 1 + 3 * self.fc2(self.fc1(functional.adaptive_avg_pool2d(central, 8).flatten(1))).float()
         amplified = gain.repeat_interleave(rows * columns, dim=0)[..., None, None] * dark
         residual, detail = in_chunks(self._finest_heads, half, full, amplified).chunk(2, dim=1)
-        at_full = clipped(_resized(at_half, 2) + residual)
+        at_full = clip(_resize(at_half, 2) + residual)
         return Outputs(denoised, illumination, at_quarter, at_half, at_full, detail)
 
     def forward(self, field: Tensor) -> Tensor:
@@ -235,9 +235,9 @@ class LRT(nn.Module):
         """Initialise the output to `gain` times the input as the first head sees it, at a quarter size."""
         zero_biases(self)
         for name in ("conv1.0", "shortcut.0"):
-            centred(convolution_at(self.spatial_block1, name), gain)
+            centre_input(convolution_at(self.spatial_block1, name), gain)
         for head in (self.noise, self.illum, self.res1, self.res2, self.hf):
-            silenced(convolution_at(head, "0"))
+            zero_weights(convolution_at(head, "0"))
         bias_of(convolution_at(self.illum, "0")).fill_(torch.tensor(1 / gain).logit(eps=1e-4))
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
@@ -254,14 +254,14 @@ class LRT(nn.Module):
             chosen = torch.randperm(dark.shape[1] * dark.shape[2])[: recipe.sampled_views]
             dark, reference = (field.flatten(1, 2)[:, None, chosen] for field in (dark, reference))
         outputs, full = self.outputs(dark), _padded_views(reference)
-        restored, half = outputs.restored, _shrunk(full)
-        quarter = _shrunk(half)
+        restored, half = outputs.restored, _halve(full)
+        quarter = _halve(half)
         scales = l1(outputs.full, full) + l1(outputs.half, half) + l1(outputs.quarter, quarter)
         terms = {
             "l1": recipe.l1_weight * l1(restored, full),
             "scales": recipe.l1_weight * scales,
             "ssim": recipe.ssim_weight * (1 - ssim(restored, full)),
-            "detail": l1(outputs.detail.float(), full - _blurred(full)),
+            "detail": l1(outputs.detail.float(), full - _blur(full)),
             "smoothness": 0.1 * _roughness(outputs.illumination, quarter),
         }
         noiseless = self.context.noiseless_dark(reference)
@@ -279,7 +279,7 @@ def _roughness(illumination: Tensor, reference: Tensor) -> Tensor:
     return total
 
 
-def _stretched(views: Tensor, samples: int) -> Tensor:
+def _stretch(views: Tensor, samples: int) -> Tensor:
     """Scale each sample's views to span [0, 1]."""
     values = views.reshape(samples, -1)
     least, most = values.amin(dim=1, keepdim=True), values.amax(dim=1, keepdim=True)
@@ -290,9 +290,9 @@ def _noiseless_terms(outputs: Outputs, noiseless: Tensor) -> dict[str, Tensor]:
     samples, views = len(noiseless), _padded_views(noiseless)
     luma = (views * views.new_tensor(BT601_WEIGHTS).view(3, 1, 1)).sum(dim=1, keepdim=True)
     return {
-        "denoising": 10 * functional.l1_loss(outputs.denoised, _quartered(views)),
+        "denoising": 10 * functional.l1_loss(outputs.denoised, _quarter(views)),
         "illumination": functional.l1_loss(
-            _stretched(outputs.illumination, samples), _quartered(_stretched(luma, samples))
+            _stretch(outputs.illumination, samples), _quarter(_stretch(luma, samples))
         ),
     }
 

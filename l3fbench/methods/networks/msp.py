@@ -16,17 +16,17 @@ from l3fbench.lightfield import Grid, LightField, centre_view, to_float
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, split_axis
-from l3fbench.methods.networks.layers import silenced
+from l3fbench.methods.networks.layers import zero_weights
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
     OWN_VIEW,
-    clipped,
+    clip,
     convolution_at,
     l1_and_ssim,
     neighbourhoods,
     pass_through,
     same_size,
-    stacked,
+    stack_views,
     zero_biases,
 )
 
@@ -40,20 +40,20 @@ _LEAST_MEAN = 1e-6
 
 
 def amplification(field: Tensor) -> Tensor:
-    """The factor for each sample of a field, shaped to multiply it."""
+    """Return MSP's gain for each sample of a field, shaped to multiply the field."""
     red, green, blue = field.mean(dim=(1, 2), keepdim=True).split(1, dim=3)
     grey = _GREY[0] * red + _GREY[1] * green + _GREY[2] * blue
     return 0.5 / (grey * (1 - grey)).mean(dim=(4, 5), keepdim=True).clamp(min=_LEAST_MEAN)
 
 
-def _rectified(inputs: int, outputs: int, *later: nn.Module) -> nn.Sequential:
+def _conv_relu(inputs: int, outputs: int, *later: nn.Module) -> nn.Sequential:
     return nn.Sequential(same_size(inputs, outputs), nn.ReLU(inplace=True), *later)
 
 
 class Block(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.body = _rectified(channels, channels, same_size(channels, channels))
+        self.body = _conv_relu(channels, channels, same_size(channels, channels))
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.body(features)
@@ -64,11 +64,11 @@ class FirstStream(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.conv, self.down = _rectified(inputs, WIDTH), _rectified(WIDTH, WIDTH)
-        self.conv_1 = _rectified(inputs, WIDTH)
-        self.conv_low_cat = _rectified(2 * WIDTH, 2 * WIDTH, Block(2 * WIDTH))
+        self.conv, self.down = _conv_relu(inputs, WIDTH), _conv_relu(WIDTH, WIDTH)
+        self.conv_1 = _conv_relu(inputs, WIDTH)
+        self.conv_low_cat = _conv_relu(2 * WIDTH, 2 * WIDTH, Block(2 * WIDTH))
         self.up = nn.Sequential(nn.ConvTranspose2d(2 * WIDTH, WIDTH, 2, 2))
-        self.conv_last = _rectified(2 * WIDTH, 2 * WIDTH, Block(2 * WIDTH), *_rectified(2 * WIDTH, WIDTH))
+        self.conv_last = _conv_relu(2 * WIDTH, 2 * WIDTH, Block(2 * WIDTH), *_conv_relu(2 * WIDTH, WIDTH))
         self.out = nn.Sequential(same_size(WIDTH, outputs))
 
     def _features(self, stack: Tensor) -> Tensor:
@@ -92,8 +92,8 @@ class LaterStream(nn.Module):
     def __init__(self, inputs: int, outputs: int, last: str, *, previous_first: bool = True) -> None:
         super().__init__()
         self.last, self.previous_first = last, previous_first
-        self.encoder = _rectified(inputs, WIDTH)
-        self.conv = _rectified(2 * WIDTH, WIDTH, Block(WIDTH), Block(WIDTH))
+        self.encoder = _conv_relu(inputs, WIDTH)
+        self.conv = _conv_relu(2 * WIDTH, WIDTH, Block(WIDTH), Block(WIDTH))
         if last == "conv.4":
             self.conv.append(same_size(WIDTH, outputs))
         else:
@@ -139,14 +139,14 @@ class MSP(nn.Module):
         ]
 
     def stages(self, amplified: Tensor) -> list[Tensor]:
-        """The field after each stage."""
+        """Return the restored field after each of the three stages."""
         sizes = {"row": self.views[0], "column": self.views[1], "c": 3}
         layouts = [("n row", "column c"), ("n column", "row c"), ("n row column", "c")]
         fields, features = [amplified], [None, None, None]
         for streams in self._streams():
             total = torch.zeros_like(amplified)
             for index, (stream, (images, channels)) in enumerate(zip(streams, layouts, strict=True)):
-                stack = stacked(fields[-1], images, channels) if index < 2 else neighbourhoods(fields[-1])
+                stack = stack_views(fields[-1], images, channels) if index < 2 else neighbourhoods(fields[-1])
                 restored, features[index] = stream(stack, features[index])
                 total += rearrange(restored, f"({images}) ({channels}) y x -> n row column c y x", **sizes)
             fields.append(total / 3)
@@ -165,7 +165,7 @@ class MSP(nn.Module):
         zero_biases(self)
         for layer in self.modules():
             if isinstance(layer, Block):
-                silenced(convolution_at(layer, "body.2"))
+                zero_weights(convolution_at(layer, "body.2"))
         for streams in self._streams():
             for stream, first_input in zip(streams, (0, 0, OWN_VIEW), strict=True):
                 stream.pass_views(first_input)
@@ -189,7 +189,7 @@ class MSP(nn.Module):
     def training_step(self, dark: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:
         recipe = self.context.recipe
         *early, restored = self.stages(dark * self._training_amplification(dark))
-        terms = l1_and_ssim(recipe, restored, reference, clipped)
+        terms = l1_and_ssim(recipe, restored, reference, clip)
         for number, (weight, field) in enumerate(zip(_EARLY_STAGE_WEIGHTS, early, strict=True), start=1):
             terms[f"stage{number}"] = weight * recipe.l1_weight * functional.l1_loss(field, reference)
         return terms
@@ -197,5 +197,5 @@ class MSP(nn.Module):
 
 def restore_field(module: MSP, dark: LightField, runner: Runner) -> Restored:
     """Restore a light field in the authors' tiles, each of which gets an amplification of its own."""
-    spans = (split_axis(length, _CORE, TileSpec(2, receptive_radius=_CONTEXT)) for length in dark.shape[2:4])
-    return runner.map_fields(module, [dark], TileSpec(fixed_tiles=list(product(*spans)))), {}
+    ys, xs = (split_axis(length, _CORE, TileSpec(2, receptive_radius=_CONTEXT)) for length in dark.shape[2:4])
+    return runner.map_fields(module, [dark], TileSpec(fixed_tiles=list(product(ys, xs)))), {}

@@ -25,7 +25,7 @@ from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
 from l3fbench.methods.inference.operations import trace_operations
 from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
-from l3fbench.methods.networks.layers import bias_of, passing_colours, silenced
+from l3fbench.methods.networks.layers import bias_of, pass_colours, zero_weights
 from l3fbench.methods.networks.light_field_layers import (
     L1_AND_SSIM,
     OWN_VIEW,
@@ -34,7 +34,7 @@ from l3fbench.methods.networks.light_field_layers import (
     neighbourhoods,
     pass_through,
     same_size,
-    stacked,
+    stack_views,
     zero_biases,
 )
 
@@ -50,7 +50,7 @@ _START_FREQUENCIES = 3
 _leaky = partial(functional.leaky_relu_, negative_slope=SLOPE)
 
 
-def _joined(*features: Tensor) -> Tensor:
+def _concatenate(*features: Tensor) -> Tensor:
     return torch.cat(features, dim=1)
 
 
@@ -74,7 +74,7 @@ class DenseBlock(nn.Module):
             sums = functional.conv2d(maps[-1], kernels, padding=1).add_(pending)
             maps.append(functional.leaky_relu(sums[:, : self.growth], SLOPE))
             pending = sums[:, self.growth :]
-        return features + self.LFF(_joined(*maps))
+        return features + self.LFF(_concatenate(*maps))
 
 
 class Gate(nn.Module):
@@ -94,7 +94,7 @@ class Gate(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         mean, most = features.mean(dim=(2, 3), keepdim=True), features.amax(dim=(2, 3), keepdim=True)
         features = features * (self.ca["fc"](mean) + self.ca["fc"](most)).sigmoid()
-        summary = _joined(features.mean(dim=1, keepdim=True), features.amax(dim=1, keepdim=True))
+        summary = _concatenate(features.mean(dim=1, keepdim=True), features.amax(dim=1, keepdim=True))
         return features * self.sa["conv1"](summary).sigmoid()
 
 
@@ -121,8 +121,8 @@ class Encoder(nn.Module):
         quarter = self.gate1(quarter) + blocks[3](blocks[2](quarter))
         half = self.gate2(half) + blocks[4](self.Up2(quarter))
         full = self.gate3(full) + blocks[5](self.Up1(half)) + first
-        doubled = partial(functional.interpolate, scale_factor=2, mode="bilinear", align_corners=True)
-        return self.UPNet(full) + doubled(self.UPNet2(half) + doubled(self.UPNet4(quarter)))
+        upsample = partial(functional.interpolate, scale_factor=2, mode="bilinear", align_corners=True)
+        return self.UPNet(full) + upsample(self.UPNet2(half) + upsample(self.UPNet4(quarter)))
 
 
 class Representations(NamedTuple):
@@ -132,7 +132,7 @@ class Representations(NamedTuple):
     vertical: Tensor
 
 
-def _mixing(inputs: int, outputs: int = WIDTH) -> nn.Conv2d:
+def _pointwise(inputs: int, outputs: int = WIDTH) -> nn.Conv2d:
     return same_size(inputs, outputs, 1, bias=False)
 
 
@@ -141,7 +141,7 @@ def _angular_convolution(side: int) -> nn.Conv2d:
 
 
 def _epipolar_convolutions(side: int) -> tuple[nn.Conv2d, nn.Conv2d]:
-    """The horizontal and the vertical one. Each reads `side` pixels of a line of `side` views."""
+    """Return the horizontal and vertical convolutions. Each reads `side` pixels in each of `side` views."""
     taps, padding = side**2, side * (side - 1) // 2
     return (
         nn.Conv2d(WIDTH, WIDTH, (1, taps), (1, side), (0, padding), bias=False),
@@ -150,30 +150,30 @@ def _epipolar_convolutions(side: int) -> tuple[nn.Conv2d, nn.Conv2d]:
 
 
 def _expansion(side: int) -> nn.Sequential:
-    """From the angular representation to the spatial one."""
-    return nn.Sequential(_mixing(WIDTH, WIDTH * side**2), nn.PixelShuffle(side))
+    """Return the layers that upsample the angular representation to the spatial one's size."""
+    return nn.Sequential(_pointwise(WIDTH, WIDTH * side**2), nn.PixelShuffle(side))
 
 
-def _widened(features: Tensor) -> Tensor:
+def _spread_along_x(features: Tensor) -> Tensor:
     return rearrange(features, "n (view c) y x -> n y (x view) c", c=WIDTH).movedim(-1, 1)
 
 
-def _heightened(features: Tensor) -> Tensor:
+def _spread_along_y(features: Tensor) -> Tensor:
     return rearrange(features, "n (view c) y x -> n (y view) x c", c=WIDTH).movedim(-1, 1)
 
 
-def _updated(layer: Callable[[Tensor], Tensor], features: Tensor, *read: Tensor) -> Tensor:
-    return features + _leaky(layer(_joined(*read)))
+def _add_update(layer: Callable[[Tensor], Tensor], features: Tensor, *read: Tensor) -> Tensor:
+    return features + _leaky(layer(_concatenate(*read)))
 
 
 class EpipolarStep(nn.Module):
-    """The layers of a step in which the epipolar representations meet one of the others."""
+    """The layers of a step in which the epipolar representations exchange features with one of the others."""
 
     def __init__(self, side: int) -> None:
         super().__init__()
         self.EPIConv_h, self.EPIConv_v = _epipolar_convolutions(side)
-        self.EUP = nn.Sequential(_mixing(WIDTH, WIDTH * side))
-        self.conv1, self.conv2 = _mixing(3 * WIDTH), _mixing(2 * WIDTH)
+        self.EUP = nn.Sequential(_pointwise(WIDTH, WIDTH * side))
+        self.conv1, self.conv2 = _pointwise(3 * WIDTH), _pointwise(2 * WIDTH)
 
 
 class AngularStep(EpipolarStep):
@@ -182,45 +182,48 @@ class AngularStep(EpipolarStep):
         gathered = _leaky(self.EPIConv_v(horizontal)), _leaky(self.EPIConv_h(vertical))
         spread = self.EUP(angular)
         return Representations(
-            _updated(self.conv1, angular, angular, *gathered),
+            _add_update(self.conv1, angular, angular, *gathered),
             spatial,
-            _updated(self.conv2, horizontal, _heightened(spread), horizontal),
-            _updated(self.conv2, vertical, _widened(spread), vertical),
+            _add_update(self.conv2, horizontal, _spread_along_y(spread), horizontal),
+            _add_update(self.conv2, vertical, _spread_along_x(spread), vertical),
         )
 
 
 class SpatialStep(EpipolarStep):
     def forward(self, before: Representations) -> Representations:
         angular, spatial, horizontal, vertical = before
-        spread = _widened(self.EUP(horizontal)), _heightened(self.EUP(vertical))
+        spread = _spread_along_x(self.EUP(horizontal)), _spread_along_y(self.EUP(vertical))
         return Representations(
             angular,
-            _updated(self.conv1, spatial, spatial, *spread),
-            _updated(self.conv2, horizontal, self.EPIConv_h(spatial), horizontal),
-            _updated(self.conv2, vertical, self.EPIConv_v(spatial), vertical),
+            _add_update(self.conv1, spatial, spatial, *spread),
+            _add_update(self.conv2, horizontal, self.EPIConv_h(spatial), horizontal),
+            _add_update(self.conv2, vertical, self.EPIConv_v(spatial), vertical),
         )
 
 
 class PairedStep(nn.Module):
-    """Angular meets spatial, and horizontal meets vertical, transposed: hence the square views."""
+    """Exchanges features between angular and spatial, and between horizontal and vertical.
+
+    The second exchange transposes them, which is why the views must be square.
+    """
 
     def __init__(self, side: int) -> None:
         super().__init__()
         self.AFE, self.AUP = _angular_convolution(side), _expansion(side)
         self.conv_h, self.conv_v = (same_size(WIDTH, WIDTH, bias=False) for _ in range(2))
-        self.conv1, self.conv2 = _mixing(2 * WIDTH), _mixing(2 * WIDTH)
+        self.conv1, self.conv2 = _pointwise(2 * WIDTH), _pointwise(2 * WIDTH)
 
     def forward(self, before: Representations) -> Representations:
         angular, spatial, horizontal, vertical = before
         return Representations(
-            _updated(self.conv1, angular, angular, self.AFE(spatial)),
-            _updated(self.conv1, spatial, spatial, self.AUP(angular)),
-            _updated(self.conv2, horizontal, horizontal, _transposed(self.conv_h(vertical))),
-            _updated(self.conv2, vertical, vertical, _transposed(self.conv_v(horizontal))),
+            _add_update(self.conv1, angular, angular, self.AFE(spatial)),
+            _add_update(self.conv1, spatial, spatial, self.AUP(angular)),
+            _add_update(self.conv2, horizontal, horizontal, _transpose(self.conv_h(vertical))),
+            _add_update(self.conv2, vertical, vertical, _transpose(self.conv_v(horizontal))),
         )
 
 
-def _transposed(features: Tensor) -> Tensor:
+def _transpose(features: Tensor) -> Tensor:
     return features.mT.contiguous(memory_format=torch.channels_last)
 
 
@@ -248,8 +251,8 @@ class PFInet(nn.Module):
         self.EPIConv_h, self.EPIConv_v = _epipolar_convolutions(side)
         self.groups = [Group(side) for _ in range(GROUPS)]
         self.block = nn.ModuleDict({"body": nn.ModuleList(self.groups)})
-        self.a2s, self.h2s = _expansion(side), nn.Sequential(_mixing(WIDTH, WIDTH * side))
-        self.out_conv = _mixing(4 * WIDTH, 3)
+        self.a2s, self.h2s = _expansion(side), nn.Sequential(_pointwise(WIDTH, WIDTH * side))
+        self.out_conv = _pointwise(4 * WIDTH, 3)
 
     def forward(self, field: Tensor) -> Tensor:
         """Restore (N, rows, columns, 3, H, H), where 4 divides H. The output has the same shape."""
@@ -265,9 +268,11 @@ class PFInet(nn.Module):
 
     def _macro_pixels(self, field: Tensor) -> Tensor:
         # The released code tiles this along the batch, which gives views the features of other samples.
-        shared = self.SAI_stack0(stacked(field, "n", "row column c")).repeat_interleave(self.side**2, dim=0)
+        shared = self.SAI_stack0(stack_views(field, "n", "row column c")).repeat_interleave(
+            self.side**2, dim=0
+        )
         own = in_chunks(self.SAI_stack1, neighbourhoods(field))
-        features = self.fusion(_joined(shared.contiguous(memory_format=torch.channels_last), own))
+        features = self.fusion(_concatenate(shared.contiguous(memory_format=torch.channels_last), own))
         pattern = "(n row column) c y x -> n (y row) (x column) c"
         return rearrange(features, pattern, row=self.side, column=self.side).movedim(-1, 1)
 
@@ -278,15 +283,15 @@ class PFInet(nn.Module):
         for group in self.groups[1:]:
             current = group(current)
             sums = Representations(*map(torch.add, sums, current))
-        spread = _widened(self.h2s(sums.horizontal)), _heightened(self.h2s(sums.vertical))
-        mosaic = self.out_conv(_joined(self.a2s(sums.angular), sums.spatial, *spread))
+        spread = _spread_along_x(self.h2s(sums.horizontal)), _spread_along_y(self.h2s(sums.vertical))
+        mosaic = self.out_conv(_concatenate(self.a2s(sums.angular), sums.spatial, *spread))
         sizes = {"row": self.side, "column": self.side}
         # The planes are read colour by colour and written view by view. The authors' weights undo that.
         planes = rearrange(mosaic, "n c (y row) (x column) -> n (c row column) y x", **sizes)
         return rearrange(planes, "n (row column c) y x -> n row column c y x", **sizes)
 
     def count_operations(self, shape: tuple[int, ...]) -> float:
-        """Those of a patch, scaled to the area, since `forward` takes only squares."""
+        """Count the operations of one square patch, and scale them to the input's area."""
         return trace_operations(self, (*shape[:-2], PATCH, PATCH)) * shape[-2] * shape[-1] / PATCH**2
 
     @torch.no_grad()
@@ -297,7 +302,7 @@ class PFInet(nn.Module):
         """
         zero_biases(self)
         encoder = self.SAI_stack1
-        passing_colours(encoder.SFENet1, OWN_VIEW).weight.mul_(gain)
+        pass_colours(encoder.SFENet1, OWN_VIEW).weight.mul_(gain)
         self.SAI_stack0.SFENet1.weight.mul_(gain)
         pass_through(encoder, {"UPNet.0": 0, "UPNet.1": 0})
         pass_through(self.fusion, {"0": WIDTH, "2": 0})
@@ -314,9 +319,9 @@ class PFInet(nn.Module):
         to_spatial.weight[: basis.shape[1]] = 0
         to_spatial.weight[: basis.shape[1], :count, 0, 0] = basis.T * self.side / GROUPS
         for group in self.groups:
-            silenced(group.a_hv.conv1)
-            silenced(group.a_s_hv.conv1)
-        passing_colours(self.out_conv, scale=1 - 1 / gain)
+            zero_weights(group.a_hv.conv1)
+            zero_weights(group.a_s_hv.conv1)
+        pass_colours(self.out_conv, scale=1 - 1 / gain)
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
         self.recipe, gain = context.recipe, context.start_gain

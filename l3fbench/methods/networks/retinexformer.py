@@ -1,7 +1,6 @@
 """Retinexformer (Cai et al. 2023). `convert_checkpoint` maps its authors' names to those used here."""
 
 import math
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -14,7 +13,7 @@ from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
 from l3fbench.methods.inference.chunks import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
-from l3fbench.methods.networks.layers import bias_of, centred, depthwise, silenced
+from l3fbench.methods.networks.layers import bias_of, centre_input, depthwise, rename_keys, zero_weights
 
 # Also the width of every head.
 WIDTH = 40
@@ -46,7 +45,7 @@ def _linear(width: int, *, bias: bool = False) -> nn.Linear:
 
 
 def _heads(pixels: Tensor) -> Tensor:
-    """(N, H, W, C) as (N, head, pixel, 40)."""
+    """Reshape (N, H, W, C) to (N, head, pixel, 40)."""
     return pixels.flatten(1, 2).unflatten(-1, (-1, WIDTH)).transpose(1, 2)
 
 
@@ -69,9 +68,9 @@ class Block(nn.Module):
         )
 
     def sums(self, features: Tensor) -> Tensor:
-        """All that attention needs of the whole image: sums over pixels of k q, k k and q q.
+        """Return the sums over pixels of key times query, and of their squares, as (3, N, head, 40, 40).
 
-        They are (3, N, head, 40, 40), and those of an image's tiles add up.
+        Attention needs nothing else of the whole image, so a tiled image adds up the sums of its tiles.
         """
         keys, queries = (_heads(layer(features.movedim(1, -1))) for layer in (self.to_k, self.to_q))
         squares = (each.float().square().sum(dim=2, keepdim=True) for each in (keys, queries))
@@ -81,10 +80,10 @@ class Block(nn.Module):
         products, key_squares, query_squares = sums
         lengths = key_squares.clamp(min=1e-24).sqrt().mT * query_squares.clamp(min=1e-24).sqrt()
         attention = (self.rescale * products / lengths).softmax(dim=-1)
-        features = in_chunks(partial(self._attended, attention), features, light, dim=2, margin=2)
-        return in_chunks(self._fed_forward, features, dim=2, margin=1)
+        features = in_chunks(partial(self._attend, attention), features, light, dim=2, margin=2)
+        return in_chunks(self._apply_feed_forward, features, dim=2, margin=1)
 
-    def _attended(self, attention: Tensor, features: Tensor, light: Tensor) -> Tensor:
+    def _attend(self, attention: Tensor, features: Tensor, light: Tensor) -> Tensor:
         values = self.to_v(features.movedim(1, -1))
         # Each head's attention, and then `proj`, as one dense layer.
         mixing = torch.einsum("ohk,nhkv->nohv", self.proj.weight.unflatten(1, (-1, WIDTH)), attention)
@@ -94,7 +93,7 @@ class Block(nn.Module):
         ]
         return features + torch.stack(mixed).movedim(-1, 1) + self.pos_emb(values.movedim(-1, 1))
 
-    def _fed_forward(self, features: Tensor) -> Tensor:
+    def _apply_feed_forward(self, features: Tensor) -> Tensor:
         return features + self.feed_forward(self.norm(features.movedim(1, -1)).movedim(-1, 1))
 
 
@@ -106,7 +105,7 @@ class Estimator(nn.Module):
         self.conv2 = nn.Conv2d(WIDTH, 3, 1)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The lit images and the illumination features."""
+        """Return the lit images and the illumination features."""
         light = self.depth_conv(self.conv1(torch.cat([images, images.mean(dim=1, keepdim=True)], dim=1)))
         return images + images * self.conv2(light), light
 
@@ -116,7 +115,7 @@ def _blocks(count: int, width: int) -> nn.ModuleList:
 
 
 def _authors_rate(step: int, steps: int) -> float:
-    """A cosine that rises by half, then one that falls from the first rate."""
+    """Return the factor on the learning rate: a cosine from 1 to 1.5, then one from 1 to nearly 0."""
     restart = _RESTART * steps
     end, done = (
         (1.5, step / restart) if step < restart else (_LAST_RATE, (step - restart) / (steps - restart))
@@ -142,9 +141,9 @@ class Retinexformer(nn.Module):
         self.mapping = nn.Conv2d(WIDTH, 3, 3, padding=1, bias=False)
 
     def forward(self, images: Tensor, sums_of: Callable[[Block, Tensor], Tensor] = Block.sums) -> Tensor:
-        """Restore (N, 3, H, W), where H and W are multiples of 4. A tile gets its image's `sums_of`."""
+        """Restore (N, 3, H, W), where 4 divides H and W. For a tile, `sums_of` gives its image's sums."""
 
-        def through(blocks: nn.Module, features: Tensor, light: Tensor) -> Tensor:
+        def run_blocks(blocks: nn.Module, features: Tensor, light: Tensor) -> Tensor:
             for block in blocks.children():
                 assert isinstance(block, Block)
                 features = block(features, light, sums_of(block, features))
@@ -153,28 +152,24 @@ class Retinexformer(nn.Module):
         lit, light = self.estimator(images)
         features, skips = self.embedding(lit), []
         for blocks, halve, halve_light in zip(self.down, self.halvings, self.light_halvings, strict=True):
-            features = through(blocks, features, light)
+            features = run_blocks(blocks, features, light)
             skips.append((features, light))
             features, light = halve(features), halve_light(light)
-        features = through(self.bottleneck, features, light)
+        features = run_blocks(self.bottleneck, features, light)
         for double, fuse, blocks in zip(self.doublings, self.fusions, self.up, strict=True):
             skip, light = skips.pop()
-            features = through(blocks, fuse(torch.cat([double(features), skip], dim=1)), light)
+            features = run_blocks(blocks, fuse(torch.cat([double(features), skip], dim=1)), light)
         return lit + self.mapping(features)
 
     def convert_checkpoint(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
-        def renamed(name: str) -> str:
-            for pattern, replacement in _RENAMED.items() if name.startswith("body.") else ():
-                name = re.sub(pattern, replacement, name)
-            return name
-
-        return {renamed(name): tensor for name, tensor in state.items()}
+        """Rename the authors' keys, which start with "body.", to ours."""
+        return rename_keys(state, _RENAMED) if any(name.startswith("body.") for name in state) else state
 
     @torch.no_grad()
     def start_as_gain(self, gain: float) -> None:
-        centred(self.estimator.conv1, gain)
-        bias_of(silenced(self.estimator.conv2)).fill_(gain - 1)
-        silenced(self.mapping)
+        centre_input(self.estimator.conv1, gain)
+        bias_of(zero_weights(self.estimator.conv2)).fill_(gain - 1)
+        zero_weights(self.mapping)
         # Without a bias, only kernels that sum to zero give centred features, which train much faster.
         self.embedding.weight -= self.embedding.weight.mean(dim=(1, 2, 3), keepdim=True)
         self.embedding.weight *= 4

@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 from l3fbench.methods.inference.adapter import restore_with_network
-from l3fbench.methods.inference.devices import UntintedConvolutions, rounded
+from l3fbench.methods.inference.devices import UntintedConvolutions, round_kernels
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
 from tests.methods.networks.specimens import METHODS, SMALL_L3FNET, noise
 
@@ -65,7 +65,7 @@ def test_rounded_kernels_keep_their_sums_and_stay_close(taps):
     torch.manual_seed(0)
     weight = 1e-3 * torch.randn(8, 8, *taps, dtype=torch.float64)
     weight[..., 0, 1] += 1
-    before, error = weight.clone(), rounded(weight).double() - weight
+    before, error = weight.clone(), round_kernels(weight).double() - weight
     assert error.sum(dim=(2, 3)).abs().max() < 2e-5 < (weight.bfloat16() - weight).abs().max() / 100
     assert error.abs().max() < 1.1 * 2**-8
     assert torch.equal(weight, before)
@@ -73,7 +73,7 @@ def test_rounded_kernels_keep_their_sums_and_stay_close(taps):
 
 def test_a_kernel_of_one_tap_is_rounded_to_the_nearest():
     weight = torch.linspace(-2, 2, 64).view(8, 8, 1, 1)
-    assert torch.equal(rounded(weight), weight.bfloat16())
+    assert torch.equal(round_kernels(weight), weight.bfloat16())
 
 
 @torch.no_grad()

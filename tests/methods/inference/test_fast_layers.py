@@ -63,8 +63,8 @@ def test_a_result_has_pytorchs_layout_whatever_the_inputs_strides(side, layout):
     for order in permutations(range(4)):
         whole = torch.empty_permuted((2, 8, 9, 14), order).uniform_()
         for images in (whole[:, :4], whole[:, ::2, 1:, ::2], whole[:1, :4].expand(3, -1, -1, -1)):
-            result = assert_as_pytorch(functional.conv2d, images, weight, padding="same")
-            assert result.stride() == functional.conv2d(images, weight, padding="same").stride()
+            result = assert_as_pytorch(functional.conv2d, images, weight, padding=side // 2)
+            assert result.stride() == functional.conv2d(images, weight, padding=side // 2).stride()
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,6 @@ def test_a_result_has_pytorchs_layout_whatever_the_inputs_strides(side, layout):
 def test_other_convolutions_are_left_to_pytorch(options, winograd_calls):
     assert_as_pytorch(functional.conv2d, torch.rand(1, 4, 9, 9), torch.randn(4, 4, 3, 3), **options)
     assert_as_pytorch(functional.conv2d, torch.rand(1, 4, 9, 9), torch.randn(4, 2, 3, 3), padding=1, groups=2)
-    assert_as_pytorch(functional.conv2d, torch.rand(4, 9, 9), torch.randn(4, 4, 3, 3), padding=1)
     assert not winograd_calls
 
 
@@ -85,14 +84,13 @@ def test_dense_layers(shape):
     assert_as_pytorch(functional.linear, torch.rand(shape[::-1]).permute(*range(len(shape))[::-1]), weight)
 
 
-def test_a_network_that_optimises_while_restoring_keeps_its_gradients_and_its_autocast():
+def test_autocast_is_left_to_pytorch():
     layer, images = nn.Conv2d(4, 4, 3, padding=1), torch.rand(1, 4, 8, 8)
-    assert fast(torch.enable_grad()(layer.forward), images).requires_grad
     assert fast(torch.autocast("cpu", torch.bfloat16)(layer.forward), images).dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@memory.reusing_memory()
+@memory.reuse_memory()
 def test_a_large_tensor_is_laid_out_as_pytorchs_and_reused_once_its_last_view_is_gone(dtype):
     shape = (2, 33, 512, 500)
     new = partial(memory.empty, shape, torch.empty(0, dtype=dtype), channels_last=True)

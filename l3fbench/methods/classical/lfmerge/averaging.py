@@ -23,7 +23,7 @@ _OCCLUSION_PENALTY = 6
 _STRIP_PIXELS, _LEAST_LINES = 50_000, 16
 # The pixels at which the blur of the warps is measured.
 _COARSE = np.s_[::4, ::4]
-# For each square pixel of blur. It gives a linear warp about the response of OpenCV's cubic one.
+# The kernel that undoes one square pixel of blur. With it, a linear warp is about as sharp as a cubic one.
 _SHARPEN = 0.7 * np.array([-1, 2, -1])
 # More even than the luma's weights, so that the guide has less noise.
 _GREY = np.array([[0.3, 0.42, 0.28]], np.float32)
@@ -43,7 +43,7 @@ class View:
     blur: ImageArray | float = 0.0
 
 
-def sharpened(view: View) -> View:
+def sharpen(view: View) -> View:
     """Undo the blur of linear warps. Doing so once, after averaging, is much quicker than cubic warps."""
     image = view.image.copy()
     for axis, variance in enumerate(np.asarray(view.blur)):
@@ -127,7 +127,7 @@ class Line:
         np.divide(cv2.cvtColor(total, cv2.COLOR_RGBA2RGB), cv2.merge([mass] * 3), out=merged.image[lines])
 
     def _with_blur(self, target: int, sources: Sequence[int], merged: View) -> View:
-        """A linear warp by a fraction f of a pixel blurs with a variance of f (1 - f)."""
+        """Add the warps' blur to `merged`. A linear warp by f of a pixel blurs with variance f (1 - f)."""
         weights = np.array([self._position_weights(target, source) for source in sources])
         fractions = offset_positions(offset_terms(merged.disparity, _COARSE), weights)
         fractions -= np.floor(fractions)
@@ -135,8 +135,8 @@ class Line:
         share = 1 - own_worth[_COARSE] / np.asarray(merged.worth)[_COARSE]
         return replace(merged, blur=merged.blur + (fractions * (1 - fractions)).mean(axis=0) * share)
 
-    def averaged(self, sources: Mapping[int, Sequence[int]], tolerance: float) -> dict[int, View]:
-        """The view at each key of `sources`, averaged with the views that it lists.
+    def average(self, sources: Mapping[int, Sequence[int]], tolerance: float) -> dict[int, View]:
+        """Average the view at each key of `sources` with the views that it lists, and return them by place.
 
         A view gets half the weight where its guide differs by `tolerance` times the noise.
         """

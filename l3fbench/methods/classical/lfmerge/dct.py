@@ -28,7 +28,7 @@ class PatchTransform:
     def _basis(self) -> NDArray[np.float32]:
         return dct(np.eye(self.side, dtype=np.float32), axis=0, norm="ortho")
 
-    def _padded(self, plane: ImageArray) -> ImageArray:
+    def _pad(self, plane: ImageArray) -> ImageArray:
         rim = self.side - self.stride
         below, right = (rim + -(length + self.shift) % self.stride for length in plane.shape)
         return cv2.copyMakeBorder(plane, rim + self.shift, below, rim + self.shift, right, cv2.BORDER_REFLECT)
@@ -38,12 +38,12 @@ class PatchTransform:
             windows = sliding_window_view(lines, self.side, axis=0)[:: self.stride]
             return (self._basis @ windows.swapaxes(1, 2)).reshape(-1, lines.shape[1])
 
-        coefficients = down_columns(cv2.transpose(down_columns(self._padded(plane))))
+        coefficients = down_columns(cv2.transpose(down_columns(self._pad(plane))))
         return coefficients.reshape(len(coefficients) // self.side, self.side, -1, self.side)
 
     def of_patches(self, plane: ImageArray, chosen: NDArray[np.bool_]) -> ImageArray:
-        """(patch, x frequency, y frequency) of the patches that a (patch column, patch row) mask chooses."""
-        windows = sliding_window_view(self._padded(plane), (self.side,) * 2)[:: self.stride, :: self.stride]
+        """Transform the patches in a (patch column, patch row) mask, to (patch, x frequency, y frequency)."""
+        windows = sliding_window_view(self._pad(plane), (self.side,) * 2)[:: self.stride, :: self.stride]
         patches = windows.swapaxes(0, 1)[chosen]
         return (self._basis @ patches @ self._basis.T).swapaxes(1, 2)
 
@@ -69,6 +69,6 @@ class PatchTransform:
 
     def patch_means(self, plane: ImageArray) -> Coefficients:
         """Each patch's mean, shaped to broadcast against the coefficients."""
-        means = cv2.blur(self._padded(plane), (self.side, self.side), anchor=(0, 0))
+        means = cv2.blur(self._pad(plane), (self.side, self.side), anchor=(0, 0))
         last = 1 - self.side
         return means[: last : self.stride, : last : self.stride].T[:, None, :, None]

@@ -30,16 +30,16 @@ def offset_terms(disparity: ImageArray, part: tuple[slice, ...] = ()) -> ImageAr
 
 
 def position_weights(step: Step, offset: Offset) -> NDArray[np.float32]:
-    """The weights of a pixel's terms in its y and x in the view `step` away, with `offset` more offset."""
+    """Return the (2, 4) matrix from a pixel's `offset_terms` to its (y, x) in a view `step` away."""
     return (offset + np.array([[-step[0], 0, 1, 0], [-step[1], 0, 0, 1]])).astype(np.float32)
 
 
 def offset_positions(terms: ImageArray, weights: NDArray[np.float32]) -> ImageArray:
-    """As `source_positions`, for a view off the even grid, or for several if `weights` has a first axis."""
+    """Return each pixel's (y, x) in the other view, or in several if `weights` has a first axis."""
     return (weights @ terms.reshape(4, -1)).reshape(*weights.shape[:-1], *terms.shape[1:])
 
 
-def _band(view: ImageArray) -> ImageArray:
+def _band_pass(view: ImageArray) -> ImageArray:
     """The luma without its finest detail, which is mostly noise, or its coarsest, which is vignetted."""
     smooth = cv2.GaussianBlur(grey(view), (0, 0), 1.0)
     return smooth - cv2.blur(smooth, (9, 9))
@@ -59,8 +59,8 @@ def _best_points(slopes: ImageArray, disparity: ImageArray, reach: int) -> tuple
     return tuple(rim + 2 * index for index in np.divmod(np.sort(best), max(1, merit.shape[1])))
 
 
-def _repeatable(halves: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """The mean of two independent (view, axis, term) estimates, each term shrunk by its share of noise."""
+def _shrink_by_noise(halves: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Average two independent (view, axis, term) estimates, and shrink each term by its share of noise."""
     first, second = (half - half.mean(axis=0) for half in halves)
     mean = (first + second) / 2
     signal, noise = ((each**2).mean(axis=(0, 1)) for each in (mean, (first - second) / 2))
@@ -75,7 +75,7 @@ def measure_offsets(field: LightField, disparity: ImageArray, brightness: NDArra
     """
     indices = view_steps(grid_of(field))
     steps = np.array(list(indices))
-    bands = list(threaded(lambda index: _band(field[index]) / brightness[index], indices.values()))
+    bands = list(threaded(lambda index: _band_pass(field[index]) / brightness[index], indices.values()))
     mean = sum(
         warp_view(band, disparity, step, cv2.INTER_LINEAR) for band, step in zip(bands, indices, strict=True)
     )
@@ -116,5 +116,5 @@ def measure_offsets(field: LightField, disparity: ImageArray, brightness: NDArra
             found -= np.linalg.solve(normal, ((weights * residuals) @ rows.T)[..., None]).reshape(-1, 2, 4)
         return found
 
-    offsets = _repeatable([fit(white), fit(~white)]) @ whitening
+    offsets = _shrink_by_noise([fit(white), fit(~white)]) @ whitening
     return np.roll(offsets, 1, axis=-1).reshape(*grid_of(field), 2, 4)

@@ -22,7 +22,7 @@ from l3fbench.threads import threaded
 _MOST_LABELS = 32
 
 
-def _captured(lines: LightField) -> tuple[slice, range]:
+def _captured_rows(lines: LightField) -> tuple[slice, range]:
     """Find the real rows of views in `lines`, a window with one extra row on each side.
 
     Returns their slice and the window's indices within it. At the edge of the capture the extra row is a
@@ -43,7 +43,7 @@ def lfmerge(dark: LightField, strength: float = 1.0, **tones: float | None) -> L
     """
     if strength < 0:
         raise UsageError(f"lfmerge.strength must not be negative, and is {strength}.")
-    (kept_rows, rows), (kept_columns, columns) = _captured(dark), _captured(dark.swapaxes(0, 1))
+    (kept_rows, rows), (kept_columns, columns) = _captured_rows(dark), _captured_rows(dark.swapaxes(0, 1))
     field = dark[kept_rows, kept_columns]
     given = {name: value for name, value in tones.items() if value is not None}
     mapping = Tones(**{"gain": automatic_gain(field), **given})

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from l3fbench.geometry.warping import ImageArray, project_disparity, view_steps, warp_view
 from l3fbench.lightfield import LightField, centre, grey, grid_of
-from l3fbench.methods.classical.lfmerge.averaging import Line, View, sharpened
+from l3fbench.methods.classical.lfmerge.averaging import Line, View, sharpen
 from l3fbench.methods.classical.lfmerge.offsets import Offset
 from l3fbench.threads import threaded
 
@@ -69,7 +69,7 @@ def _merge_line(views: Sequence[View], axis: int, wanted: Sequence[int]) -> dict
         return {0: views[0]}
     middle, places = centre(len(views)), range(len(views))
     line = Line(dict(enumerate(views)), axis, probe=(middle, min(middle + 2, places[-1])))
-    return line.averaged(
+    return line.average(
         {target: [place for place in places if place != target] for target in wanted}, _TOLERANCE
     )
 
@@ -85,7 +85,7 @@ def merge_anchors(
 
     def merge_column(column: int) -> dict[int, View]:
         merged = _merge_line([row.pop(column) for row in by_row], 0, rows)
-        return {row: sharpened(view) for row, view in merged.items()}
+        return {row: sharpen(view) for row, view in merged.items()}
 
     by_row = list(threaded(merge_row, range(height)))
     by_column = dict(zip(anchors, threaded(merge_column, anchors), strict=True))
@@ -100,8 +100,8 @@ def complete_row(field: DarkField, row: int, anchors: Mapping[int, View]) -> dic
     first = min(sources)
     line = Line({**anchors, **{column: field.view(row, column) for column in sources}}, 1, (first, first - 1))
     views = dict(anchors)
-    for column, view in line.averaged(sources, _ANCHOR_TOLERANCE).items():
+    for column, view in line.average(sources, _ANCHOR_TOLERANCE).items():
         # Both anchors are averages of the same views, so together they are worth no more than one.
         most = max(line.worths[source] for source in sources[column])
-        views[column] = sharpened(replace(view, worth=np.minimum(view.worth, most)))
+        views[column] = sharpen(replace(view, worth=np.minimum(view.worth, most)))
     return views
