@@ -14,7 +14,7 @@ from l3fbench.reporting import summary
 from l3fbench.reporting.bibliography import Bibliography
 from l3fbench.reporting.choices import CHOICES_NAME, Choices, Insets, apply_options, chosen_file, with_files
 from l3fbench.reporting.combine import combine
-from l3fbench.reporting.figures.plan import misplaced_insets
+from l3fbench.reporting.figures.panels import figure_scenes, insets_of
 from l3fbench.reporting.load import load_folder, require_results, with_default_records
 from l3fbench.reporting.paper import require_latex
 from l3fbench.reporting.publish import publish
@@ -110,11 +110,10 @@ def report(
                 OwnedFiles(target).keep_only([])  # the earlier tables would pass for current ones
                 cause = "Every row is stale: its code, weights or data changed."
                 raise L3FBenchError(" ".join([cause, *left_out]))
-            cause = (
-                "no rows" if choices == Choices() else "nothing for the chosen methods, datasets and metrics"
-            )
-            raise L3FBenchError(f"The tables of {', '.join(map(str, given))} have {cause}.")
-        for problem in misplaced_insets(report):
+            which = "" if choices == Choices() else " for the chosen methods, datasets and metrics"
+            raise L3FBenchError(f"The tables of {', '.join(map(str, given))} have no rows{which}.")
+        drawn = [(each, scene) for each in report.groups if choices.insets for scene in figure_scenes(each)]
+        for problem in (problem for place in drawn for problem in insets_of(*place)[1]):
             if inset is not None:
                 raise UsageError(problem)
             log.warning(f"{problem} An automatic inset is used instead.")

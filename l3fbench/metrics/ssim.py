@@ -97,11 +97,6 @@ def ssim_planes(a: Image, b: Image, *, sample_covariance: bool = False) -> float
     return _mean_similarity(a, b, _c2(sample_covariance))
 
 
-def ssim_volume(a: Image, b: Image, *, sample_covariance: bool = False) -> float:
-    """MATLAB's `ssim(A, ref)` of (y, x, RGB) images: a 3-D window, repeated edges, and every pixel."""
-    return _mean_similarity(a, b, _c2(sample_covariance, 3), blur=_blur_volume, border=0)
-
-
 def _halve(plane: Image) -> Image:
     """Average 2x2 blocks. An odd last row or column is repeated, as in the authors' script."""
     even = np.pad(plane, [(0, length % 2) for length in plane.shape], mode="edge")
@@ -118,24 +113,24 @@ def _ms_ssim_plane(a: Image, b: Image, c2: float) -> float:
     return float(np.prod(np.maximum(factors, 0) ** _SCALE_WEIGHTS))
 
 
-def ms_ssim_planes(a: Image, b: Image, *, sample_covariance: bool = False) -> float:
-    """Mean per-channel MS-SSIM. Inputs are as for `ssim_planes`, and at least 176x176 px."""
-    require_side(a, _SIDE << (len(_SCALE_WEIGHTS) - 1))
-    channels = zip(cv2.split(a), cv2.split(b), strict=True)
-    c2 = _c2(sample_covariance)
-    return float(np.mean([_ms_ssim_plane(np.asarray(x), np.asarray(y), c2) for x, y in channels]))
-
-
 def ssim(comparison: Comparison) -> Score:
-    of_pair = ssim_volume if comparison.colour == "volume" else ssim_planes
-    if comparison.ssim_8_bits:
-        restored, reference = (
-            Subject(np.floor(each * np.float32(255)) / np.float32(255))
-            for each in (comparison.restored.views, comparison.require_reference().views)
+    """Mean SSIM of the views. As a volume it is MATLAB's: a 3-D window, repeated edges, and every pixel."""
+    of_pair = partial(ssim_planes, sample_covariance=comparison.sample_covariance)
+    if comparison.colour == "volume":
+        of_pair = partial(
+            _mean_similarity, c2=_c2(comparison.sample_covariance, 3), blur=_blur_volume, border=0
         )
+    if comparison.ssim_8_bits:
+        fields = comparison.restored.views, comparison.require_reference().views
+        restored, reference = (Subject(np.floor(each * np.float32(255)) / np.float32(255)) for each in fields)
         comparison = replace(comparison, restored=restored, reference=reference)
-    return compare_views(partial(of_pair, sample_covariance=comparison.sample_covariance), comparison)
+    return compare_views(of_pair, comparison)
 
 
 def ms_ssim(comparison: Comparison) -> Score:
-    return compare_views(partial(ms_ssim_planes, sample_covariance=comparison.sample_covariance), comparison)
+    """Mean MS-SSIM of each channel of each view. Views must be at least 176x176 px."""
+    require_side(comparison.restored.views[0, 0], _SIDE << (len(_SCALE_WEIGHTS) - 1))
+    of_plane = partial(_ms_ssim_plane, c2=_c2(comparison.sample_covariance))
+    return compare_views(
+        lambda a, b: float(np.mean([*map(of_plane, cv2.split(a), cv2.split(b))])), comparison
+    )

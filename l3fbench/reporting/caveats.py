@@ -21,9 +21,9 @@ def _overlap_sentences(
         f"{listed(names)}{f' ({reason})' if reason else ''}."
         for reason, names in copied.items()
     ]
-    return sentences + [
-        f"Test scenes of {dataset} that share objects with {seen}: {listed(sharing)}."
-    ] * bool(sharing)
+    if sharing:
+        sentences.append(f"Test scenes of {dataset} that share objects with {seen}: {listed(sharing)}.")
+    return sentences
 
 
 def caveats(
@@ -34,7 +34,7 @@ def caveats(
     labels: Mapping[str, str] | None = None,
     methods: Collection[str] | None = None,
 ) -> list[str]:
-    """For the rows `methods`, by default all.
+    """Return the notes for a table of this dataset and protocol, about the rows `methods`, by default all.
 
     `labels` has the user's names for datasets, methods and scenes.
     """

@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from l3fbench.errors import UsageError, unknown_choice
 from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME
-from l3fbench.reporting.combine import Combined
+from l3fbench.reporting.load import ReportInput
 from l3fbench.results.run_record import MethodRecord
 from l3fbench.storage.records import FormatVersion, Record
 from l3fbench.storage.workspace import PathLike
@@ -84,16 +84,6 @@ def chosen_file(folder: Path, saved: str) -> Path:
     return Path(os.path.normpath(folder / saved))
 
 
-def dataset_names(combined: Combined) -> list[str]:
-    scored = [record.dataset for record in combined.results.run.methods]
-    recorded = [record.name for record in combined.results.run.datasets if record.name in scored]
-    return list(dict.fromkeys([*recorded, *combined.alignment.dataset, *combined.statistics.dataset]))
-
-
-def method_names(combined: Combined) -> list[str]:
-    return list(dict.fromkeys(record.method for record in combined.results.run.methods))
-
-
 def _require_known(kind: str, given: str | Collection[str], choices: Collection[str]) -> tuple[str, ...]:
     names = (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
     for name in names:
@@ -128,7 +118,7 @@ def _require_whole_latex(name: str, latex: str) -> None:
 def apply_options(
     saved: Choices,
     options: Mapping[str, Any],
-    combined: Combined,
+    combined: ReportInput,
     recorded: Sequence[MethodRecord],
     quoted: Sequence[str],
 ) -> Choices:
@@ -136,14 +126,9 @@ def apply_options(
 
     An unknown name is an error. The options may also name `quoted` rows, and `recorded` ones that are stale.
     """
-    run, given = combined.results.run, {name: value for name, value in options.items() if value is not None}
-    names = {
-        "method": [*method_names(combined), *(row.method for row in recorded)],
-        "dataset": [*dataset_names(combined), *(row.dataset for row in recorded)],
-        "metric": [record.name for record in run.metrics],
-        "scene": [scene for record in run.datasets for scene in record.scenes],
-    }
-    known = {kind: list(dict.fromkeys(own)) for kind, own in names.items()}
+    given, known = {name: value for name, value in options.items() if value is not None}, dict(combined.names)
+    for kind in ("method", "dataset"):
+        known[kind] = list(dict.fromkeys([*known[kind], *(getattr(row, kind) for row in recorded)]))
     changes = {name: value for name, value in given.items() if name in _SAVED_AS_GIVEN}
     for kind, option in (("method", "methods"), ("dataset", "datasets"), ("metric", "metrics")):
         if option in given:

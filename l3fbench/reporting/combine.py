@@ -2,50 +2,32 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import count
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain, count, repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from l3fbench.reporting.hand_made import SCORE_KEY
-from l3fbench.reporting.load import ReportInput
+from l3fbench.reporting.load import ReportInput, RowKey
 from l3fbench.reporting.versions import with_versions_apart
 from l3fbench.results.folder import ROW_KEY, SEED, Results
-from l3fbench.results.previews import DARK, REFERENCE, Preview, preview_path, source_name
-from l3fbench.results.run_record import DatasetRecord, MethodRecord, ProtocolRecord
+from l3fbench.results.previews import DARK, REFERENCE, source_name
+from l3fbench.results.run_record import DatasetRecord, ProtocolRecord
 
 log = logging.getLogger(__name__)
 
-# Dataset, protocol, and a method's name, DARK or REFERENCE.
-RowKey = tuple[str, str, str]
-
-
-@dataclass(frozen=True)
-class Combined(ReportInput):
-    """The merged contents of one or more results folders."""
-
-    # The folders that may hold a row's previews, each with the names that the row has there.
-    origins: Mapping[RowKey, Sequence[tuple[Path, RowKey]]] = field(default_factory=dict)
-
-    def preview(self, dataset: str, protocol: str, scene: str, source: str) -> Preview | None:
-        for folder, names in self.origins.get((dataset, protocol, source), ()):
-            path = preview_path(folder, names[0], names[1], scene, names[2])
-            if path.is_file():
-                return Preview.read(path)
-        return None
+# For "dataset", "protocol" and "method": the new name of each old one.
+Names = Mapping[str, Mapping[str, str]]
 
 
 def _distinct_name(kind: str, name: str, folder: Path, fits: Callable[[str], bool]) -> str:
     """The first of `name`, `name (folder)`, `name (folder 2)`, ... for which `fits` is true."""
-
-    def candidates() -> Iterator[str]:
-        yield from (name, f"{name} ({folder.name})")
-        yield from (f"{name} ({folder.name} {number})" for number in count(2))
-
-    chosen = next(filter(fits, candidates()))
+    numbered = (f"{name} ({folder.name} {number})" for number in count(2))
+    chosen = next(filter(fits, chain([name, f"{name} ({folder.name})"], numbered)))
     if chosen != name:
         log.warning(
             f"The {kind} '{name}' of {folder} differs from an earlier one. It is shown as '{chosen}'."
@@ -66,7 +48,7 @@ def _same_protocol(known: ProtocolRecord, new: ProtocolRecord) -> bool:
     return (known.version, known.description) == (new.version, new.description)
 
 
-def _same_method(known: Results, known_name: str, new: Results, name: str) -> bool:
+def _same_method(new: Results, name: str, known: Results, known_name: str) -> bool:
     ours = [record for record in known.run.methods if record.method == known_name]
     theirs = [record for record in new.run.methods if record.method == name]
     scored = known.scores[known.scores.method == known_name].assign(method=name)
@@ -87,48 +69,38 @@ def _same_method(known: Results, known_name: str, new: Results, name: str) -> bo
     return True
 
 
-def _rename_cells(table: pd.DataFrame, names: Mapping[str, Mapping[str, str]]) -> pd.DataFrame:
-    columns = [column for column in names if column in table]
+def _rename_cells(table: pd.DataFrame, names: Names) -> pd.DataFrame:
     return table.assign(
-        **{column: [names[column].get(cell, cell) for cell in table[column]] for column in columns}
+        **{
+            kind: [own.get(cell, cell) for cell in table[kind]]
+            for kind, own in names.items()
+            if kind in table
+        }
     )
 
 
-def _rename_results(results: Results, names: Mapping[str, Mapping[str, str]]) -> Results:
-    """Apply `names`, which maps "dataset", "protocol" or "method" to {old name: new name}."""
+def _rename_results(results: Results, names: Names) -> Results:
+    def rename(record: Any, kind: str = "") -> Any:
+        """Rename a record of this `kind`, or else the dataset, protocol and method that it is about."""
+        fields = {"name": kind} if kind else {each: each for each in names if hasattr(record, each)}
+        old = {field: getattr(record, field) for field in fields}
+        update = {field: names[fields[field]].get(name, name) for field, name in old.items()}
+        if "method" in update:
+            update["label"] = record.label + update["method"].removeprefix(record.method)
+        return record.model_copy(update=update)
 
-    def new(column: str, name: str) -> str:
-        return names.get(column, {}).get(name, name)
-
-    def method(record: MethodRecord) -> MethodRecord:
-        update = {column: new(column, getattr(record, column)) for column in names}
-        label = record.label + new("method", record.method).removeprefix(record.method)
-        return record.model_copy(update=update | {"label": label})
-
-    run = results.run
+    kinds = {"datasets": "dataset", "protocols": "protocol", "methods": "", "conditions": ""}
     records = {
-        "datasets": tuple(
-            each.model_copy(update={"name": new("dataset", each.name)}) for each in run.datasets
-        ),
-        "protocols": tuple(
-            each.model_copy(update={"name": new("protocol", each.name)}) for each in run.protocols
-        ),
-        "methods": tuple(map(method, run.methods)),
-        "conditions": tuple(
-            each.model_copy(
-                update={"dataset": new("dataset", each.dataset), "protocol": new("protocol", each.protocol)}
-            )
-            for each in run.conditions
-        ),
+        key: tuple(rename(each, kind) for each in getattr(results.run, key)) for key, kind in kinds.items()
     }
-    tables = (results.scores, results.views, results.costs, results.darkness)
-    return Results(
-        results.folder, run.model_copy(update=records), *(_rename_cells(each, names) for each in tables)
+    tables = (
+        _rename_cells(each, names)
+        for each in (results.scores, results.views, results.costs, results.darkness)
     )
+    return Results(results.folder, results.run.model_copy(update=records), *tables)
 
 
-def _concat(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    tables = list(tables)
+def _concat(*tables: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
@@ -153,18 +125,15 @@ def _merge_results(known: Results, new: Results) -> Results:
         "methods": (*known.run.methods, *(each for each in new.run.methods if each.seed_key not in rows)),
         "conditions": (*known.run.conditions, *new.run.conditions),
     }
-    scores = _concat([known.scores, new.scores])
     # A scene that failed in one folder may have been scored in another.
-    scores = scores.sort_values("value", key=pd.Series.isna, kind="stable").drop_duplicates(
-        [*SCORE_KEY, SEED]
-    )
+    scores = _concat(known.scores, new.scores).sort_values("value", key=pd.Series.isna, kind="stable")
     return Results(
         known.folder,
         known.run.model_copy(update=records),
-        scores.sort_index(),
-        _concat([known.views, new.views]).drop_duplicates([*SCORE_KEY, SEED, "row", "column"]),
-        _concat([known.costs, new.costs]).drop_duplicates([*ROW_KEY, SEED]),
-        _concat([known.darkness, new.darkness]).drop_duplicates(["dataset", "scene", "protocol"]),
+        scores.drop_duplicates([*SCORE_KEY, SEED]).sort_index(),
+        _concat(known.views, new.views).drop_duplicates([*SCORE_KEY, SEED, "row", "column"]),
+        _concat(known.costs, new.costs).drop_duplicates([*ROW_KEY, SEED]),
+        _concat(known.darkness, new.darkness).drop_duplicates(["dataset", "scene", "protocol"]),
     )
 
 
@@ -178,7 +147,7 @@ def _merge_dataset_rows(known: pd.DataFrame, new: pd.DataFrame, kind: str, folde
 
         chosen = _distinct_name(f"{kind} of", str(name), folder, fits)
         if not (known.dataset == chosen).any():
-            known = _concat([known, rows.assign(dataset=chosen)])
+            known = _concat(known, rows.assign(dataset=chosen))
     return known
 
 
@@ -186,69 +155,56 @@ def _names_for(known: Results, new: Results) -> dict[str, dict[str, str]]:
     """Names for the datasets, protocols and methods of `new` that do not conflict with those of `known`."""
     datasets = {record.name: record for record in known.run.datasets}
     protocols = {record.name: record for record in known.run.protocols}
-    conditions = {
-        (each.dataset, each.protocol, each.metric, each.scene): each.sha256 for each in known.run.conditions
-    }
+    hashes = {(one.dataset, one.protocol, one.metric, one.scene): one.sha256 for one in known.run.conditions}
 
-    def dataset(record: DatasetRecord) -> str:
-        return _distinct_name(
-            "dataset", record.name, new.folder, lambda name: _same_dataset(datasets.get(name, record), record)
-        )
+    def dataset_fits(record: DatasetRecord, name: str) -> bool:
+        return name not in datasets or _same_dataset(datasets[name], record)
 
-    def protocol(record: ProtocolRecord) -> str:
-        def fits(name: str) -> bool:
-            # Conditions differ if, for example, the misalignment that was compensated does.
-            return _same_protocol(protocols.get(name, record), record) and all(
-                conditions.get(
-                    (names["dataset"].get(each.dataset, ""), name, each.metric, each.scene), each.sha256
-                )
-                == each.sha256
-                for each in new.run.conditions
-                if each.protocol == record.name
-            )
+    def protocol_fits(record: ProtocolRecord, name: str) -> bool:
+        # Conditions differ if, for example, the misalignment that was compensated does.
+        own = [each for each in new.run.conditions if each.protocol == record.name]
+        keys = {
+            (names["dataset"].get(one.dataset, ""), name, one.metric, one.scene): one.sha256 for one in own
+        }
+        same_conditions = all(hashes.get(key, sha256) == sha256 for key, sha256 in keys.items())
+        return same_conditions and _same_protocol(protocols.get(name, record), record)
 
-        return _distinct_name("protocol", record.name, new.folder, fits)
+    names: dict[str, dict[str, str]] = defaultdict(dict)
 
-    def method(own: str) -> str:
-        return _distinct_name("method", own, new.folder, lambda name: _same_method(known, name, placed, own))
+    def choose(kind: str, name: str, fits: Callable[[str], bool]) -> None:
+        names[kind][name] = _distinct_name(kind, name, new.folder, fits)
 
-    names = {"dataset": {record.name: dataset(record) for record in new.run.datasets}}
-    names["protocol"] = {record.name: protocol(record) for record in new.run.protocols}
+    for dataset in new.run.datasets:
+        choose("dataset", dataset.name, partial(dataset_fits, dataset))
+    for protocol in new.run.protocols:
+        choose("protocol", protocol.name, partial(protocol_fits, protocol))
     placed = _rename_results(new, names)
-    return names | {
-        "method": {own: method(own) for own in dict.fromkeys(each.method for each in new.run.methods)}
-    }
+    for method in dict.fromkeys(each.method for each in new.run.methods):
+        choose("method", method, partial(_same_method, placed, method, known))
+    return names
 
 
-def combine(sources: Sequence[ReportInput]) -> Combined:
+def combine(sources: Sequence[ReportInput]) -> ReportInput:
     """Merge the sources in order. A later entry that conflicts gets its folder's name added in brackets."""
-    sources = with_versions_apart(sources)
-    combined = sources[0]
+    sources = [*with_versions_apart(sources)]
+    results, alignment, statistics = sources[0].results, sources[0].alignment, sources[0].statistics
+    # Each record's folder, the record as it is stored there, and as it is shown.
+    stored = [(results.folder, each, each) for each in results.run.methods]
+    for source in sources[1:]:
+        folder, names = source.results.folder, _names_for(results, source.results)
+        placed = _rename_results(source.results, names)
+        results = _merge_results(results, placed)
+        alignment = _merge_dataset_rows(
+            alignment, _rename_cells(source.alignment, names), "alignment", folder
+        )
+        statistics = _merge_dataset_rows(statistics, _rename_cells(source.statistics, names), "audit", folder)
+        stored += zip(repeat(folder), source.results.run.methods, placed.run.methods, strict=False)
     origins: dict[RowKey, list[tuple[Path, RowKey]]] = defaultdict(list)
-    stored: list[tuple[Path, MethodRecord, MethodRecord]] = []
-    for index, source in enumerate(sources):
-        folder, placed = source.results.folder, source.results
-        if index:
-            names = _names_for(combined.results, placed)
-            placed = _rename_results(placed, names)
-            combined = replace(
-                combined,
-                results=_merge_results(combined.results, placed),
-                alignment=_merge_dataset_rows(
-                    combined.alignment, _rename_cells(source.alignment, names), "alignment", folder
-                ),
-                statistics=_merge_dataset_rows(
-                    combined.statistics, _rename_cells(source.statistics, names), "audit", folder
-                ),
-            )
-        stored += [
-            (folder, *each) for each in zip(source.results.run.methods, placed.run.methods, strict=True)
-        ]
-    # A row shows the images of its lowest seed. Earlier releases kept any seed's under the bare name.
+    # A row shows the images of its lowest seed. Release 0.1.0 kept them under the method's bare name.
     for folder, own, shown in sorted(stored, key=lambda each: each[1].seed or 0):
         images = [(name, shown.method) for name in (source_name(own.method, own.seed), own.method)]
         for own_name, name in (*images, (DARK, DARK), (REFERENCE, REFERENCE)):
             origin = folder, (own.dataset, own.protocol, own_name)
             if origin not in (places := origins[shown.dataset, shown.protocol, name]):
                 places.append(origin)
-    return Combined(combined.results, combined.alignment, combined.statistics, dict(origins))
+    return ReportInput(results, alignment, statistics, dict(origins))

@@ -21,7 +21,7 @@ class PairedResult:
 
     differences: tuple[float, ...]
     gap: MeanEstimate
-    # Of this comparison alone, and corrected for all of its metric.
+    # The p-value of this comparison alone, and the one corrected for all comparisons on its metric.
     p: float
     corrected_p: float
     verdict: str
@@ -33,7 +33,7 @@ def paired_metrics(group: ResultGroup) -> list[MetricRecord]:
 
 
 def _differ_only_in_seed(one: ReportRow, other: ReportRow) -> bool:
-    """Whatever separates such rows is luck, however steady it is from scene to scene."""
+    """Whether two rows are one method under different seeds, so that any gap between them is luck."""
     return one.seeds != other.seeds and one.record.same_but_for_seed(other.record)
 
 
@@ -49,9 +49,7 @@ def _pairs_on(group: ResultGroup, metric: MetricRecord) -> dict[str, PairedResul
         if row is not group.against and (gap := _gap(group, row, group.against, metric))
     }
     found = {}
-    for (name, gap), corrected in zip(
-        gaps.items(), paired_test([*gaps.values()]) if gaps else [], strict=True
-    ):
+    for (name, gap), corrected in zip(gaps.items(), paired_test([*gaps.values()]), strict=True):
         size, p = gap.estimate(), paired_test([gap])[0]
         if len(gap.differences) < FEWEST_SCENES:
             p, corrected, verdict = math.nan, math.nan, TOO_FEW
@@ -90,7 +88,7 @@ def contenders(group: ResultGroup, metric: MetricRecord) -> list[ReportRow]:
 
 
 def unbeaten_rival(group: ResultGroup, metric: MetricRecord) -> ReportRow | None:
-    """The first method that the best one does not beat significantly. Beating all needs no correction."""
+    """Return the first method that the best one does not beat significantly, by the uncorrected p-value."""
     rows = contenders(group, metric)
     for rival in rows[1:]:
         gap = _gap(group, rows[0], rival, metric)

@@ -20,11 +20,11 @@ SCORE_KEY = [*ROW_KEY, "metric"]
 _TOTAL = r"((grand |sub-?)?totals?|sum|means?|averages?|avg|overall)"
 _QUALIFIER = r"( (of|over|across) .*| ?[(\u00b1].*)?[.:]?"
 _TOTAL_NAME = re.compile(_TOTAL + _QUALIFIER)
-# No scene is called so, but a method may be: a median filter.
+# These names mark a summary only as a dataset or scene, since a method may be a median filter.
 _STATISTIC_NAME = re.compile(r"(median|std|std\.? ?dev|standard deviation|all scenes)" + _QUALIFIER)
 
 
-def _recorded_names(run: RunRecord) -> dict[str, list[str]]:
+def recorded_names(run: RunRecord) -> dict[str, list[str]]:
     return {
         "dataset": [dataset.name for dataset in run.datasets],
         "scene": [scene for dataset in run.datasets for scene in dataset.scenes],
@@ -56,7 +56,7 @@ def _without_summaries(rows: pd.DataFrame, recorded: dict[str, list[str]], path:
 
 
 def _require_names(rows: pd.DataFrame, path: Path) -> None:
-    """A blank among names may mean "as above", or be a row that sums others."""
+    """Refuse an empty name in a column that has others. It could mean "as above", or mark a total."""
     for column in SCORE_KEY:
         blank = rows.index[rows[column] == ""]
         if 0 < len(blank) < len(rows):
@@ -77,7 +77,7 @@ def with_typed_rows_cleaned(scores: pd.DataFrame, run: RunRecord, path: Path) ->
     is_described = pd.MultiIndex.from_frame(scores[["dataset", "protocol", "method"]]).isin(described)
     if is_described.all():
         return scores
-    recorded, rows = _recorded_names(run), scores[~is_described].copy()
+    recorded, rows = recorded_names(run), scores[~is_described].copy()
     for column in SCORE_KEY:
         rows[column] = rows[column].where(rows[column].isin(recorded[column]), rows[column].map(tidy_name))
     rows["status"] = [OK if fold_name(text).rstrip(".") == OK else tidy_name(text) for text in rows["status"]]

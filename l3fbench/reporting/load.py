@@ -1,8 +1,10 @@
 """Reading a folder for a report: its results, and the tables of `align` and `audit`."""
 
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -11,29 +13,29 @@ from l3fbench.alignment import table as alignment_table
 from l3fbench.curation.audit import STATISTICS_NAME, STATISTICS_VALUES
 from l3fbench.errors import L3FBenchError
 from l3fbench.metrics.registry import METRICS
-from l3fbench.reporting.hand_made import SCORE_KEY, with_typed_rows_cleaned
+from l3fbench.reporting.hand_made import SCORE_KEY, recorded_names, with_typed_rows_cleaned
 from l3fbench.reporting.notation import UNRECORDED
 from l3fbench.results.folder import OK, SCORES, SEED, Results, TableFile, read_results
+from l3fbench.results.previews import Preview, preview_path
 from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.wording import listed
+
+# Dataset, protocol, and a method's name, DARK or REFERENCE.
+RowKey = tuple[str, str, str]
 
 _MOTION = ("row", "column", *alignment_table.MOTION)
 ALIGNMENT = TableFile(
     alignment_table.TABLE_NAME, ("dataset", "scene", "estimator", *_MOTION, "status"), _MOTION
 )
-STATISTICS = TableFile(
-    STATISTICS_NAME,
-    ("dataset", "scene", "split", *STATISTICS_VALUES),
-    STATISTICS_VALUES,
-)
+STATISTICS = TableFile(STATISTICS_NAME, ("dataset", "scene", "split", *STATISTICS_VALUES), STATISTICS_VALUES)
 
 
 def _metric_record(name: str) -> MetricRecord:
     """The registered metric's record. An unknown metric has no known direction, and is not ranked."""
     if not (entry := METRICS.get(name.lower())):
         return MetricRecord(name=name, label=name, higher_is_better=None)
-    fields = {field: getattr(entry, field) for field in MetricRecord.model_fields}
+    fields = {key: getattr(entry, key) for key in MetricRecord.model_fields}
     return MetricRecord.model_validate(fields | {"name": name})
 
 
@@ -66,24 +68,14 @@ def with_default_records(results: Results) -> Results:
     test_scenes = [(name, scene) for name, record in datasets.items() for scene in record.scenes]
     scores = scores[pd.MultiIndex.from_frame(scores[["dataset", "scene"]]).isin(test_scenes)]
     for name in scores.metric.unique():
-        if name not in metrics:
-            metrics[name] = _metric_record(name)
+        metrics.setdefault(name, _metric_record(name))
     rows = dict.fromkeys(zip(scores.dataset, scores.protocol, scores.method, strict=True))
     for dataset, protocol, name in rows:
         protocols.setdefault(protocol, ProtocolRecord(name=protocol))
-        methods.setdefault(
-            (dataset, protocol, name),
-            [
-                MethodRecord(
-                    dataset=dataset,
-                    protocol=protocol,
-                    method=name,
-                    base=name,
-                    label=name,
-                    fidelity=UNRECORDED,
-                )
-            ],
+        bare = MethodRecord(
+            dataset=dataset, protocol=protocol, method=name, base=name, label=name, fidelity=UNRECORDED
         )
+        methods.setdefault(bare.row_key, [bare])
     records = {
         "datasets": tuple(datasets.values()),
         "protocols": tuple(protocols.values()),
@@ -95,9 +87,31 @@ def with_default_records(results: Results) -> Results:
 
 @dataclass(frozen=True)
 class ReportInput:
+    """The contents of one results folder, or of several that `combine` has merged."""
+
     results: Results
     alignment: pd.DataFrame
     statistics: pd.DataFrame
+    # From `combine`: the folders that may hold a row's previews, each with the names that the row has there.
+    origins: Mapping[RowKey, Sequence[tuple[Path, RowKey]]] = field(default_factory=dict)
+
+    def preview(self, dataset: str, protocol: str, scene: str, source: str) -> Preview | None:
+        for folder, names in self.origins.get((dataset, protocol, source), ()):
+            if (path := preview_path(folder, names[0], names[1], scene, names[2])).is_file():
+                return Preview.read(path)
+        return None
+
+    @cached_property
+    def names(self) -> dict[str, list[str]]:
+        """The names of the methods, datasets, metrics and scenes that have results, in order."""
+        run = self.results.run
+        datasets = [
+            each.name for each in run.datasets if any(row.dataset == each.name for row in run.methods)
+        ]
+        names = recorded_names(run) | {
+            "dataset": [*datasets, *self.alignment.dataset, *self.statistics.dataset]
+        }
+        return {kind: list(dict.fromkeys(names[kind])) for kind in ("method", "dataset", "metric", "scene")}
 
 
 def require_results(folder: Path) -> None:
@@ -110,6 +124,5 @@ def require_results(folder: Path) -> None:
 def load_folder(folder: Path) -> ReportInput:
     # The lock stops a concurrent run from changing the tables while they are read.
     with folder_lock(folder) if os.access(folder, os.W_OK) else nullcontext():
-        return ReportInput(
-            with_default_records(read_results(folder)), ALIGNMENT.read(folder), STATISTICS.read(folder)
-        )
+        results = with_default_records(read_results(folder))
+        return ReportInput(results, ALIGNMENT.read(folder), STATISTICS.read(folder))

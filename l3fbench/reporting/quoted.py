@@ -19,7 +19,7 @@ _NAMES = ("method", "dataset", "metric", "source")
 
 @dataclass(frozen=True)
 class QuotedRow:
-    """What one source gives for one method."""
+    """The means that one source reports for one method."""
 
     name: str
     # A BibTeX key, or else text.

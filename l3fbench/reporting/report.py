@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from l3fbench.reporting.bibliography import Bibliography
 from l3fbench.reporting.caveats import caveats
-from l3fbench.reporting.choices import Choices, dataset_names, method_names
-from l3fbench.reporting.combine import Combined
+from l3fbench.reporting.choices import Choices
 from l3fbench.reporting.latex import LatexLabels
+from l3fbench.reporting.load import ReportInput
 from l3fbench.reporting.notation import SYNTHETIC, Mark, method_marks
 from l3fbench.reporting.quoted import QuotedRow
 from l3fbench.reporting.statistics import MeanEstimate, estimate, mean_of_takes
@@ -133,7 +133,7 @@ class ResultGroup:
 class Report:
     """Everything that tables and figures are built from: the results, the user's options and the groups."""
 
-    combined: Combined
+    combined: ReportInput
     choices: Choices
     # A sentence about each stale row, which is left out.
     left_out: tuple[str, ...] = ()
@@ -148,7 +148,7 @@ class Report:
             if SYNTHETIC in table:
                 synthetic.update(table.dataset[table[SYNTHETIC].astype(str).str.lower() == "true"])
         labels = {}
-        for name in self.choices.datasets.select(dataset_names(self.combined)):
+        for name in self.choices.datasets.select(self.combined.names["dataset"]):
             label = self.choices.rename.get(name, name)
             labels[name] = label + f" ({SYNTHETIC})" * (name in synthetic and SYNTHETIC not in label.lower())
         return _distinct_labels(labels)
@@ -169,8 +169,8 @@ class Report:
     @cached_property
     def latex_labels(self) -> LatexLabels:
         run, choices = self.combined.results.run, self.choices
-        names = [*self.datasets, *(scene for each in run.datasets for scene in each.scenes)]
-        defaults = [(name, name) for name in (*names, *(row.name for row in self.quoted))]
+        names = [*self.datasets, *self.combined.names["scene"], *(row.name for row in self.quoted)]
+        defaults = [(name, name) for name in names]
         defaults += [(each.name, each.label) for each in run.metrics]
         labels = [(name, choices.rename.get(name, label)) for name, label in defaults]
         labels += self.methods.items()
@@ -203,7 +203,7 @@ def _report_row(report: Report, records: Sequence[MethodRecord], lines: pd.DataF
     devices = {device for each in records if each.device for device in each.device.split(" and ")}
     name, citation = record.method, report.bibliography.key_for(record.citation)
     record = record.model_copy(update={"device": " and ".join(sorted(devices)) or None, "citation": citation})
-    position, seeds = method_names(report.combined).index(name), seeds_of(lines[lines.method == name])
+    position, seeds = report.combined.names["method"].index(name), seeds_of(lines[lines.method == name])
     label = report.methods.get(name, name)
     return ReportRow(name, label, method_marks(records), position, record, seeds or ("",))
 

@@ -40,7 +40,7 @@ def _half_width(samples: Sequence[NDArray[np.float64]], level: float) -> float:
     """Banerjee's (1961) interval for a sum of independent means; for one mean it is Student's.
 
     Each mean's own t interval is added in quadrature, which holds the level whatever the variances. Welch's
-    approximation does not with two or three seeds: when they agree by chance, it takes them at their word.
+    approximation does not with two or three seeds: if they agree by chance, its interval is too narrow.
     """
     return math.hypot(*(float(stdtrit(each.size - 1, 1 - level / 2)) * _error(each) for each in samples))
 
@@ -51,7 +51,7 @@ def _error(sample: NDArray[np.float64]) -> float:
 
 @dataclass(frozen=True)
 class Gap:
-    """One method's scores minus another's, and what varies in them."""
+    """One method's scores minus another's, with their variation over scenes and over seeds."""
 
     # (scene,), between the methods' means over seeds.
     differences: NDArray[np.float64]
@@ -133,7 +133,7 @@ def paired_test(gaps: Sequence[Gap]) -> list[float]:
     A seed moves all of a method's scenes alike, which flipping signs takes for a real gap. So if any method
     has several seeds, a gap must also pass `Gap.p_value`, under Holm's correction.
     """
-    flipped = sign_flip_test([gap.differences for gap in gaps])
+    flipped = sign_flip_test([gap.differences for gap in gaps]) if gaps else []
     if not any(gap.seed_means for gap in gaps) or gaps[0].differences.size < 2:
         return flipped
     alone = np.array([gap.p_value() for gap in gaps])

@@ -12,21 +12,9 @@ from l3fbench.reporting.report import seeds_of
 from l3fbench.reporting.statistics import estimate, mean_of_takes
 from l3fbench.results.folder import OK, Results
 
-COLUMNS = [
-    "dataset",
-    "protocol",
-    "method",
-    "label",
-    "metric",
-    "mean",
-    "low",
-    "high",
-    "scenes",
-    "status",
-    "marks",
-    "seeds",
-    "seed_std",
-]
+_NAMES = ("dataset", "protocol", "method", "label", "metric")
+_NUMBERS = ("mean", "low", "high", "scenes")
+_ABOUT = ("status", "marks", "seeds", "seed_std")
 
 
 def summarise(results: Results) -> pd.DataFrame:
@@ -63,6 +51,5 @@ def summarise(results: Results) -> pd.DataFrame:
             numbers = overall.mean, overall.low, overall.high, count - lacking
             about = status, marks_in_words(records, dataset), len(seeds), overall.seed_spread
             rows.append((*key, records[0].label, metric.name, *numbers, *about))
-    return pd.DataFrame(rows, columns=COLUMNS).astype(
-        dict.fromkeys(("mean", "low", "high", "seed_std"), float)
-    )
+    table = pd.DataFrame(rows, columns=[*_NAMES, *_NUMBERS, *_ABOUT])
+    return table.astype(dict.fromkeys(("mean", "low", "high", "seed_std"), float))

@@ -1,76 +1,54 @@
 """Scores of a built-in metric's earlier version, which must never share a column with today's."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-
-import pandas as pd
+from typing import Any
 
 from l3fbench.metrics.measuring import conditions_hash
 from l3fbench.metrics.registry import METRICS
 from l3fbench.reporting.load import ReportInput
-from l3fbench.results.run_record import Conditions, RunRecord
+from l3fbench.results.folder import Results
+from l3fbench.results.run_record import RunRecord
 
 log = logging.getLogger(__name__)
 
 # Dataset, protocol and metric.
-Column = tuple[str, str, str | None]
-_NAME_SUFFIX, _LABEL_SUFFIX = "-old", " (old version)"
+ScoreSet = tuple[str, str, str | None]
 
 
-def _column(conditions: Conditions) -> Column:
-    return conditions.dataset, conditions.protocol, conditions.metric
+def stale_metrics(run: RunRecord) -> set[ScoreSet]:
+    """Return where a built-in metric was scored by another version than today's."""
+    today = {name: conditions_hash(metric) for name, metric in METRICS.items() if metric.version}
+    stale = [each for each in run.conditions if today.get(each.metric or "", each.sha256) != each.sha256]
+    return {(each.dataset, each.protocol, each.metric) for each in stale}
 
 
-def stale_metrics(run: RunRecord) -> set[Column]:
-    """The columns that were scored by another version of a built-in metric than today's."""
-    revised = {name: conditions_hash(metric) for name, metric in METRICS.items() if metric.version}
-    return {
-        _column(each) for each in run.conditions if revised.get(each.metric or "", each.sha256) != each.sha256
-    }
+def _rename_as_old(results: Results, stale: set[ScoreSet]) -> Results:
+    def name_of(line: Any) -> Any:
+        return f"{line.metric}-old" if (line.dataset, line.protocol, line.metric) in stale else line.metric
 
-
-def _renamed(source: ReportInput, columns: set[Column]) -> ReportInput:
-    results, names = source.results, {name for *_, name in columns}
-
-    def name_of(column: Column) -> str | None:
-        return f"{column[2]}{_NAME_SUFFIX}" if column in columns else column[2]
-
-    def renamed(table: pd.DataFrame) -> pd.DataFrame:
-        own = zip(table.dataset, table.protocol, table.metric, strict=True)
-        return table.assign(metric=[str(name_of(column)) for column in own])
-
-    old = [
-        each.model_copy(update={"name": each.name + _NAME_SUFFIX, "label": each.label + _LABEL_SUFFIX})
-        for each in results.run.metrics
-        if each.name in names
-    ]
-    for record in old:
-        log.warning(
-            f"{results.folder} has scores of a metric's earlier version. They are shown as '{record.name}'."
-        )
-    conditions = [
-        each.model_copy(update={"metric": name_of(_column(each))}) for each in results.run.conditions
-    ]
-    run = results.run.model_copy(
-        update={"metrics": (*results.run.metrics, *old), "conditions": tuple(conditions)}
+    metrics = [*results.run.metrics]
+    for each in results.run.metrics:
+        if any(each.name == name for *_, name in stale):
+            name, label = f"{each.name}-old", f"{each.label} (old version)"
+            metrics.append(each.model_copy(update={"name": name, "label": label}))
+            log.warning(
+                f"{results.folder} has scores of a metric's earlier version. They are shown as '{name}'."
+            )
+    conditions = tuple(each.model_copy(update={"metric": name_of(each)}) for each in results.run.conditions)
+    run = results.run.model_copy(update={"metrics": tuple(metrics), "conditions": conditions})
+    scores, views = (
+        one.assign(metric=[*map(name_of, one.itertuples())]) for one in (results.scores, results.views)
     )
-    return replace(
-        source,
-        results=replace(results, run=run, scores=renamed(results.scores), views=renamed(results.views)),
-    )
+    return replace(results, run=run, scores=scores, views=views)
 
 
-def with_versions_apart(sources: Sequence[ReportInput]) -> list[ReportInput]:
+def with_versions_apart(sources: Sequence[ReportInput]) -> Iterator[ReportInput]:
     """Give a metric's earlier version a name of its own, if the sources also hold today's on any dataset."""
-    stale = [stale_metrics(source.results.run) for source in sources]
-    current = {
-        each.metric
-        for source, columns in zip(sources, stale, strict=True)
-        for each in source.results.run.conditions
-        if _column(each) not in columns
-    }
-    clashes = [{column for column in columns if column[2] in current} for columns in stale]
-    return [
-        _renamed(source, clash) if clash else source for source, clash in zip(sources, clashes, strict=True)
-    ]
+    today = {(name, conditions_hash(metric)) for name, metric in METRICS.items()}
+    conditions = [each for source in sources for each in source.results.run.conditions]
+    current = {each.metric for each in conditions if (each.metric, each.sha256) in today}
+    for source in sources:
+        clash = {each for each in stale_metrics(source.results.run) if each[2] in current}
+        yield replace(source, results=_rename_as_old(source.results, clash)) if clash else source

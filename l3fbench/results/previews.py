@@ -13,12 +13,15 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from einops import rearrange
 from numpy.typing import NDArray
+from PIL import Image as pillow
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.refocusing import refocus_views
@@ -42,7 +45,7 @@ Image8 = NDArray[np.uint8]
 DARK = "(dark)"
 REFERENCE = "(reference)"
 
-# Raised when previews gain something, so that a repeated run makes them again.
+# Increase it when previews gain something, so that a repeated run makes them again.
 VERSION = 2
 
 _AS_CAPTURED = "captured-"
@@ -77,6 +80,11 @@ def encode_jpeg(image: Image8, quality: int) -> bytes:
 
 def _encode(suffix: str, image: Image8, options: tuple[int, ...] = ()) -> bytes:
     return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def _npy(values: NDArray[Any]) -> bytes:
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
 
 
 def _epi_lines(length: int) -> list[int]:
@@ -122,11 +130,11 @@ def save_preview(
     scale = min(1.0, _VIEW_SIDE / max(height, width))
     size = math.ceil(width * scale), math.ceil(height * scale)
     rows, columns = _kept_views(grid_of(field), size[0] * size[1])
-    mosaic = np.vstack(
-        [
-            np.hstack([cv2.resize(amplify(field[r, c]), size, interpolation=cv2.INTER_AREA) for c in columns])
-            for r in rows
-        ]
+    small = [
+        cv2.resize(amplify(field[at]), size, interpolation=cv2.INTER_AREA) for at in product(rows, columns)
+    ]
+    mosaic = rearrange(
+        np.array(small, np.uint8), "(row column) y x rgb -> (row y) (column x) rgb", row=len(rows)
     )
     about = {
         "grid": grid_of(field),
@@ -138,10 +146,7 @@ def save_preview(
         "is_truth": is_truth,
         "focus": list(focus),
     }
-    members = {
-        "about.json": json.dumps(about).encode(),
-        "views.jpg": encode_jpeg(np.asarray(mosaic, np.uint8), 80),
-    }
+    members = {"about.json": json.dumps(about).encode(), "views.jpg": encode_jpeg(mosaic, 80)}
     for index, plane in enumerate(focus):
         members[f"focus-{index}.png"] = _encode(".png", amplify(refocus_views(field, plane)))
     lossless = {
@@ -151,31 +156,18 @@ def save_preview(
     }
     members |= {name: _encode(".png", amplify(values)) for name, values in lossless.items()}
     # Amplifying clips the highlights, so dividing would not give the capture back.
-    if amplification != 1:
-        members |= {
-            _AS_CAPTURED + name: _encode(".png", to_uint8(values)) for name, values in lossless.items()
-        }
-    with (
-        atomic_file(preview_path(folder, dataset, protocol, scene, source)) as scratch,
-        zipfile.ZipFile(scratch, "w") as archive,
-    ):
-        # A bare ZipInfo has a fixed date, so the same field gives the same file.
+    for name, values in lossless.items() if amplification != 1 else ():
+        members[_AS_CAPTURED + name] = _encode(".png", to_uint8(values))
+    if disparity is not None:
+        members["disparity.npy"] = _npy(disparity.astype(np.float16))
+    if scored is not None:
+        members["scored.npy"] = _npy(scored)
+    path = preview_path(folder, dataset, protocol, scene, source)
+    with atomic_file(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content)
-        maps = {
-            "disparity.npy": None if disparity is None else disparity.astype(np.float16),
-            "scored.npy": scored,
-        }
-        for name, values in maps.items():
-            if values is not None:
-                array = io.BytesIO()
-                np.save(array, values)
-                archive.writestr(zipfile.ZipInfo(name), array.getvalue(), zipfile.ZIP_DEFLATED, 1)
-
-
-def _read_member(path: Path, name: str) -> bytes:
-    with _open_archive(path) as archive:
-        return archive.read(name)
+            method = zipfile.ZIP_DEFLATED if name.endswith(".npy") else zipfile.ZIP_STORED
+            # A bare ZipInfo has a fixed date, so the same field gives the same file.
+            archive.writestr(zipfile.ZipInfo(name), content, method, 1)
 
 
 @contextmanager
@@ -214,9 +206,13 @@ class Preview:
         with _open_archive(path) as archive:
             checksums = {member.filename: member.CRC for member in archive.infolist()}
             about = json.loads(archive.read("about.json"))
-        return cls(
-            path, hash_values(checksums), "disparity.npy" in checksums, "scored.npy" in checksums, **about
-        )
+        has_maps = "disparity.npy" in checksums, "scored.npy" in checksums
+        return cls(path, hash_values(checksums), *has_maps, **about)
+
+    def member(self, name: str) -> bytes:
+        """Return a file of the archive, such as centre.png or the mosaic, views.jpg."""
+        with _open_archive(self.path) as archive:
+            return archive.read(name)
 
     def as_captured(self) -> "Preview | None":
         """The preview whose central view and EPIs are not amplified. None if they were not kept."""
@@ -225,12 +221,8 @@ class Preview:
         return self if self.amplification == 1 else None
 
     def _image(self, name: str) -> Image8:
-        decoded = cv2.imdecode(
-            np.frombuffer(_read_member(self.path, _AS_CAPTURED * self.reads_capture + name), np.uint8),
-            cv2.IMREAD_COLOR,
-        )
-        assert decoded is not None
-        return np.ascontiguousarray(decoded[..., ::-1], np.uint8)
+        with pillow.open(io.BytesIO(self.member(_AS_CAPTURED * self.reads_capture + name))) as image:
+            return np.array(image)
 
     def centre(self) -> Image8:
         """The central view, (y, x, RGB)."""
@@ -240,23 +232,12 @@ class Preview:
         """The (y, x, RGB) image at each disparity of `focus`."""
         return [self._image(f"focus-{index}.png") for index in range(len(self.focus))]
 
-    def horizontal_epi(self, near_y: int) -> tuple[int, Image8]:
-        """The saved y that is nearest to `near_y`, and its EPI, (column, x, RGB)."""
-        return self._epi("horizontal.png", _epi_lines(self.size[0]), near_y)
-
-    def vertical_epi(self, near_x: int) -> tuple[int, Image8]:
-        """The saved x that is nearest to `near_x`, and its EPI, (row, y, RGB)."""
-        return self._epi("vertical.png", _epi_lines(self.size[1]), near_x)
-
-    def _epi(self, name: str, lines: list[int], near: int) -> tuple[int, Image8]:
+    def epi(self, near: int, *, vertical: bool) -> tuple[int, Image8]:
+        """Return the saved y (x if `vertical`) that is nearest to `near`, and its (view, pixel, RGB) EPI."""
+        lines = _epi_lines(self.size[vertical])
         index = int(np.abs(np.subtract(lines, near)).argmin())
-        return lines[index], np.split(self._image(name), len(lines))[index]
-
-    def centre_png(self) -> bytes:
-        return _read_member(self.path, "centre.png")
-
-    def mosaic_jpeg(self) -> bytes:
-        return _read_member(self.path, "views.jpg")
+        stacked = self._image("vertical.png" if vertical else "horizontal.png")
+        return lines[index], np.split(stacked, len(lines))[index]
 
     def views(self) -> Image8:
         """The mosaic's downscaled views, (row, column, y, x, RGB), at `rows` and `columns` of the grid."""
@@ -265,10 +246,10 @@ class Preview:
 
     def disparity(self) -> Image:
         """The central view's disparity, (y, x) float32, in pixels per view step."""
-        return np.load(io.BytesIO(_read_member(self.path, "disparity.npy"))).astype(np.float32)
+        return np.load(io.BytesIO(self.member("disparity.npy"))).astype(np.float32)
 
     def scored_mask(self) -> NDArray[np.bool_]:
         """The (y, x) pixels that the depth metrics count. All of them, if the preview does not say."""
         if not self.has_scored:
             return np.ones(self.size, bool)
-        return np.load(io.BytesIO(_read_member(self.path, "scored.npy")))
+        return np.load(io.BytesIO(self.member("scored.npy")))

@@ -16,8 +16,8 @@ def test_the_central_view_and_the_epis_are_lossless_and_amplified_before_roundin
     disparity = np.linspace(-2, 2, 2000, dtype=np.float32).reshape(40, 50)
     preview, shown = saved(tmp_path, field, amplification=64, disparity=disparity), to_uint8(field * 64)
     assert np.array_equal(preview.centre(), shown[1, 2])
-    y, horizontal = preview.horizontal_epi(17)
-    x, vertical = preview.vertical_epi(33)
+    y, horizontal = preview.epi(17, vertical=False)
+    x, vertical = preview.epi(33, vertical=True)
     assert max(abs(y - 17), abs(x - 33)) <= 2
     assert np.array_equal(horizontal, shown[1, :, y])
     assert np.array_equal(vertical, shown[:, 2, :, x])

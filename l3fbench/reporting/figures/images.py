@@ -19,7 +19,7 @@ from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.panels import Panel, choose_insets, focus_insets, guide_panel
 from l3fbench.reporting.figures.sheet import GAP, Label, Sheet, at_print_size
 from l3fbench.reporting.figures.style import freeing_figures, paper_style
-from l3fbench.results.previews import REFERENCE, Image8, Preview
+from l3fbench.results.previews import DARK, REFERENCE, Image8, Preview
 
 _COLOURS = ("#E69F00", "#56B4E9")
 _EPI_HEIGHT = 0.15
@@ -46,8 +46,7 @@ def _place_with_insets(
     sheet.place(image, left, top, sheet.tile, len(image) * scale)
     for index, ((x, y, side), colour) in enumerate(zip(boxes, _COLOURS, strict=True)):
         inset = left + index * (zoomed + _INNER_GAP), top + len(image) * scale + _INNER_GAP, zoomed, zoomed
-        sheet.place(image[y : y + side, x : x + side], *inset)
-        sheet.frame(*inset, colour)
+        sheet.place(image[y : y + side, x : x + side], *inset, outline=colour)
         if boxed:
             sheet.frame(left + x * scale, top + y * scale, side * scale, side * scale, colour)
 
@@ -70,22 +69,17 @@ def _place_comparison(
     for panel, (left, top) in zip(panels, corners, strict=True):
         _place_with_insets(sheet, panel.preview.centre(), boxes, left, top, boxed=panel is guide)
         below = top + height * scale + zoomed + 2 * _INNER_GAP
-        epis = []
-        if columns > 1:
-            x, y, side = boxes[0]
-            (line, epi), span = panel.preview.horizontal_epi(y + side // 2), _epi_span(x, side, length)
-            epis.append((epi[:, span], [span.start, span.stop], [line + 0.5] * 2, _COLOURS[0]))
-        if rows > 1:
-            x, y, side = boxes[1]
-            (line, epi), span = panel.preview.vertical_epi(x + side // 2), _epi_span(y, side, height)
-            epis.append((epi[:, span], [line + 0.5] * 2, [span.start, span.stop], _COLOURS[1]))
-        for index, (epi, xs, ys, colour) in enumerate(epis):
-            strip = left, below + index * (_EPI_HEIGHT + _INNER_GAP), sheet.tile, _EPI_HEIGHT
-            sheet.place(epi, *strip)
-            sheet.frame(*strip, colour)
+        for vertical in [each for each, views in ((False, columns), (True, rows)) if views > 1]:
+            # The first inset has the horizontal EPI through its middle, and the second the vertical one.
+            (x, y, side), colour = boxes[vertical], _COLOURS[vertical]
+            line, epi = panel.preview.epi((x if vertical else y) + side // 2, vertical=vertical)
+            span = _epi_span(y if vertical else x, side, epi.shape[1])
+            sheet.place(epi[:, span], left, below, sheet.tile, _EPI_HEIGHT, outline=colour)
+            below += _EPI_HEIGHT + _INNER_GAP
             if panel is guide:
-                ends = [left + x * scale for x in xs], [top + y * scale for y in ys]
-                sheet.axes.plot(*ends, color=colour, linewidth=0.5, solid_capstyle="butt")
+                along, across = scale * np.array([span.start, span.stop]), np.full(2, scale * (line + 0.5))
+                xs, ys = (across, along) if vertical else (along, across)
+                sheet.axes.plot(left + xs, top + ys, color=colour, linewidth=0.5, solid_capstyle="butt")
 
 
 def comparison_figure(width: float, panels: Sequence[Panel], given: Sequence[Inset]) -> Figure:
@@ -96,19 +90,19 @@ def comparison_figure(width: float, panels: Sequence[Panel], given: Sequence[Ins
     return sheet.figure
 
 
-def scenes_figure(
-    width: float,
-    headings: Sequence[Label],
-    scenes: Sequence[tuple[str, Sequence[Panel | None], Sequence[Inset]]],
-) -> Figure:
-    """A comparison in rows. Each scene has its label, a panel or None for each heading, and its insets."""
-    labels = [
-        Label(panel.label.detail if panel else "")
-        if column
-        else Label(name, detail=row[0].label.detail if row[0] else "")
-        for name, row, _ in scenes
-        for column, panel in enumerate(row)
-    ]
+# A scene's label, its panel or None under each heading, and the user's insets.
+SceneRow = tuple[str, Sequence[Panel | None], Sequence[Inset]]
+
+
+def scenes_figure(width: float, headings: Sequence[Label], scenes: Sequence[SceneRow]) -> Figure:
+    """A comparison with a row for each scene."""
+    labels = []
+    for name, row, _ in scenes:
+        # Each scene has an amplification of its own, which goes beneath its image as scores do.
+        first, *others = (
+            (one.label.text if one.source == DARK else one.label.detail) if one else "" for one in row
+        )
+        labels += [Label(name, detail=first), *map(Label, others)]
     aspect, extra = tile_shape([panel.preview for _, row, _ in scenes for panel in row if panel])
     sheet = Sheet(width, labels, aspect, extra=extra, headings=headings)
     for index, (_, row, given) in enumerate(scenes):
@@ -174,7 +168,7 @@ def depth_figure(width: float, panels: Sequence[Panel]) -> Figure:
     return _draw_maps(sheet, planes, "viridis", limits, "Disparity (px per view)", scored)
 
 
-def error_figure(width: float, panels: Sequence[Panel], reference: Preview) -> Figure:
+def errors_figure(width: float, panels: Sequence[Panel], reference: Preview) -> Figure:
     """Each panel's absolute error in the central view, averaged over RGB, in 8-bit levels."""
     truth = reference.centre().astype(np.int16)
     planes = [np.abs(panel.preview.centre() - truth).mean(axis=2, dtype=np.float32) for panel in panels]

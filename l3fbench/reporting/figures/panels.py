@@ -10,7 +10,7 @@ import numpy as np
 from l3fbench.geometry.warping import ImageArray
 from l3fbench.lightfield import grey, to_float
 from l3fbench.metrics.registry import DEPTH
-from l3fbench.reporting.choices import MOST_INSETS, Inset
+from l3fbench.reporting.choices import EVERY_SCENE, MOST_INSETS, Inset
 from l3fbench.reporting.figures.sheet import Label
 from l3fbench.reporting.notation import TIMES, format_number
 from l3fbench.reporting.report import GAIN, ReportRow, ResultGroup
@@ -135,9 +135,19 @@ def figure_scenes(group: ResultGroup) -> list[str]:
     return [max(counts, key=counts.__getitem__)] if any(counts.values()) else []
 
 
-def fits(box: Inset, size: Sequence[int]) -> bool:
-    """Whether the inset lies inside an image of `size`, (height, width)."""
-    return box[0] + box[2] <= size[1] and box[1] + box[2] <= size[0]
+def insets_of(group: ResultGroup, scene: str) -> tuple[list[Inset], list[str]]:
+    """Return the user's insets that lie within a scene's views, and an error message for each other one."""
+    insets, inside, problems = group.report.choices.insets, [], []
+    for x, y, side in insets.get(scene, insets.get(EVERY_SCENE, ())):
+        for height, width in [panel.preview.size for panel in panels_of(group, scene)[:1]]:
+            if x + side <= width and y + side <= height:
+                inside.append((x, y, side))
+            else:
+                problems.append(
+                    f"The inset {x},{y},{side} extends beyond {scene} of {group.dataset.name}, "
+                    f"which is {width} px wide and {height} px high."
+                )
+    return inside, problems
 
 
 def _detail(image: Image8) -> ImageArray:

@@ -4,13 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count, islice, product
+from itertools import count, islice
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from l3fbench.alignment.table import has_take_rows
-from l3fbench.reporting.choices import EVERY_SCENE, Inset
 from l3fbench.reporting.figures import charts, images
 from l3fbench.reporting.figures.curation import alignment_figure
 from l3fbench.reporting.figures.drawing import Drawing, in_parts
@@ -20,9 +19,9 @@ from l3fbench.reporting.figures.panels import (
     compared_panels,
     depth_panels,
     figure_scenes,
-    fits,
     guide_panel,
     input_label,
+    insets_of,
     of_methods,
     panels_of,
     score_names,
@@ -42,30 +41,6 @@ _MOST_ALIGNED = 3
 # Of the figure with a row for each scene.
 _DEFAULT_SCENES = 3
 _MOST_IN_A_ROW = 8
-_OF_ONE_SCENE: dict[str, Callable[..., Figure]] = {
-    "comparison": images.comparison_figure,
-    "animation": images.animation_figure,
-    "depth": images.depth_figure,
-    "refocus": images.refocus_figure,
-    "errors": images.error_figure,
-}
-
-
-def _given_insets(group: ResultGroup, scene: str) -> Sequence[Inset]:
-    insets = group.report.choices.insets
-    return insets.get(scene, insets.get(EVERY_SCENE, ()))
-
-
-def misplaced_insets(report: Report) -> Iterator[str]:
-    """Yield an error message for each of the user's insets that does not lie within its scene's views."""
-    for group in report.groups if report.choices.insets else ():
-        for scene in figure_scenes(group):
-            for panel, box in product(panels_of(group, scene)[:1], _given_insets(group, scene)):
-                if not fits(box, size := panel.preview.size):
-                    yield (
-                        f"The inset {','.join(map(str, box))} extends beyond {scene} of "
-                        f"{group.dataset.name}, which is {size[1]} px wide and {size[0]} px high."
-                    )
 
 
 def _marks(panels: Sequence[Panel]) -> list[Mark]:
@@ -74,10 +49,6 @@ def _marks(panels: Sequence[Panel]) -> list[Mark]:
 
 def _unit(group: ResultGroup) -> str:
     return "take" if group.has_takes else "scene"
-
-
-def _fitting_insets(group: ResultGroup, scene: str, panel: Panel) -> list[Inset]:
-    return [box for box in _given_insets(group, scene) if fits(box, panel.preview.size)]
 
 
 def _comparison_caption(group: ResultGroup, subject: str, panels: Sequence[Panel]) -> str:
@@ -105,7 +76,7 @@ def _scenes_drawings(group: ResultGroup) -> Iterator[Drawing]:
         return
     sources = {panel.source for panels in scenes.values() for panel in panels}
     rows = [row.name for row in group.rows if row.name in sources]
-    # A reference, the capture and `gain` or the amplified input stand beside the other methods.
+    # Three columns of every part are the capture, `gain` or the amplified input, and the reference.
     has_gain = all(len(without_second_gain(group, each)) < len(each) for each in scenes.values())
     gain = [name for name in rows if has_gain and name == GAIN]
     stem = f"scenes_{group.slug}"
@@ -127,46 +98,40 @@ def _scene_rows(
     """The figures of `by_scene`, which has each scene's panels by source, with columns in `order`."""
     examples = {source: panel for panels in by_scene.values() for source, panel in panels.items()}
     columns = [examples[source] for source in order if source in examples]
-    # Each scene has an amplification of its own, which goes beneath its image.
     headings = [
-        Label("Amplified" if one.source == DARK else one.label.text, one.label.marks) for one in columns
+        Label("Amplified") if one.source == DARK else replace(one.label, detail="") for one in columns
     ]
     width = sheet_width(len(columns))
     shape = images.tile_shape([each.preview for own in by_scene.values() for each in own.values()])
-    parts = in_parts(stem, list(by_scene), most_rows(width, len(columns), *shape))
+    parts = in_parts(stem, list(by_scene.items()), most_rows(width, len(columns), *shape))
     for number, (_, part) in enumerate(parts, 1):
-        lines = []
-        for scene in part:
-            own = dict(by_scene[scene])
-            if dark := own.get(DARK):
-                own[DARK] = replace(dark, label=replace(dark.label, detail=dark.label.text))
-            boxes = _fitting_insets(group, scene, next(iter(own.values())))
-            lines.append((group.scenes[scene], [own.get(each.source) for each in columns], boxes))
+        lines = [
+            (group.scenes[scene], [own.get(each.source) for each in columns], insets_of(group, scene)[0])
+            for scene, own in part
+        ]
         subject = f"{count_text(len(part), _unit(group))} of {group.label}"
         name, caption = stem + f"_rows_{number}" * (number > 1), _comparison_caption(group, subject, columns)
-        yield Drawing(
-            name, caption, images.scenes_figure, width, (headings, lines), group.setting, _marks(columns)
-        )
+        figure, marks = images.scenes_figure, _marks(columns)
+        yield Drawing(name, caption, figure, width, (headings, lines), group.setting, marks)
 
 
 def _scene_drawings(group: ResultGroup, scene: str, panels: Sequence[Panel], name: str) -> Iterator[Drawing]:
     setting, first = f"{group.scenes[scene]} of {group.setting}", panels[0].preview
 
-    def describe(kind: str, caption: str, shown: Sequence[Panel], *more: object) -> Drawing:
-        arguments, width = (shown, *more), sheet_width(len(shown))
-        return Drawing(
-            f"{kind}_{name}", caption, _OF_ONE_SCENE[kind], width, arguments, setting, _marks(shown)
-        )
+    def describe(caption: str, draw: Callable[..., Figure], shown: Sequence[Panel], *more: object) -> Drawing:
+        kind, width = draw.__name__.removesuffix("_figure"), sheet_width(len(shown))
+        return Drawing(f"{kind}_{name}", caption, draw, width, (shown, *more), setting, _marks(shown))
 
     compared = compared_panels(group, panels)
     caption = _comparison_caption(group, f"{_unit(group)} {group.scenes[scene]} of {group.label}", compared)
-    yield describe("comparison", caption, compared, _fitting_insets(group, scene, panels[0]))
+    yield describe(caption, images.comparison_figure, compared, insets_of(group, scene)[0])
     unscored = [
         replace(one, label=replace(one.label, detail="")) for one in without_second_gain(group, panels)
     ]
     if len(first.rows) * len(first.columns) > 1:
         reduced = "The views are reduced: shrunk, JPEG-compressed and in 256 colours, which hides noise"
-        still = describe("animation", f"A circuit through the views of {setting}. {reduced}.", unscored)
+        caption = f"A circuit through the views of {setting}. {reduced}."
+        still = describe(caption, images.animation_figure, unscored)
         yield images.Animation(**vars(replace(still, setting=f"{setting}. {reduced}")))
     with_depth, metrics = depth_panels(group, scene, panels)
     if of_methods(with_depth):
@@ -175,17 +140,18 @@ def _scene_drawings(group: ResultGroup, scene: str, panels: Sequence[Panel], nam
             caption += f" The numbers are the scene's {' / '.join(map(with_unit, metrics))}."
         if with_depth[0].preview.has_scored:
             caption += " Pale pixels are not scored."
-        yield describe("depth", caption, with_depth)
-    focus = next((panel.preview.focus for panel in of_methods(panels) if panel.preview.focus), None)
-    if focus:
+        yield describe(caption, images.depth_figure, with_depth)
+    if focus := next((panel.preview.focus for panel in of_methods(panels) if panel.preview.focus), None):
         caption = (
             f"Scene {setting}, refocused from all scored views at a disparity of {focus[0]:z.2f} px (above, "
             f"far) and {focus[1]:z.2f} px (below, near), with two enlarged insets."
         )
-        yield describe("refocus", caption, [panel for panel in unscored if panel.preview.focus == focus])
+        yield describe(
+            caption, images.refocus_figure, [one for one in unscored if one.preview.focus == focus]
+        )
     if panels[-1].source == REFERENCE:
         caption = f"Error in {setting}, averaged over RGB. Errors beyond the scale have its last colour."
-        yield describe("errors", caption, of_methods(unscored), panels[-1].preview)
+        yield describe(caption, images.errors_figure, of_methods(unscored), panels[-1].preview)
 
 
 def _view_grids(group: ResultGroup, metric: MetricRecord) -> dict[str, list[list[float]]]:

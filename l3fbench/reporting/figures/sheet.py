@@ -117,9 +117,13 @@ class Sheet:
                 baseline = top + tile_height + number * LINE - GAP / 2
                 self.axes.text(middle, baseline, line, ha="center", color=labels[index].colour)
 
-    def place(self, image: Image8, left: float, top: float, width: float, height: float) -> None:
+    def place(
+        self, image: Image8, left: float, top: float, width: float, height: float, outline: str = ""
+    ) -> None:
         pixels, extent = at_print_size(image, width, height), (left, left + width, top + height, top)
         self.axes.imshow(pixels, extent=extent, aspect="auto", interpolation="none")
+        if outline:
+            self.frame(left, top, width, height, outline)
 
     def fill_tile(self, index: int, *images: Image8, boxes: Sequence[Sequence[float]] = ()) -> None:
         """Draw images side by side in a tile, just above its label, and outline `boxes` on each.

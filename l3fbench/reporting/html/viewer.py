@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from l3fbench.reporting.report import Report, ResultGroup
 from l3fbench.results.previews import Preview
 from l3fbench.storage.owned_files import OwnedFiles
 
-# The bytes of embedded images after which the figures' scenes, and the other scenes, go to side files.
+# Scenes are embedded until the page holds this many bytes of images: first the figures', then the others.
 DRAWN_BUDGET = 24_000_000
 OTHERS_BUDGET = 6_000_000
 
@@ -51,16 +52,16 @@ class Viewer:
 
 def _image_urls(viewer: Viewer, preview: Preview, *, embed: bool) -> dict[str, str]:
     """The URLs of the central view and of the mosaic of views. Side files are added to `viewer`."""
-    images = {"centre": ("png", preview.centre_png)}
+    images = {"centre": ("png", "centre.png")}
     if len(preview.rows) * len(preview.columns) > 1:
-        images["views"] = "jpeg", preview.mosaic_jpeg
+        images["views"] = "jpeg", "views.jpg"
     urls = {}
-    for role, (kind, read) in images.items():
+    for role, (kind, member) in images.items():
         if embed:
-            urls[role] = data_url(read(), kind)
+            urls[role] = data_url(preview.member(member), kind)
         else:
             urls[role] = f"{_FOLDER}/{preview.digest[:20]}.{kind}"
-            viewer.side_files[urls[role]] = read
+            viewer.side_files[urls[role]] = partial(preview.member, member)
     return urls
 
 

@@ -22,7 +22,7 @@ def dataset_tables(report: Report) -> Iterator[Table | None]:
 
 
 def alignment_summary(lines: pd.DataFrame, sift_key: str | None = _SIFT) -> Table | None:
-    """The table for rows of alignment.csv."""
+    """Summarise rows of alignment.csv, for each dataset and estimator."""
     if lines.empty:
         return None
     rows = []
