@@ -1,10 +1,13 @@
 """Spreading work over the cores that OpenCV has been given, which in a worker are only its share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import cv2
 from joblib import Parallel, delayed
+
+from l3fbench.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,3 +26,15 @@ def threaded(
     """`function` of each item, in order, so that sums do not depend on the number of threads."""
     pool = Parallel(thread_count(most), backend="threading", return_as="generator")
     return pool(map(delayed(function), items))
+
+
+def run_each(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str, *, most: int
+) -> list[Result]:
+    """Return `work` of each item, under a progress bar. Of several errors, the first item's is raised."""
+    pool = ThreadPoolExecutor(thread_count(most))
+    try:
+        futures = [pool.submit(work, item) for item in items]
+        return [future.result() for future in track(futures, description)]
+    finally:
+        pool.shutdown(cancel_futures=True)

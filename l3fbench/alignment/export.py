@@ -1,7 +1,6 @@
 """Exporting a copy of a dataset with its references warped onto the dark frames."""
 
 import logging
-import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import date
@@ -12,7 +11,7 @@ import numpy as np
 from l3fbench.alignment.table import planted_motion
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import MANIFEST_NAME, Change, Orientation, Scene, Source, check_dataset_name
-from l3fbench.data.synth import store_disparity, store_views
+from l3fbench.data.synth import relative_path, store_disparity, store_views
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.rigid import Rigid, warp_rigid
 from l3fbench.lightfield import StoredViews
@@ -69,13 +68,10 @@ def _export_scene(dataset: Dataset, scene: Scene, motion: Rigid, border: int, fo
 
 def _excluded_scene(dataset: Dataset, scene: Scene, home: Path) -> Scene:
     """The scene marked as excluded and pointing to the original files, so that the manifest records it."""
-    sources = {"dark": scene.dark, "reference": scene.reference, "disparity": scene.disparity}
     moved = {
-        role: source.model_copy(
-            update={"path": Path(os.path.relpath(dataset.folder / source.path, home)).as_posix()}
-        )
-        for role, source in sources.items()
-        if source and not Path(source.path).is_absolute()
+        role: source.model_copy(update={"path": relative_path(dataset.folder / source.path, home)})
+        for role, source in scene.files.items()
+        if not Path(source.path).is_absolute()
     }
     return scene.model_copy(update={**moved, "excluded": scene.excluded or _UNMEASURED})
 

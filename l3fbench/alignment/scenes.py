@@ -98,7 +98,7 @@ def _with_manual(measured: Measured, points: ManualPoints, scene: Scene) -> list
 
 def _scene_table(dataset: Dataset, scene: Scene, measured: Measured, points: ManualPoints) -> pd.DataFrame:
     found = _with_manual(measured, points, scene) if len(points.matches) else measured.estimates
-    return make_table(scene_rows(dataset, scene, scene.pair_key, found))
+    return make_table(scene_rows(dataset, scene, found))
 
 
 def align_scene(dataset: Dataset, scene: Scene, points: pd.DataFrame, *, all_views: bool) -> SceneAlignment:

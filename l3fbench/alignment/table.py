@@ -45,8 +45,20 @@ def _disagreement_flag(found: ViewEstimate, same_view: list[ViewEstimate], size:
     return "; ".join(f"{gap:.2f} px from {name}" for name, gap in gaps.items() if gap > DISAGREEMENT_PIXELS)
 
 
-def scene_rows(dataset: Dataset, scene: Scene, key: str, found: list[ViewEstimate]) -> list[dict[str, Any]]:
-    """One scene's rows of alignment.csv. `key` is its `pair_key`."""
+def scene_labels(dataset: Dataset, scene: Scene) -> dict[str, object]:
+    """Return the columns that identify a scene in alignment.csv and statistics.csv."""
+    return {
+        "dataset": dataset.name,
+        "scene": scene.name,
+        "split": scene.split,
+        "synthetic": dataset.manifest.synthetic,
+        "content_key": scene.pair_key,
+        TAKE_COLUMN: scene.take_of or "",
+    }
+
+
+def scene_rows(dataset: Dataset, scene: Scene, found: list[ViewEstimate]) -> list[dict[str, Any]]:
+    """Return one scene's rows of alignment.csv."""
     truth, rows = planted_motion(scene), []
     for each in sorted(found, key=lambda each: ESTIMATORS.index(each.estimator)):
         estimate = each.estimate
@@ -54,19 +66,13 @@ def scene_rows(dataset: Dataset, scene: Scene, key: str, found: list[ViewEstimat
         for other in same_view:
             if (each.estimator, other.estimator) == ("sift", "dense"):
                 estimate = check_against_dense(estimate, other.estimate, scene.size)
-        row = {
-            "dataset": dataset.name,
-            "scene": scene.name,
+        row = scene_labels(dataset, scene) | {
             "estimator": each.estimator,
             "row": each.row,
             "column": each.column,
             "status": estimate.status,
             "uncertainty_px": estimate.uncertainty,
             "flag": _disagreement_flag(each, same_view, scene.size),
-            "split": scene.split,
-            "synthetic": dataset.manifest.synthetic,
-            "content_key": key,
-            TAKE_COLUMN: scene.take_of or "",
             **estimate.evidence,
         }
         if estimate.motion:

@@ -7,18 +7,18 @@ from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from l3fbench.alignment.dense import Planes, estimate_dense
 from l3fbench.alignment.estimate import Matches, MotionEstimate
 from l3fbench.alignment.sift import PAPER_AMPLIFICATION, estimate_sift, matching_amplification
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
-from l3fbench.geometry.rigid import Rigid
 from l3fbench.lightfield import (
+    Grid,
     Image,
     StoredViews,
     Window,
-    central_views,
     centre,
     centre_view,
     grey,
@@ -26,9 +26,8 @@ from l3fbench.lightfield import (
     to_float,
     to_uint8,
 )
-from l3fbench.progress import bar
 from l3fbench.storage.hashing import code_version, hash_values
-from l3fbench.threads import threaded
+from l3fbench.threads import run_each, threaded
 
 # Sides of the central grids that the dense estimator pools, and that `all_views` measures.
 POOLED_SIDE = 5
@@ -41,6 +40,9 @@ class ViewEstimate:
     row: int
     column: int
     estimate: MotionEstimate
+
+
+_ESTIMATES = TypeAdapter(list[ViewEstimate])
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,9 @@ def grey_views(views: StoredViews) -> NDArray[np.float32]:
     return planes
 
 
-def _flatten_grid(planes: NDArray[np.float32]) -> Planes:
-    return planes.reshape(-1, *planes.shape[2:])
+def grey_planes(views: StoredViews) -> Planes:
+    """Return `grey_views` in one sequence, as (view, y, x)."""
+    return grey_views(views).reshape(-1, *views.shape[2:4])
 
 
 def _paper_amplification(dataset: Dataset) -> float | None:
@@ -71,17 +74,16 @@ def _paper_amplification(dataset: Dataset) -> float | None:
     return PAPER_AMPLIFICATION[int(level[1])] if level else None
 
 
-def _from_json(row: dict[str, Any]) -> ViewEstimate:
-    motion = row["estimate"]["motion"]
-    estimate = MotionEstimate(**row["estimate"] | {"motion": motion and Rigid(**motion)})
-    return ViewEstimate(row["estimator"], row["row"], row["column"], estimate)
-
-
 @dataclass(frozen=True)
-class _Capture:
+class _DecodedCapture:
     # Grey views of the pair's window, and the central view in colour.
     planes: NDArray[np.float32]
     middle: Image
+
+    def pool(self, place: Grid, side: int) -> Planes:
+        """Return the `side` x `side` grey views around this one, or those of them that exist."""
+        rows, columns = (slice(max(index - side // 2, 0), index + side // 2 + 1) for index in place)
+        return self.planes[rows, columns].reshape(-1, *self.planes.shape[2:])
 
 
 class ScenePair:
@@ -92,13 +94,14 @@ class ScenePair:
         self.key = dataset.pair_key(scene)
         side = ALL_VIEWS_SIDE + 2 if all_views else POOLED_SIDE
         self._window = Window.clamped(scene.oriented_grid, (side, side))
+        self._middle = centre(self._window.rows), centre(self._window.columns)
 
     def estimate_motions(self) -> Measured:
         """The estimators' results, from the cache if possible."""
         key = hash_values(code_version(), self.key, self._all_views, _paper_amplification(self._dataset))
         stored = self._dataset.cache.value("alignments", key, self._measure)
         return Measured(
-            [_from_json(row) for row in stored["estimates"]],
+            _ESTIMATES.validate_python(stored["estimates"]),
             np.array(stored["matches"]).reshape(-1, 4),
             np.array(stored["inliers"], bool),
             stored["amplification"],
@@ -110,7 +113,9 @@ class ScenePair:
 
         def draw() -> NDArray[np.uint8]:
             dark, reference = self._captures
-            dark_mean, reference_mean = (self._pool(capture).mean(axis=0) for capture in self._captures)
+            dark_mean, reference_mean = (
+                each.pool(self._middle, POOLED_SIDE).mean(axis=0) for each in self._captures
+            )
             means = dark_mean * matching_amplification(dark_mean, reference_mean), reference_mean
             in_colour = [np.repeat(mean[..., None], 3, axis=2) for mean in means]
             return to_uint8(np.stack([dark.middle * amplification, reference.middle, *in_colour]))
@@ -119,49 +124,37 @@ class ScenePair:
         return self._dataset.cache.array("alignments", key, draw)
 
     @cached_property
-    def _captures(self) -> list[_Capture]:
-        def decode(role: Role) -> _Capture:
+    def _captures(self) -> list[_DecodedCapture]:
+        def decode(role: Role) -> _DecodedCapture:
             views = take_views(self._dataset.views(self._scene, role), self._window)
-            return _Capture(grey_views(views), np.array(to_float(centre_view(views))))
+            return _DecodedCapture(grey_views(views), np.array(to_float(centre_view(views))))
 
         return list(threaded(decode, get_args(Role)))
 
-    def _pool(self, capture: _Capture) -> Planes:
-        return _flatten_grid(central_views(capture.planes, POOLED_SIDE))
-
     def _measure(self) -> dict[str, Any]:
         dark, reference = self._captures
-        middle = centre(self._window.rows), centre(self._window.columns)
-        amplification = _paper_amplification(self._dataset) or matching_amplification(
-            dark.planes[middle], reference.planes[middle]
-        )
-        sift = estimate_sift(dark.planes[middle], reference.planes[middle], amplification)
+        middles = dark.planes[self._middle], reference.planes[self._middle]
+        amplification = _paper_amplification(self._dataset) or matching_amplification(*middles)
+        central = estimate_sift(*middles, amplification)
 
-        def estimate_view(row: int, column: int) -> list[ViewEstimate]:
-            if (row, column) == middle:
-                by_sift, pools = sift, (self._pool(dark), self._pool(reference))
-            else:
-                by_sift = estimate_sift(
-                    dark.planes[row, column], reference.planes[row, column], amplification
-                )
-                near = np.s_[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
-                pools = _flatten_grid(dark.planes[near]), _flatten_grid(reference.planes[near])
-            place = self._window.top + row, self._window.left + column
+        def estimate_view(place: Grid) -> list[ViewEstimate]:
+            views, is_central = (dark.planes[place], reference.planes[place]), place == self._middle
+            sift = central if is_central else estimate_sift(*views, amplification)
+            dense = estimate_dense(
+                *(each.pool(place, POOLED_SIDE if is_central else 3) for each in self._captures)
+            )
+            row, column = self._window.top + place[0], self._window.left + place[1]
             return [
-                ViewEstimate("sift", *place, by_sift.estimate),
-                ViewEstimate("dense", *place, estimate_dense(*pools)),
+                ViewEstimate("sift", row, column, sift.estimate),
+                ViewEstimate("dense", row, column, dense),
             ]
 
         asked = Window.clamped(self._window.shape, (ALL_VIEWS_SIDE,) * 2 if self._all_views else (1, 1))
         places = [(asked.top + row, asked.left + column) for row, column in np.ndindex(asked.shape)]
-        estimates: list[dict[str, Any]] = []
-        with bar(f"Views of {self._scene.name}", len(places)) as advance:
-            for found in threaded(lambda place: estimate_view(*place), places, most=len(places)):
-                estimates += map(asdict, found)
-                advance()
+        by_view = run_each(estimate_view, places, f"Views of {self._scene.name}", most=len(places))
         return {
-            "estimates": estimates,
-            "matches": sift.matches.tolist(),
-            "inliers": sift.inliers.tolist(),
+            "estimates": [asdict(each) for estimates in by_view for each in estimates],
+            "matches": central.matches.tolist(),
+            "inliers": central.inliers.tolist(),
             "amplification": amplification,
         }

@@ -3,20 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack, get_args
 
 import pandas as pd
 
-from l3fbench.alignment.table import TAKE_COLUMN
+from l3fbench.alignment.table import TAKE_COLUMN, scene_labels
 from l3fbench.api.output_folders import OutputFolder, figure_files
 from l3fbench.curation.audit import (
     STATISTICS_COLUMNS,
     STATISTICS_NAME,
     audit_dataset,
     audit_field,
-    statistics_row,
+    scene_statistics,
     thumbnail,
     thumbnail_amplification,
 )
@@ -99,12 +99,12 @@ def _with_other_datasets(statistics: pd.DataFrame, name: str, folder: Path) -> p
 def _write_audit(
     name: str,
     findings: list[Finding],
-    rows: list[tuple[object, ...]],
+    rows: list[dict[str, object]],
     panels: list[AuditPanel],
     heading: str,
     folder: OutputFolder,
 ) -> Audit:
-    table = pd.DataFrame([(name, *astuple(each)) for each in _worst_first(findings)], columns=FINDING_COLUMNS)
+    table = pd.DataFrame([(name, *each) for each in _worst_first(findings)], columns=FINDING_COLUMNS)
     statistics = pd.DataFrame(rows, columns=[*STATISTICS_COLUMNS, TAKE_COLUMN])
 
     def write(staging: Path) -> None:
@@ -129,14 +129,14 @@ def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Worksp
             f"{seen.scene.name} ({seen.scene.split}, \u00d7{seen.amplification:.0f})",
             seen.thumbnails,
             labels[seen.scene.name],
-            [astuple(region) for region in seen.changed],
+            seen.changed,
         )
         for seen in examined
     ]
     beside = ", and of the reference" if dataset.has_references else ""
     heading = f"mean of the central views of the dark capture, amplified by the factor given{beside}"
     heading += " (synthetic)" if dataset.manifest.synthetic else ""
-    rows = [statistics_row(dataset, seen) for seen in examined]
+    rows = [scene_labels(dataset, seen.scene) | scene_statistics(seen) for seen in examined]
     return _write_audit(dataset.name, findings, rows, panels, heading, folder)
 
 

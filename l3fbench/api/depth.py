@@ -63,9 +63,7 @@ def _check_outputs(maps: list[Path], inputs: list[Path]) -> None:
 
 
 def _read_truth(path: Path, size: tuple[int, int]) -> Image:
-    truth = read_pfm(path)
-    if truth.shape != size:
-        raise L3FBenchError(f"{path} is {grid_text(truth.shape[:2])}, but the views are {grid_text(size)}.")
+    truth = read_pfm(path, size)
     if not np.isfinite(truth[interior(size)]).any():
         raise L3FBenchError(f"{path} holds no finite disparity inside the border.")
     return truth

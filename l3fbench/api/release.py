@@ -28,7 +28,6 @@ from l3fbench.publishing.contents import (
     Credits,
     ReleasedDataset,
     dataset_place,
-    finding_rows,
     released_dataset,
 )
 from l3fbench.publishing.croissant import CROISSANT_NAME, croissant
@@ -107,7 +106,8 @@ def _write_documents(folder: Path, datasets: Sequence[ReleasedDataset], credits:
             write_points(home / KEPT_NAME, each.points)
     scenes = pd.concat([each.scenes for each in datasets]).dropna(axis="columns", how="all")
     write_csv(folder / SCENES_NAME, scenes)
-    write_csv(folder / FINDINGS_NAME, pd.DataFrame(finding_rows(datasets), columns=FINDING_COLUMNS))
+    findings = [(each.manifest.name, *finding) for each in datasets for finding in each.findings]
+    write_csv(folder / FINDINGS_NAME, pd.DataFrame(findings, columns=FINDING_COLUMNS))
     if aligned := [each.alignment for each in datasets if len(each.alignment)]:
         write_csv(folder / TABLE_NAME, pd.concat(aligned))
     write_text(folder / DATASHEET_NAME, datasheet(datasets, credits))

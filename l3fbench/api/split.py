@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast, get_args, overload
+from typing import cast, get_args
 
-from l3fbench.curation.campaign import apply_assignment, draw_split, reference_id, warn_of_disagreements
+from l3fbench.curation.campaign import apply_assignment, draw_split, warn_of_disagreements
 from l3fbench.curation.corrections import Edit, checked_reason, correct_datasets
+from l3fbench.curation.leakage import reference_id
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_datasets
 from l3fbench.data.manifest import Scene, Split
@@ -69,28 +70,6 @@ def _split_by_draw(datasets: Sequence[Dataset], to: Split, share: float, seed: i
     return edit
 
 
-@overload
-def split(  # type: ignore[overload-overlap]
-    dataset: PathLike,
-    to: str,
-    scenes: str | Sequence[str] = ...,
-    *,
-    share: float | None = ...,
-    seed: int | None = ...,
-    reason: str,
-    root: PathLike = ...,
-) -> Dataset: ...
-@overload
-def split(
-    dataset: Sequence[PathLike],
-    to: str,
-    scenes: str | Sequence[str] = ...,
-    *,
-    share: float | None = ...,
-    seed: int | None = ...,
-    reason: str,
-    root: PathLike = ...,
-) -> list[Dataset]: ...
 def split(
     dataset: PathLike | Sequence[PathLike],
     to: str,

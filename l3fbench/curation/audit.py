@@ -140,25 +140,16 @@ def audit_scene(dataset: Dataset, scene: Scene, window: Grid) -> SceneAudit:
     )
 
 
-def statistics_row(dataset: Dataset, audit: SceneAudit) -> tuple[object, ...]:
-    """One scene's row of statistics.csv, in the order of `STATISTICS_COLUMNS` and then `take_of`."""
+def scene_statistics(audit: SceneAudit) -> dict[str, float]:
+    """Return the scene's `STATISTICS_VALUES`, to six digits."""
     reference_mean = audit.reference.mean if audit.reference else math.nan
     measured = audit.dark.mean, audit.dark.maximum, reference_mean, audit.ratio, audit.noise_sigma
-    scene, rounded = audit.scene, (float(f"{value:.6g}") for value in measured)
-    return (
-        dataset.name,
-        scene.name,
-        scene.split,
-        *rounded,
-        dataset.manifest.synthetic,
-        dataset.pair_key(scene),
-        scene.take_of or "",
-    )
+    return {name: float(f"{value:.6g}") for name, value in zip(STATISTICS_VALUES, measured, strict=True)}
 
 
 def _file_findings(dataset: Dataset, scene: Scene) -> list[Finding]:
     findings = []
-    for source in filter(None, (scene.dark, scene.reference, scene.disparity)):
+    for source in scene.files.values():
         try:
             dataset.verified_path(source)
         except (L3FBenchError, OSError) as error:

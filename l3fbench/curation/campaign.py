@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from scipy.cluster.hierarchy import DisjointSet
 
 from l3fbench.curation.findings import Finding, command
-from l3fbench.curation.leakage import identify, overlapping_pairs
+from l3fbench.curation.leakage import identify, overlapping_pairs, reference_id
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import DatasetIndex
 from l3fbench.data.manifest import Scene, Split
@@ -22,11 +22,6 @@ log = logging.getLogger(__name__)
 
 # The split of each scene, by its `reference_id`.
 Assignment = dict[str, Split]
-
-
-def reference_id(dataset: Dataset, scene: Scene) -> str:
-    """Equal wherever a reference is used, under any name. A scene without one has its dark capture's."""
-    return identify(dataset, scene, read=False).content_id
 
 
 def other_datasets(datasets: Sequence[Dataset], workspace: Workspace) -> list[Dataset]:

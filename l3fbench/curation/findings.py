@@ -2,9 +2,8 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
@@ -16,8 +15,7 @@ FINDING_COLUMNS = ["dataset", "scene", "check", "severity", "message"]
 Severity = Literal["error", "warning", "note"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     scene: str
     check: str
     severity: Severity

@@ -65,6 +65,11 @@ def identify(dataset: Dataset, scene: Scene, *, read: bool = True) -> SceneIdent
     )
 
 
+def reference_id(dataset: Dataset, scene: Scene) -> str:
+    """Return a short hash of the scene's reference, or of its dark capture if it has none."""
+    return identify(dataset, scene, read=False).content_id
+
+
 def identify_if_present(dataset: Dataset, scene: Scene) -> SceneIdentity:
     """Scoring does not need the training files, so a user may have removed them."""
     try:
@@ -156,13 +161,10 @@ def split_overlaps(dataset: Dataset, train_set: Dataset | None = None) -> list[O
 
 def copy_confirmation(dataset: Dataset, test: str, content_id: str) -> str:
     """The action that `confirm` logs for a copy. It names both contents, so it expires if either changes."""
-    return f"confirm copy {identify(dataset, dataset.scene(test), read=False).content_id} of {content_id}"
+    return f"confirm copy {reference_id(dataset, dataset.scene(test))} of {content_id}"
 
 
 def confirm_command(dataset: Dataset, leak: Overlap) -> str:
-    options = () if leak.content_id in _content_ids(dataset) else ("--copy-of", leak.content_id)
+    own = {reference_id(dataset, scene) for scene in dataset.seen_scenes()}
+    options = () if leak.content_id in own else ("--copy-of", leak.content_id)
     return command("confirm", dataset, leak.test, options=options, reason="the public split has it")
-
-
-def _content_ids(dataset: Dataset) -> set[str]:
-    return {identify(dataset, scene, read=False).content_id for scene in dataset.seen_scenes()}

@@ -5,7 +5,7 @@ A user can confirm a pair that fails the check; the confirmation is logged in th
 
 import math
 from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import cv2
 import numpy as np
@@ -54,8 +54,7 @@ _ROUNDING_DETAIL = 0.09 / 255
 
 def confirmation_action(scene: Scene) -> str:
     """The action that `confirm` logs. It includes the files' hashes, so it expires if either changes."""
-    hashes = [source.sha256 for source in (scene.dark, scene.reference) if source]
-    return f"confirm pair {hash_values(hashes)[:16]}"
+    return f"confirm pair {hash_values([source.sha256 for source in scene.sources])[:16]}"
 
 
 def confirmation(manifest: Manifest, scene: Scene) -> Change | None:
@@ -246,8 +245,7 @@ def pairing_findings(dataset: Dataset, scenes: list[Scene], references: Gallery[
     return findings
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(NamedTuple):
     """A box in the reference, as fractions of the view's width and height."""
 
     left: float

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from l3fbench.curation.findings import Severity
 from l3fbench.geometry.similarity import Match
 from l3fbench.lightfield import Grid, Image, StoredViews, Window, grid_of, take_views, to_float
-from l3fbench.wording import grid_text
+from l3fbench.wording import grid_text, listed
 
 _BLACK_VIEW, _VIGNETTED_VIEW = 0.1, 0.8
 _MOST_SATURATED, _MOST_ZEROS = 0.05, 0.8
@@ -52,8 +52,7 @@ def measure_brightness(views: StoredViews, shape: Grid) -> Brightness:
 
 def _positions_text(brightness: Brightness, chosen: NDArray[np.bool_]) -> str:
     places = np.argwhere(chosen) + np.array([brightness.window.top, brightness.window.left])
-    listed = ", ".join(f"({row}, {column})" for row, column in places[:6])
-    return f"{listed}{', ...' if len(places) > 6 else ''} as (row, column) from 0"
+    return f"{listed(map(tuple, places.tolist()), most=6)} as (row, column) from 0"
 
 
 def view_problems(brightness: Brightness, capture: str) -> list[Problem]:

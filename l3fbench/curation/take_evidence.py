@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import get_args
@@ -15,7 +15,7 @@ from scipy.signal.windows import tukey
 
 from l3fbench.alignment.dense import Planes, estimate_dense, match_tone
 from l3fbench.alignment.estimate import OK
-from l3fbench.alignment.views import grey_views
+from l3fbench.alignment.views import grey_planes
 from l3fbench.curation.lost_detail import lost_regions
 from l3fbench.curation.pairs import Region, changed_regions, nearest_reference, pair_evidence
 from l3fbench.curation.signatures import POOLED_VIEWS, signature_of
@@ -34,9 +34,6 @@ _TRIED_BLURS = np.array([0, 0.3, 0.45, 0.6, 0.8, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6])
 _LEAST_STILL_SHARE = 0.2
 _PREVIEW_SIDE, _DETAIL_WIDTH = 240, 72
 
-# (left, top, width, height) as fractions of a view's size.
-Box = tuple[float, float, float, float]
-
 
 class TakeEvidence(Record):
     """The measurements of one take. Those that could not be made are NaN."""
@@ -54,20 +51,16 @@ class TakeEvidence(Record):
     sharpness: float = math.nan
     # The standard deviation of the Gaussian blur that gives the reference that sharpness.
     blur_px: float = math.nan
-    moved: tuple[Box, ...] = ()
+    moved: tuple[Region, ...] = ()
 
     @property
     def moved_share(self) -> float:
-        return math.nan if math.isnan(self.shift_px) else sum(box[2] * box[3] for box in self.moved)
-
-
-def _planes(views: StoredViews) -> Planes:
-    return grey_views(views).reshape(-1, *views.shape[2:4])
+        return math.nan if math.isnan(self.shift_px) else sum(box.width * box.height for box in self.moved)
 
 
 def _motion(dark: StoredViews, reference: StoredViews, size: Size) -> tuple[Rigid | None, str]:
     """The dense estimate. Where blur or a moved object defeats it, the audit's coarser shift."""
-    dense = estimate_dense(_planes(dark), _planes(reference))
+    dense = estimate_dense(grey_planes(dark), grey_planes(reference))
     if dense.motion is not None:
         return dense.motion, OK
     signature = signature_of(dark)
@@ -137,7 +130,7 @@ def _moved_regions(dark: StoredViews, aligned: StoredViews, blur: float) -> list
             mean=gaussian_blur(expected.mean, blur * seen.mean.shape[1] / dark.shape[3])
         )
     changed = changed_regions(seen, expected, Match(1.0))
-    darks, references = _planes(dark), _planes(aligned)
+    darks, references = grey_planes(dark), grey_planes(aligned)
     faint = lost_regions(darks, match_tone(references, darks.mean(axis=0), references.mean(axis=0)), blur)
     regions: list[Region] = []
     for region in sorted(changed + faint, key=lambda each: -each.width * each.height):
@@ -146,16 +139,16 @@ def _moved_regions(dark: StoredViews, aligned: StoredViews, blur: float) -> list
     return regions
 
 
-def _in_whole_view(region: Region, size: Size, border: int) -> Box:
+def _in_whole_view(region: Region, size: Size, border: int) -> Region:
     """A region that was found after cutting `border` pixels from each side of a view of `size`."""
     whole = np.tile(size[::-1], 2)
-    return tuple(((astuple(region) * (whole - 2 * border) + (border, border, 0, 0)) / whole).tolist())
+    return Region(*((np.array(region) * (whole - 2 * border) + (border, border, 0, 0)) / whole).tolist())
 
 
 def measure_take(dark: StoredViews, reference: StoredViews) -> TakeEvidence:
     """Compare two captures, (row, column, y, x, RGB), over all the views given."""
     size = dark.shape[2], dark.shape[3]
-    dark_mean, reference_mean = (float(_planes(views).mean()) for views in (dark, reference))
+    dark_mean, reference_mean = (float(grey_planes(views).mean()) for views in (dark, reference))
     ratio = reference_mean / dark_mean if dark_mean and reference_mean else math.nan
     reference = nearest_reference(dark, reference)
     motion, status = _motion(dark, reference, size)
@@ -165,7 +158,7 @@ def measure_take(dark: StoredViews, reference: StoredViews) -> TakeEvidence:
     inner = np.s_[:, :, border : size[0] - border, border : size[1] - border]
     # Resampling the take would smooth it, so the reference moves.
     dark, aligned = dark[inner], warp_rigid(reference, motion.inverse())[inner]
-    planes = _planes(dark), _planes(aligned)
+    planes = grey_planes(dark), grey_planes(aligned)
     sharpness, blur = measure_sharpness(*planes, _weights(dark.shape[2:4], []))
     regions = _moved_regions(dark, aligned, blur)
     # What has moved would pass for blur, so the rest of the view decides.

@@ -5,16 +5,18 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from statistics import median, median_high
 
 from l3fbench.curation.corrections import correct_dataset
 from l3fbench.curation.take_evidence import ExaminedTake, examine_take
-from l3fbench.curation.validation import attempt_each
+from l3fbench.curation.validation import DECODING_THREADS
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.data.pairing import seconds_in
 from l3fbench.errors import L3FBenchError
+from l3fbench.threads import run_each
 
 # What each flaw weighs in pixels of shift. Alignment can undo a shift, but not blur or a moved object.
 _PER_BLUR_PIXEL, _PER_MOVED_SHARE, _PER_STOP = 3.0, 200.0, 3.0
@@ -140,11 +142,7 @@ def rank_takes(dataset: Dataset) -> list[Ranking]:
     scenes = [scene for scene in dataset.manifest.scenes if _is_candidate(dataset, scene)]
     if not scenes:
         raise L3FBenchError(f"{dataset.name} has no included scene with a reference to judge takes by.")
-    takes = []
-    for outcome in attempt_each(lambda scene: examine_take(dataset, scene), scenes, "Examining takes"):
-        if isinstance(outcome, L3FBenchError):
-            raise outcome
-        takes.append(outcome)
+    takes = run_each(partial(examine_take, dataset), scenes, "Examining takes", most=DECODING_THREADS)
     by_scene = _exposure_levels(takes, one_exposure=dataset.manifest.exposure is not None)
     groups = [group for levels in by_scene.values() for group in levels.items()]
     at_exposure: dict[str, list[float]] = defaultdict(list)

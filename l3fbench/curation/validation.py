@@ -23,18 +23,19 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.similarity import Gallery
-from l3fbench.progress import bar
 from l3fbench.results.run_record import Overlap
 from l3fbench.storage.hashing import code_version, hash_values
-from l3fbench.threads import threaded
+from l3fbench.threads import run_each
+from l3fbench.wording import listed
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each holds one decoded capture, a few hundred MB for a Lytro Illum's.
-_MOST_THREADS = 3
+DECODING_THREADS = 3
 COPY_CHECK = "duplicate"
-_SHOWN = 10
 
 
 def attempt_each(
@@ -48,12 +49,7 @@ def attempt_each(
         except (L3FBenchError, OSError) as error:
             return L3FBenchError(str(error))  # the original's traceback would keep a capture alive
 
-    outcomes = []
-    with bar(description, len(items)) as advance:
-        for outcome in threaded(attempt, items, most=_MOST_THREADS):
-            outcomes.append(outcome)
-            advance()
-    return outcomes
+    return run_each(attempt, items, description, most=DECODING_THREADS)
 
 
 def _axes_finding(dataset: Dataset, scene: Scene, signature: Signature) -> Finding | None:
@@ -135,23 +131,8 @@ def validation_findings(
     return unpaired + _split_findings(dataset, scenes), misordered
 
 
-def _listing(findings: list[tuple[str, str]]) -> str:
-    lines = [f"{scene}: {message}" for scene, message in findings]
-    more = (
-        [f"... and {len(lines) - _SHOWN} more, which `l3fbench audit` lists."] if len(lines) > _SHOWN else []
-    )
-    return "".join(f"\n  {line}" for line in lines[:_SHOWN] + more)
-
-
-def _error_messages(
-    dataset: Dataset, scenes: list[Scene], others: list[Scene]
-) -> list[list[tuple[str, str]]]:
-    """(scene, message) for each error in the two lists of `validation_findings`."""
-
-    return [
-        [(finding.scene, finding.message) for finding in findings if finding.severity == "error"]
-        for findings in validation_findings(dataset, scenes, others)
-    ]
+def _list_findings(findings: list[tuple[str, str]]) -> str:
+    return listed((f"\n  {scene}: {message}" for scene, message in findings), separator="")
 
 
 def validate(dataset: Dataset, split: Split | None = None) -> frozenset[str]:
@@ -180,15 +161,18 @@ def validate(dataset: Dataset, split: Split | None = None) -> frozenset[str]:
         split,
         [each.name for each in present],
     )
-    errors, misordered = dataset.cache.value(
-        "validation", key, lambda: _error_messages(dataset, scenes, present)
-    )
+
+    def find_errors() -> list[list[tuple[str, str]]]:
+        groups = validation_findings(dataset, scenes, present)
+        return [
+            [(each.scene, each.message) for each in group if each.severity == "error"] for group in groups
+        ]
+
+    errors, misordered = dataset.cache.value("validation", key, find_errors)
     if errors:
-        raise L3FBenchError(f"{dataset.name} would give wrong scores:{_listing(errors)}")
+        raise L3FBenchError(f"{dataset.name} would give wrong scores:{_list_findings(errors)}")
     if misordered:
-        logging.getLogger(__name__).warning(
-            "Nothing that relies on parallax can be scored on %s:%s",
-            dataset.name,
-            _listing(misordered),
+        log.warning(
+            f"Nothing that relies on parallax can be scored on {dataset.name}:{_list_findings(misordered)}"
         )
     return frozenset(scene for scene, _ in misordered)

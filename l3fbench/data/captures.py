@@ -32,8 +32,9 @@ def _nearby_datasets(folders: Iterable[Path], workspace: Workspace) -> Iterator[
 
 def _capture_places(dataset: Dataset, *, with_views: bool, with_folders: bool) -> set[Path]:
     """The dataset's files, its folders of views, and the folders in which its scenes lie."""
-    sources = [each for scene in dataset.manifest.scenes for each in (*scene.sources, scene.disparity)]
-    captures = {dataset.folder / source.path for source in sources if source}
+    captures = {
+        dataset.folder / each.path for scene in dataset.manifest.scenes for each in scene.files.values()
+    }
     if origin := dataset.manifest.origin:
         stored = [path for part in origin.folders for path in (part.dark, part.reference) if path]
         folders = {dataset.folder / path for path in stored}

@@ -54,12 +54,7 @@ def sync_manifest(dataset: Dataset, workspace: Workspace) -> Dataset:
     for place in places + take_folders:
         with suppress(L3FBenchError):  # a folder that is gone shows as missing files
             present += scene_paths(place, origin.options)
-    sources = [
-        (scene, source)
-        for scene in dataset.manifest.scenes
-        for source in (scene.dark, scene.reference)
-        if source
-    ]
+    sources = [(scene, source) for scene in dataset.manifest.scenes for source in scene.sources]
     known = {dataset.path(source) for _, source in sources} | {each.resolve() for each in take_folders}
     added = [path for path in dict.fromkeys(present) if path.resolve() not in known]
     missing = [

@@ -4,7 +4,6 @@ Also tells a folder of one scene's views from a folder of many scenes.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import pairwise
@@ -15,7 +14,6 @@ from statistics import median, mode
 import numpy as np
 from natsort import natsorted
 
-from l3fbench import progress
 from l3fbench.data import l3f
 from l3fbench.data.dataset import source_hash
 from l3fbench.data.discover import Capture
@@ -31,7 +29,7 @@ from l3fbench.lightfield import Grid, Image, centre_view, grid_of
 from l3fbench.storage.cache import Cache
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.storage.records import Record
-from l3fbench.threads import thread_count
+from l3fbench.threads import run_each
 from l3fbench.wording import grid_text
 
 # Each worker holds one decoded capture, about 250 MB for a Lytro Illum's.
@@ -97,30 +95,11 @@ def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: boo
             sketch_values=tuple(sketch(view).ravel().tolist()),
         ).model_dump(mode="json")
 
-    code = code_version()
     # Cached, so that an interrupted ingest continues and L3F's levels share their references.
-    key = hash_values(code, sha256, capture.path.suffix, asdict(options), like_l3f)
+    key = hash_values(code_version(), sha256, capture.path.suffix, asdict(options), like_l3f)
     form = Form.model_validate(cache.value("forms", key, decode))
     # The cached form may be that of a copy.
     return form.model_copy(update={"levels": replace(form.levels, path=capture.path)})
-
-
-def _inspect_all(
-    jobs: Sequence[tuple[Capture, ReadOptions]], cache: Cache, description: str, *, like_l3f: bool = False
-) -> list[Form | UndecidedError]:
-    def attempt(job: tuple[Capture, ReadOptions]) -> Form | UndecidedError:
-        try:
-            return _inspect(*job, cache, like_l3f)
-        except UndecidedError as error:
-            return error.with_traceback(None)  # a traceback would keep the decoded image alive
-
-    # Unlike `threaded`, futures raise the first bad file's error, whichever thread fails first.
-    pool = ThreadPoolExecutor(thread_count(_MOST_WORKERS))
-    try:
-        futures = [pool.submit(attempt, job) for job in jobs]
-        return [future.result() for future in progress.track(futures, description)]
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _require_one_layout(captures: Sequence[Capture], forms: Sequence[Form]) -> None:
@@ -143,9 +122,14 @@ def inspect_leading(
 
     An image whose layout cannot be detected takes that of the other images, if it has their size.
     """
-    found = _inspect_all(
-        [(capture, options) for capture in captures], cache, "Reading scenes", like_l3f=like_l3f
-    )
+
+    def attempt(capture: Capture) -> Form | UndecidedError:
+        try:
+            return _inspect(capture, options, cache, like_l3f)
+        except UndecidedError as error:
+            return error.with_traceback(None)  # a traceback would keep the decoded image alive
+
+    found = run_each(attempt, captures, "Reading scenes", most=_MOST_WORKERS)
     detected = [form for form in found if isinstance(form, Form) and form.is_image]
     forms = []
     for capture, form in zip(captures, found, strict=True):
@@ -175,12 +159,9 @@ def inspect_dark(
         swapped = options.axes == "vuhwc" and not is_array_file(capture.path)
         grid = (reference.grid[1], reference.grid[0]) if swapped else reference.grid
         jobs.append((capture, replace(options, layout=layout, grid=grid)))
-    forms = []
-    for form in _inspect_all(jobs, cache, "Reading dark captures"):
-        if isinstance(form, UndecidedError):
-            raise form
-        forms.append(form)
-    return forms
+    return run_each(
+        lambda job: _inspect(*job, cache, False), jobs, "Reading dark captures", most=_MOST_WORKERS
+    )
 
 
 def neighbour_similarity(sketches: Sequence[Image]) -> float:

@@ -16,6 +16,7 @@ RECIPE_NAME = "recipe.json"
 
 Split = Literal["train", "val", "test"]
 Role = Literal["dark", "reference"]
+FILE_FIELDS = ("dark", "reference", "disparity")
 # The lines of views that are stored backwards, counted from 0.
 Serpentine = Literal["odd-rows", "even-rows", "odd-columns", "even-columns"]
 
@@ -101,6 +102,11 @@ class Scene(Record):
     def sources(self) -> tuple[Source, ...]:
         """The dark capture, and the reference if there is one."""
         return (self.dark, self.reference) if self.reference else (self.dark,)
+
+    @property
+    def files(self) -> dict[str, Source]:
+        """The `sources` and any true disparity, by the name of their field."""
+        return {name: source for name in FILE_FIELDS if (source := getattr(self, name))}
 
     # Results and weights store the following hashes, so their definitions must never change.
 

@@ -20,7 +20,6 @@ from l3fbench.formats.suffixes import is_array_file
 from l3fbench.formats.view_names import is_grid_of_views
 from l3fbench.formats.white import ValueRange, dataset_whites, recorded_white
 from l3fbench.storage.cache import Cache
-from l3fbench.wording import grid_text
 
 log = logging.getLogger(__name__)
 
@@ -148,9 +147,7 @@ class TreeScan:
     def _disparity(self, folders: Sequence[Path], size: tuple[int, int]) -> Source | None:
         for path in (folder / HCI_DISPARITY for folder in folders):
             if path.is_file():
-                height, width = read_pfm(path).shape
-                if (height, width) != size:
-                    raise L3FBenchError(f"{path} is {height}x{width}, but its views are {grid_text(size)}.")
+                read_pfm(path, size)
                 return Source(path=self.manifest_path(path), sha256=self.cache.file_hash(path))
         return None
 

@@ -25,9 +25,12 @@ from l3fbench.storage.workspace import file_name
 from l3fbench.wording import grid_text
 
 
+def relative_path(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
+
+
 def _manifest_source(path: Path, manifest_folder: Path, options: ReadOptions) -> Source:
-    relative = Path(os.path.relpath(path, manifest_folder)).as_posix()
-    return Source(path=relative, sha256=hash_file(path), options=options)
+    return Source(path=relative_path(path, manifest_folder), sha256=hash_file(path), options=options)
 
 
 def store_views(path: Path, views: StoredViews, manifest_folder: Path) -> Source:
@@ -52,7 +55,7 @@ def is_intact(dataset: Dataset) -> bool:
     """Whether every file of the dataset exists and matches its hash."""
     try:
         for scene in dataset.manifest.scenes:
-            for source in filter(None, (scene.dark, scene.reference, scene.disparity)):
+            for source in scene.files.values():
                 dataset.verified_path(source)
     except L3FBenchError:
         return False
@@ -75,16 +78,6 @@ class SynthRecipe:
     options: ReadOptions
 
 
-def _true_disparity(capture: Capture, size: tuple[int, int], path: Path, folder: Path) -> Source | None:
-    original = capture.path / HCI_DISPARITY
-    if not original.is_file():
-        return None
-    truth = read_pfm(original)
-    if truth.shape != size:
-        raise L3FBenchError(f"{original} does not have the size of its views, {grid_text(size)}.")
-    return store_disparity(path, truth, folder)
-
-
 def write_darkened_scene(capture: Capture, split: Split, recipe: SynthRecipe, folder: Path) -> Scene:
     """Darken a well-lit capture, write the pair under `folder` and return its manifest entry."""
     views = read_stored(capture.path, replace(recipe.options, index=capture.index), well_lit=True).views
@@ -99,6 +92,7 @@ def write_darkened_scene(capture: Capture, split: Split, recipe: SynthRecipe, fo
     rng = np.random.default_rng([recipe.seed, int(hash_values(capture.name)[:16], 16)])
     model, motion = recipe.sensor or retinex_model(rng), random_motion(rng, recipe.shift, recipe.rotation)
     stem, size = file_name(capture.name), (views.shape[2], views.shape[3])
+    pfm = capture.path / HCI_DISPARITY
     dark_path = folder / "dark" / f"{stem}.{'png' if model.lossless else 'jpg'}"
     truth = planted_truth(
         motion,
@@ -113,7 +107,9 @@ def write_darkened_scene(capture: Capture, split: Split, recipe: SynthRecipe, fo
         split=split,
         grid=grid_of(views),
         size=size,
-        disparity=_true_disparity(capture, size, folder / "disparity" / f"{stem}.pfm", folder),
+        disparity=store_disparity(folder / "disparity" / f"{stem}.pfm", read_pfm(pfm, size), folder)
+        if pfm.is_file()
+        else None,
         dark=store_views(dark_path, darken(views, model, rng, motion), folder),
         reference=store_views(folder / "reference" / f"{stem}.png", views, folder),
         planted=truth,

@@ -42,8 +42,8 @@ def _normalise_contrast(view: NDArray[Any]) -> NDArray[Any]:
     return np.clip(128.5 + 30 * detail / (contrast + 0.1 * contrast.mean() + 1e-6), 0, 255).astype(np.uint8)
 
 
-def view_steps(grid: tuple[int, int]) -> NDArray[np.float64]:
-    """(view, 2): each view's row and column, counted from the central view, row by row."""
+def step_array(grid: tuple[int, int]) -> NDArray[np.float64]:
+    """Return each view's (row, column) step from the central view, as (view, 2), row by row."""
     return np.array(list(np.ndindex(grid)), float) - [centre(grid[0]), centre(grid[1])]
 
 
@@ -96,7 +96,7 @@ class Tracker:
         return np.where(found.reshape(-1, 1) == 1, moved.reshape(-1, 2) - self.corners, np.nan).astype(float)
 
     def _parallax(self, guide: StoredViews) -> NDArray[np.float64]:
-        flows, steps = self.follow(guide), view_steps(grid_of(guide))
+        flows, steps = self.follow(guide), step_array(grid_of(guide))
         design = np.column_stack([steps, np.ones(len(steps))])
         fitted = np.einsum("tv,vcx->cxt", np.linalg.pinv(design), flows)
         residual = np.abs(np.einsum("cxt,vt->vcx", fitted, design) - flows).mean(axis=(0, 2))
@@ -130,4 +130,4 @@ def positions_by_noise(output: StoredViews, dark: StoredViews) -> NDArray[np.flo
     second, best = np.sort(correlations, axis=1)[:, -2:].T
     if not ((best > 0.2) & (second < 0.6 * best)).all():
         return None
-    return view_steps(grid_of(dark))[correlations.argmax(axis=1)]
+    return step_array(grid_of(dark))[correlations.argmax(axis=1)]

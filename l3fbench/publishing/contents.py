@@ -3,7 +3,7 @@
 import posixpath
 import shutil
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -12,16 +12,10 @@ import pandas as pd
 from l3fbench.alignment.manual_points import COLUMNS as POINT_COLUMNS
 from l3fbench.alignment.manual_points import INSIST, dataset_points, scene_points
 from l3fbench.alignment.scenes import current_alignment
-from l3fbench.alignment.table import TAKE_COLUMN
-from l3fbench.curation.audit import (
-    STATISTICS_COLUMNS,
-    STATISTICS_VALUES,
-    SceneAudit,
-    statistics_row,
-)
+from l3fbench.curation.audit import SceneAudit, scene_statistics
 from l3fbench.curation.findings import Finding, without_advice
 from l3fbench.data.dataset import Dataset, source_hash
-from l3fbench.data.manifest import Manifest, Scene, Source
+from l3fbench.data.manifest import FILE_FIELDS, Manifest, Scene, Source
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.view_names import member_files, view_files
 from l3fbench.progress import track
@@ -30,11 +24,6 @@ from l3fbench.storage.cache import Cache
 from l3fbench.storage.workspace import Workspace, file_name
 
 SCENES_NAME = "scenes.csv"
-ROLES = ("dark", "reference", "disparity")
-
-
-def sources_by_role(scene: Scene) -> dict[str, Source]:
-    return {role: source for role in ROLES if (source := getattr(scene, role))}
 
 
 def dataset_place(name: str) -> str:
@@ -64,13 +53,13 @@ class Captures:
         self._shipped: dict[str, _Capture] = {}
         for dataset in datasets:
             for scene in dataset.scenes():
-                for role, source in sources_by_role(scene).items():
+                for role, source in scene.files.items():
                     place = self.place(dataset, scene, role)
                     self._shipped.setdefault(place, _Capture(dataset.path(source), source))
 
     def place(self, dataset: Dataset, scene: Scene, role: str) -> str:
         """The path relative to the release. An excluded scene's capture has one too, but is not copied."""
-        source = sources_by_role(scene)[role]
+        source = scene.files[role]
         path, packed = dataset.path(source), source.options.index is not None
         content = dataset.cache.file_hash(path) if packed and path.is_file() else source.sha256
         if content not in self._places:
@@ -118,7 +107,7 @@ def _released_manifest(dataset: Dataset, captures: Captures, privacy: Privacy) -
             role: source.model_copy(
                 update={"path": posixpath.relpath(f"/{captures.place(dataset, scene, role)}", home)}
             )
-            for role, source in sources_by_role(scene).items()
+            for role, source in scene.files.items()
         }
         if scene.excluded:
             update["excluded"] = privacy.redacted(scene.excluded)
@@ -140,17 +129,17 @@ def _released_manifest(dataset: Dataset, captures: Captures, privacy: Privacy) -
 
 def _scene_row(dataset: Dataset, audit: SceneAudit, captures: Captures) -> dict[str, object]:
     scene = audit.scene
-    statistics = dict(zip([*STATISTICS_COLUMNS, TAKE_COLUMN], statistics_row(dataset, audit), strict=True))
     return {
         "dataset": dataset.name,
         "scene": scene.take_group,
         "take": scene.name,
         "split": scene.split,
         "exposure": scene.exposure or dataset.manifest.exposure,
-        **dict.fromkeys(ROLES),
-        **{role: captures.place(dataset, scene, role) for role in sources_by_role(scene)},
+        **dict.fromkeys(FILE_FIELDS),
+        **{role: captures.place(dataset, scene, role) for role in scene.files},
         **dict(zip(("rows", "columns", "height", "width"), (*scene.oriented_grid, *scene.size), strict=True)),
-        **{name: statistics[name] for name in (*STATISTICS_VALUES, "synthetic")},
+        **scene_statistics(audit),
+        "synthetic": dataset.manifest.synthetic,
     }
 
 
@@ -174,15 +163,10 @@ def released_dataset(
     return ReleasedDataset(
         _released_manifest(dataset, captures, privacy),
         pd.DataFrame([_scene_row(dataset, each, captures) for each in examined]),
-        [replace(each, message=privacy.redacted(without_advice(each.message))) for each in findings],
+        [each._replace(message=privacy.redacted(without_advice(each.message))) for each in findings],
         current_alignment(dataset, paired, workspace),
         pd.DataFrame(point_rows, columns=[*POINT_COLUMNS, INSIST]),
     )
-
-
-def finding_rows(datasets: Sequence[ReleasedDataset]) -> list[tuple[str, ...]]:
-    """The rows of audit.csv."""
-    return [(each.manifest.name, *astuple(finding)) for each in datasets for finding in each.findings]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from l3fbench.geometry.tracking import (
     Tracker,
     positions_by_noise,
     robust_fit,
-    view_steps,
+    step_array,
 )
 from l3fbench.lightfield import Grid, StoredViews, Window, grid_of, take_views
 
@@ -102,7 +102,7 @@ class Viewpoints:
         if offset is None:
             found, assumed = (
                 positions_by_noise(self.placed.central(self.shape), self._dark),
-                view_steps(self.shape),
+                step_array(self.shape),
             )
             if found is None:
                 return None
@@ -120,7 +120,7 @@ class Viewpoints:
         typical = np.ma.median(np.ma.masked_invalid(flows), axis=0).filled(np.nan)
         fits = [robust_fit(self._tracker.parallax, flow - typical) for flow in flows]
         error = float(np.median([fit.error[self._multi_view_axes] for fit in fits]))
-        return order_fault(np.array([fit.value for fit in fits]), view_steps(self.shape), error)
+        return order_fault(np.array([fit.value for fit in fits]), step_array(self.shape), error)
 
     def _offset(self, flow: Flow, *, aligned: bool) -> Offset | None:
         """How many view steps explain the flow; None if that is not clear."""
