@@ -41,7 +41,7 @@ class MotionEstimate:
 
 
 def check_against_dense(fit: MotionEstimate, dense: MotionEstimate, size: Size) -> MotionEstimate:
-    """A fit to points, marked `REFUTED` if the more precise dense one shows it may be half a pixel off."""
+    """Return a fit to points, marked `REFUTED` if it may be over half a pixel from the dense estimate."""
     if fit.motion is None or dense.motion is None:
         return fit
     worst = fit.motion.distance(dense.motion, size) + 2 * (dense.uncertainty or 0)

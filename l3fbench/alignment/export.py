@@ -67,7 +67,7 @@ def _export_scene(dataset: Dataset, scene: Scene, motion: Rigid, border: int, fo
 
 
 def _excluded_scene(dataset: Dataset, scene: Scene, home: Path) -> Scene:
-    """The scene marked as excluded and pointing to the original files, so that the manifest records it."""
+    """Return the scene marked as excluded, with paths that lead from `home` to its original files."""
     moved = {
         role: source.model_copy(update={"path": relative_path(dataset.folder / source.path, home)})
         for role, source in scene.files.items()

@@ -50,7 +50,7 @@ def _scene_named(text: str, dataset: Dataset, where: str) -> Scene:
 
 
 def _coordinates(cells: pd.DataFrame, scene: Scene, path: Path) -> pd.DataFrame:
-    """The scene's points. If it has none, one row of NaN, which withdraws its earlier points."""
+    """Parse a scene's points. Empty cells give one row of NaN, which withdraws its earlier points."""
     if (cells[COORDINATES] == "").all(axis=None):
         return pd.DataFrame(np.nan, index=cells.index[:1], columns=COORDINATES)
     # No view is wide enough to need thousands separators, so a comma is a decimal one.
@@ -113,7 +113,7 @@ def merged_points(folder: Path, given: pd.DataFrame | None) -> pd.DataFrame:
 
 
 def dataset_points(dataset: Dataset, folder: Path, given: pd.DataFrame | None = None) -> pd.DataFrame:
-    """`merged_points`, and for the other scenes those that a release has put beside the manifest."""
+    """Return the `merged_points` of `folder`, plus any that a release holds for the other scenes."""
     return merged_points(dataset.folder, merged_points(folder, given))
 
 

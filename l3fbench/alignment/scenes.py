@@ -69,7 +69,7 @@ def paired_scenes(dataset: Dataset) -> list[Scene]:
 
 
 def _fit_manual(points: Matches, sift_matches: Matches, size: Size) -> MotionEstimate:
-    """The fit to the points. If SIFT found them all, they must be as many as SIFT itself needs."""
+    """Fit a motion to the points. If all are SIFT's own matches, SIFT's least number of inliers applies."""
     if len(points) < LEAST_INLIERS:
         gaps = np.abs(points[:, None] - sift_matches).max(axis=2)
         if (gaps <= _SAME_POINT_PIXELS).any(axis=1).all():
@@ -78,7 +78,7 @@ def _fit_manual(points: Matches, sift_matches: Matches, size: Size) -> MotionEst
 
 
 def _with_manual(measured: Measured, points: ManualPoints, scene: Scene) -> list[ViewEstimate]:
-    """The estimates with the manual one added, and any conflict with `dense` settled in their statuses."""
+    """Add the manual estimate to the automatic ones. If it conflicts with `dense`, one loses its `ok`."""
     row, column = map(centre, scene.oriented_grid)
     manual, found = _fit_manual(points.matches, measured.matches, scene.size), []
     for each in measured.estimates:
@@ -115,14 +115,14 @@ def align_scene(dataset: Dataset, scene: Scene, points: pd.DataFrame, *, all_vie
 
 
 def _current_rows(table: pd.DataFrame, dataset: Dataset, scenes: Iterable[Scene]) -> pd.DataFrame:
-    """The rows of these scenes whose files and axes have not changed since."""
+    """Return the table's rows of these scenes, without the stale ones: those whose files or axes changed."""
     table = table[table["dataset"] == dataset.name]
     keys = {scene.name: dataset.pair_key(scene) for scene in scenes}
     return table[table["content_key"] == table["scene"].map(keys)]
 
 
 def best_estimator(scene_table: pd.DataFrame) -> str | None:
-    """Whose motion is used, from one scene's rows: dense if that is ok, else manual if ok, else None."""
+    """Return the estimator to use for one scene's rows: dense if it is ok, else manual if ok, else None."""
     rows = central_rows(scene_table)
     usable = set(rows.loc[rows["status"] == OK, "estimator"])
     return next((name for name in _MOST_TRUSTED_FIRST if name in usable), None)
@@ -136,7 +136,7 @@ def best_motion(scene_table: pd.DataFrame) -> Rigid | None:
 
 
 def current_alignment(dataset: Dataset, scenes: Sequence[Scene], workspace: Workspace) -> pd.DataFrame:
-    """The rows of alignment.csv for these scenes. Those without current rows there are measured now."""
+    """Return the rows of alignment.csv for these scenes. Missing and stale ones are measured now."""
     folder = workspace.alignment_folder(dataset.name)
     path, points = folder / TABLE_NAME, dataset_points(dataset, folder)
     saved = _current_rows(read_alignment(path) if path.exists() else make_table([]), dataset, scenes)

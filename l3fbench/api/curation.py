@@ -89,7 +89,7 @@ def _output_names(scenes: int) -> list[str]:
 
 
 def _with_other_datasets(statistics: pd.DataFrame, name: str, folder: Path) -> pd.DataFrame:
-    """In a results folder, the statistics of the run's other datasets stay."""
+    """Add the rows that a results folder already has for its other datasets to `statistics`."""
     if not ((folder / "run.json").exists() and (folder / STATISTICS_NAME).exists()):
         return statistics
     earlier = read_csv(folder / STATISTICS_NAME, text=STATISTICS_COLUMNS, numbers=[])
@@ -201,7 +201,7 @@ def _select_scenes(dataset: Dataset, names: Names) -> list[Scene]:
     if not names:
         raise UsageError("Name at least one scene.")
     own = {scene.name: [scene] for scene in dataset.manifest.scenes}
-    # A shared reference's name stands for all its takes, unless one of them has that name.
+    # A shared reference's name selects all its takes, unless one of them has that name.
     named = [names] if isinstance(names, str) else names
     chosen = [
         scene for name in named for scene in own.get(name) or dataset.takes(name) or [dataset.scene(name)]

@@ -70,7 +70,7 @@ def _read_truth(path: Path, size: tuple[int, int]) -> Image:
 
 
 def _ordered_views(source: Path, views: StoredViews, orientation: Orientation) -> StoredViews:
-    """The views, in an order that their parallax agrees with."""
+    """Apply `orientation` to the views. Raises if they have no parallax, or if it shows a wrong order."""
     if grid_of(views) == (1, 1):
         raise L3FBenchError(f"{source} is a single image, and parallax needs at least two views.")
     return ordered_views(str(source), views, orientation)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def _named_takes(datasets: Sequence[Dataset], names: str | Sequence[str]) -> list[tuple[Dataset, Scene]]:
-    """All takes of each named scene, in the first dataset that has its name."""
+    """Return all takes of each named scene, from the first dataset that has the name."""
     if not names:
         raise UsageError("Name at least one scene, or draw some with --share.")
     known: dict[str, tuple[Dataset, str]] = {}

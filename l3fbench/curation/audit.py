@@ -206,7 +206,7 @@ def _scene_findings(dataset: Dataset, audit: SceneAudit, usual_ratio: float) -> 
 
 
 def _repeat_findings(dataset: Dataset, scenes: list[Scene]) -> list[Finding]:
-    """A warning for each scene that repeats an earlier one, other than its takes, and is no leak."""
+    """Warn of each scene that repeats an earlier one on its own side of the split. Takes do not count."""
     identities = [identify(dataset, scene) for scene in scenes]
     places = {scene.name: place for place, scene in enumerate(scenes)}
     pairs = {

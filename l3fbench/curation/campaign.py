@@ -31,7 +31,7 @@ def other_datasets(datasets: Sequence[Dataset], workspace: Workspace) -> list[Da
 
 
 def apply_assignment(dataset: Dataset, splits: Assignment) -> list[Scene]:
-    """The scenes that `splits` moves, with all their takes, each in its new split."""
+    """Return the scenes, with all their takes, that `splits` moves, each with its new split."""
     by_group = {
         scene.take_group: splits[key]
         for scene in dataset.manifest.scenes
@@ -94,7 +94,7 @@ def campaign_findings(dataset: Dataset, others: Iterable[Dataset]) -> list[Findi
 
 
 def warn_of_disagreements(datasets: Sequence[Dataset], workspace: Workspace) -> None:
-    """After these datasets were split: log where others differ, and the command that makes them follow."""
+    """Log where other datasets split these datasets' scenes differently, with the command that fixes it."""
     others, reported = other_datasets(datasets, workspace), set()
     for place, dataset in enumerate(datasets):
         by_split = defaultdict(list)

@@ -69,7 +69,7 @@ def correct_dataset(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
 
 
 def correct_datasets(datasets: Sequence[Dataset], edit: Edit, reason: str) -> list[Dataset]:
-    """`correct_dataset` for every dataset, or, if it fails for one, for none."""
+    """Call `correct_dataset` on every dataset. If it fails for one, all manifests are restored."""
     with ExitStack() as locks, ExitStack() as undo:
         # In one order, so that two commands cannot wait for each other.
         for folder in sorted(dataset.folder for dataset in datasets):

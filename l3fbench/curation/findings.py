@@ -44,7 +44,7 @@ def command(
 
 
 def without_advice(message: str) -> str:
-    """A finding's message up to the first sentence that has a `command`."""
+    """Cut a finding's message before the first sentence that suggests a command."""
     before, found, _ = message.partition("`l3fbench ")
     return "".join(before.rpartition(". ")[:2]).strip() if found else message
 

@@ -29,7 +29,7 @@ _COMPARED_SIDE = 128
 
 @dataclass(frozen=True, eq=False)
 class SceneIdentity:
-    """What is known of a scene for recognising it again."""
+    """The hashes and the thumbnail by which a scene is recognised in datasets and in weights' cards."""
 
     dataset: str
     name: str
@@ -49,7 +49,7 @@ class SceneIdentity:
 
     @property
     def content_id(self) -> str:
-        """A short name for its content, by which a user confirms a copy."""
+        """A short hash of the scene's content, by which a user confirms a copy."""
         return hash_values(self.sha256, self.key)[:12]
 
     @cached_property
@@ -58,7 +58,7 @@ class SceneIdentity:
 
 
 def identify(dataset: Dataset, scene: Scene, *, read: bool = True) -> SceneIdentity:
-    """Without `read`, only the manifest is used and no file is opened."""
+    """Return the scene's identity. Without `read`, no file is opened and it has no thumbnail."""
     clearest, thumbnail = scene.reference or scene.dark, stored_thumbnail(dataset, scene) if read else None
     return SceneIdentity(
         dataset.name, scene.name, scene.dark.sha256, clearest.sha256, clearest.options.key, thumbnail
@@ -71,7 +71,7 @@ def reference_id(dataset: Dataset, scene: Scene) -> str:
 
 
 def identify_if_present(dataset: Dataset, scene: Scene) -> SceneIdentity:
-    """Scoring does not need the training files, so a user may have removed them."""
+    """Return the scene's identity, without a thumbnail if its file is gone, as training files may be."""
     try:
         return identify(dataset, scene)
     except (L3FBenchError, OSError):
@@ -81,7 +81,7 @@ def identify_if_present(dataset: Dataset, scene: Scene) -> SceneIdentity:
 def find_copies(
     scenes: Iterable[SceneIdentity], originals: Sequence[SceneIdentity]
 ) -> list[tuple[SceneIdentity, SceneIdentity]]:
-    """Each scene with each original that it repeats as a whole, however it is encoded, mirrored or turned."""
+    """Return the (scene, original) pairs of the same whole image, however encoded, mirrored or turned."""
     gallery, known_by = Gallery[SceneIdentity](), defaultdict(list)
     for original in originals:
         for file in original.files:
@@ -124,7 +124,7 @@ def _overlaps(tests: Sequence[SceneIdentity], seen: Sequence[SceneIdentity]) -> 
 
 
 def overlapping_pairs(scenes: Sequence[SceneIdentity]) -> list[tuple[int, int]]:
-    """Indices of the scenes that `find_overlaps` would report if a split lay between them."""
+    """Return the index pairs of the scenes that share their content or an object."""
     numbered = [replace(scene, name=str(index)) for index, scene in enumerate(scenes)]
     return [(int(each.test), int(each.train)) for each in _overlaps(numbered, numbered)]
 
@@ -154,7 +154,7 @@ def find_overlaps(dataset: Dataset, seen: Sequence[SceneIdentity], *, read: bool
 
 
 def split_overlaps(dataset: Dataset, train_set: Dataset | None = None) -> list[Overlap]:
-    """`find_overlaps` with the training and val scenes of `train_set`, by default the dataset's own."""
+    """Return the test scenes' overlaps with the seen scenes of `train_set`, by default the dataset's own."""
     owner = train_set or dataset
     return find_overlaps(dataset, [identify_if_present(owner, scene) for scene in owner.seen_scenes()])
 

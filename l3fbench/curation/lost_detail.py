@@ -29,7 +29,10 @@ def _local_product(first: Planes, second: Planes, window: float) -> Image:
 
 
 def lost_regions(darks: Planes, references: Planes, blur: float) -> list[Region]:
-    """Both inputs are grey (view, y, x), aligned and of one tone. `blur` is the take's, in pixels."""
+    """Return where grey (view, y, x) `darks` lack the detail of their aligned and tone-matched `references`.
+
+    `blur` is the take's blur in pixels.
+    """
     # Only detail that survives the blur, in whichever direction, is looked for.
     sigma = max(0.6, 2 * blur)
     seen, expected = _band(darks, sigma), _band(references, float(np.hypot(sigma, blur)))

@@ -104,7 +104,7 @@ def pair_evidence(dark: Signature, reference: Signature, size: tuple[int, int]) 
 
 
 def nearest_reference(dark: StoredViews, reference: StoredViews) -> StoredViews:
-    """`reference` itself, or as the rounding of `dark` would show it, whichever `dark` is more similar to."""
+    """Return `reference`, or its rounding to the few levels of `dark`, whichever is more like `dark`."""
     if (rounded := simulate_rounding(reference, dark)) is None:
         return reference
     seen, size = signature_of(dark), (dark.shape[2], dark.shape[3])
@@ -116,7 +116,7 @@ def _contrast(band: Image, thumbnail: Image) -> float:
 
 
 def _share_of(contrast: float, noise: float, total: float) -> float:
-    """`contrast` without its `noise`, as a share of `total`: the similarity that it would give."""
+    """Return the similarity to expect from a signal of `contrast`, less its `noise`, within a `total`."""
     return min(1.0, math.sqrt(max(contrast**2 - noise**2, 0)) / (total + 1e-9))
 
 
@@ -158,7 +158,7 @@ def _better_reference(
 
 
 def _disagreement(dark: Signature, reference: Signature, found: Match) -> tuple[str, str] | None:
-    """The check and the cause, if two captures of one scene still cannot be compared."""
+    """Return the failed check and its cause if a pair's roles or view orders differ, or else None."""
     if dark.mean.mean() > 1.25 * reference.mean.mean():
         return "roles", "The dark capture is brighter than its reference, so the two seem to be exchanged."
     correction = relative_order(dark, reference, found).correction
@@ -255,7 +255,7 @@ class Region(NamedTuple):
 
 
 def changed_regions(dark: Signature, reference: Signature, found: Match) -> list[Region]:
-    """Where one capture has detail that the other lacks and noise does not explain, largest first."""
+    """Return the regions, largest first, where the two captures differ by more than noise explains."""
     seen = apply_shift(dark.mean, found)
     # A curve fitted to a noisy image would stretch the reference's flat parts.
     first, second = detail(seen), detail(match_histogram(reference.mean, gaussian_blur(seen, 0.8)))

@@ -111,7 +111,7 @@ def blocks_of(image: Image) -> Blocks:
 
 
 def crop_to_overlap(dark: Image, reference: Image, shift: Match) -> tuple[Image, Image]:
-    """The parts of two views that show the same points, to the nearest pixel."""
+    """Crop two views to the part that both show under `shift`, to the nearest pixel."""
     dy, dx = round(shift.dy), round(shift.dx)
     height, width = dark.shape[0] - abs(dy), dark.shape[1] - abs(dx)
     return dark[max(-dy, 0) :, max(-dx, 0) :][:height, :width], reference[max(dy, 0) :, max(dx, 0) :][

@@ -40,7 +40,7 @@ def _staircase(dark: NDArray[np.uint8], reference: NDArray[np.float32]) -> NDArr
 
 
 def simulate_rounding(reference: StoredViews, dark: StoredViews) -> LightField | None:
-    """`reference` as the few levels of `dark` would show it, at its own brightness, or None if many."""
+    """Round `reference` to the few grey levels of `dark`, keeping its brightness. None if `dark` has many."""
     if dark.dtype != np.uint8 or (dark > _FEW_LEVELS).mean() > 0.1:
         return None
     channels = list(zip(np.moveaxis(dark, -1, 0), np.moveaxis(to_float(reference), -1, 0), strict=True))

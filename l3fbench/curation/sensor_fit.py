@@ -42,7 +42,7 @@ Samples = NDArray[np.float32]
 
 
 def _flat_blocks(reference: Blocks, count: int) -> NDArray[np.intp]:
-    """Up to `count` blocks of all brightnesses, the flattest of each, where misalignment matters least."""
+    """Choose up to `count` flat blocks of all brightnesses. Misalignment matters least in flat ones."""
     usable = np.flatnonzero((reference.max(axis=(1, 2, 3)) < 0.99) & (reference.mean(axis=(1, 2, 3)) > 0.02))
     by_level = np.array_split(usable[reference[usable].mean(axis=(1, 2, 3)).argsort()], _LEVELS)
     chosen = []
@@ -54,7 +54,7 @@ def _flat_blocks(reference: Blocks, count: int) -> NDArray[np.intp]:
 
 
 def _adjacent_views(rows: int, columns: int) -> list[list[tuple[int, int]]]:
-    """Each view of the diagonal with a neighbour, in its row and its column by turns."""
+    """Pair each view of the grid's diagonal with a neighbour, alternately in its row and in its column."""
     pairs = []
     for i in range(min(rows, columns)):
         beside, below = (i, i - 1 if i else 1), (i - 1 if i else 1, i)

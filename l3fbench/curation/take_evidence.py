@@ -59,7 +59,7 @@ class TakeEvidence(Record):
 
 
 def _motion(dark: StoredViews, reference: StoredViews, size: Size) -> tuple[Rigid | None, str]:
-    """The dense estimate. Where blur or a moved object defeats it, the audit's coarser shift."""
+    """Return the dense motion and its status. If blur or a moved object defeats it, use the audit's shift."""
     dense = estimate_dense(grey_planes(dark), grey_planes(reference))
     if dense.motion is not None:
         return dense.motion, OK
@@ -72,7 +72,7 @@ def _motion(dark: StoredViews, reference: StoredViews, size: Size) -> tuple[Rigi
 
 
 def _weights(size: Size, ignored: Sequence[Region]) -> Image:
-    """1, falling smoothly to 0 at the view's edges and around `ignored`, so that no cut looks like detail."""
+    """Return (y, x) weights that fall smoothly from 1 to 0 at the view's edges and around `ignored`."""
     height, width = size
     covered = np.zeros(size, np.float32)
     for box in ignored:
@@ -140,7 +140,7 @@ def _moved_regions(dark: StoredViews, aligned: StoredViews, blur: float) -> list
 
 
 def _in_whole_view(region: Region, size: Size, border: int) -> Region:
-    """A region that was found after cutting `border` pixels from each side of a view of `size`."""
+    """Convert a region of a view that lost `border` pixels on each side to one of the whole view."""
     whole = np.tile(size[::-1], 2)
     return Region(*((np.array(region) * (whole - 2 * border) + (border, border, 0, 0)) / whole).tolist())
 

@@ -86,7 +86,7 @@ def _named_exposure(scene: Scene) -> str:
 
 
 def _ratio(take: ExaminedTake) -> float:
-    """A black take counts as the darkest."""
+    """Return the reference's brightness over the take's, which is infinite for a black take."""
     ratio = take.evidence.brightness_ratio
     return math.inf if math.isnan(ratio) else ratio
 
@@ -103,7 +103,7 @@ def _by_brightness(takes: Sequence[ExaminedTake]) -> list[list[ExaminedTake]]:
 
 
 def _without_strays(levels: list[list[ExaminedTake]], usual: int) -> list[list[ExaminedTake]]:
-    """While there are more levels than `usual`, a lone take is a badly exposed one of the nearest level."""
+    """Merge lone takes into the nearest level, as badly exposed, until `usual` levels are left."""
     while len(levels) > usual:
         gaps = [
             (_ratio(darker[0]) / _ratio(brighter[-1]), place)

@@ -84,7 +84,7 @@ def _leak_finding(dataset: Dataset, overlap: Overlap) -> Finding:
 
 
 def _split_findings(dataset: Dataset, scenes: list[Scene]) -> list[Finding]:
-    """What the test split shares with the others. Its files are opened only if some are among `scenes`."""
+    """Report the test split's overlaps with the others. Test files are opened only if `scenes` has some."""
     if any(scene.split == "test" for scene in scenes):
         overlaps = split_overlaps(dataset)
     else:

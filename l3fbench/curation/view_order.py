@@ -51,7 +51,7 @@ class Verdict:
 
 
 def describe_fault(correction: Orientation, *, exact: bool = False) -> str:
-    """What is wrong with a field that needs this correction. `exact` also says which axis is flipped."""
+    """Say in words what is wrong with a field that needs this correction. `exact` names the flipped axis."""
     one = f"its {'rows' if correction.flip_rows else 'columns'} of views" if exact else "one view axis"
     flips = ("", f"{one} flipped", "both view axes flipped")[correction.flip_rows + correction.flip_columns]
     line = "row" if str(correction.serpentine).endswith("rows") else "column"
@@ -60,7 +60,7 @@ def describe_fault(correction: Orientation, *, exact: bool = False) -> str:
 
 
 def switches(orientation: Orientation) -> tuple[str, ...]:
-    """The options of `orient`, `depth` and `restore` that set this orientation."""
+    """Return the command-line options that set this orientation."""
     flags = (f"--{name.replace('_', '-')}" for name, chosen in orientation if chosen is True)
     return (*(("--serpentine", orientation.serpentine) if orientation.serpentine else ()), *flags)
 
@@ -133,7 +133,7 @@ def _gradients(signature: Signature) -> NDArray[np.float32]:
 
 
 def _undo_serpentine(signature: Signature, serpentine: Serpentine | None) -> Signature:
-    """The signature of the field with these lines of views reversed."""
+    """Return the signature that the field would have with these lines of views reversed."""
     if serpentine is None:
         return signature
     sign = 1 if serpentine.startswith("odd") else -1
@@ -152,7 +152,7 @@ def _changes_along(signature: Signature, serpentine: Serpentine) -> NDArray[np.f
 
 
 def _own_serpentine(signature: Signature, serpentine: Serpentine) -> Verdict:
-    """Lines that run against each other cancel their parallax, which shows again once they are reversed."""
+    """Judge whether reversing these lines restores parallax, which lines in opposite directions cancel."""
     stored, unwound = (_block_sums(plane[None] ** 2) for plane in _changes_along(signature, serpentine))
     total = stored + unwound + 1e-30
     return judge_order({Orientation(): stored / total, Orientation(serpentine=serpentine): unwound / total})
@@ -240,7 +240,7 @@ def disparity_agreement(signature: Signature, disparity: Image) -> float:
 
 
 def choose_sign(disparity: Image, signature: Signature, correction: Orientation) -> Orientation:
-    """`correction`, with both axes reversed if that agrees better with the ground-truth `disparity`."""
+    """Return `correction`, with both axes reversed if that agrees better with the true `disparity`."""
     signature = _undo_serpentine(signature, correction.serpentine)
     down, right = reorder_changes(np.array([signature.down, signature.right]), correction)
     if disparity_agreement(signature._replace(down=down, right=right), disparity) >= 0:

@@ -37,7 +37,7 @@ def step_ratio(views: StoredViews) -> float | None:
 
 
 def step_problems(views: StoredViews, signature: Signature) -> list[Problem]:
-    """A warning about unequal steps. Views that are out of order have no steps to measure."""
+    """Warn if rows and columns of views are unequally spaced. Views in a wrong order are not measured."""
     ratio = None if own_order(signature).correction else step_ratio(views)
     if ratio is None:
         return []

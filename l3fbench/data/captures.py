@@ -11,7 +11,7 @@ from l3fbench.storage.workspace import Workspace
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
-    """What is the same for every way to a file: through links, or in another case on macOS."""
+    """Return the file's device and inode, which links and other spellings share; None if absent."""
     try:
         status = path.stat()
     except OSError:

@@ -116,7 +116,7 @@ def _colour_mixing(model: SensorModel) -> NDArray[np.float32]:
 def _expose_view(
     view: StoredViews, model: SensorModel, rng: np.random.Generator, noise: Noise | None
 ) -> NDArray[np.uint8]:
-    """Without `noise`, independent noise is drawn from `rng`."""
+    """Darken one view to uint8, with the given correlated `noise` or else independent noise from `rng`."""
     values = np.clip(to_float(view), 0, 1) ** np.float32(model.gamma) * np.array(model.gain, np.float32)
     if noise is not None:
         deviation = np.sqrt(values * np.float32(model.shot) + np.float32(model.read**2))

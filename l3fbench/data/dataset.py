@@ -51,7 +51,7 @@ class Dataset:
         return pickle.dumps(self.manifest)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Each scene's task takes the whole dataset to its worker, so it is packed and unpacked only once."""
+        """Pickle the manifest only once, since every scene's task sends the whole dataset to a worker."""
         return _unpickle_dataset, (self.folder, self._pickled_manifest, self.cache)
 
     @property
@@ -93,7 +93,7 @@ class Dataset:
 
     @property
     def split_sizes(self) -> str:
-        """Such as "18 training and 9 test scenes"."""
+        """The scene counts in words, such as "18 training and 9 test scenes"."""
         train, val, test = (self.scene_count(split) for split in get_args(Split))
         return f"{train} training{f', {val} validation' if val else ''} and {test} test scenes"
 
@@ -134,7 +134,7 @@ class Dataset:
         return scene.content_key(source)
 
     def pair_key(self, scene: Scene) -> str:
-        """The scene's `pair_key`, once its files are verified."""
+        """Verify the scene's files, and return its `pair_key`."""
         for source in scene.sources:
             self.verified_path(source)
         return scene.pair_key

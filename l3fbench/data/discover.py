@@ -73,7 +73,7 @@ def _subfolder(folder: Path, names: Collection[str]) -> Path | None:
 
 
 def _splits(folder: Path) -> list[tuple[Path, Split | None]]:
-    """The split folders, or else `folder` itself. Validation counts as test only without a test split."""
+    """Return the split folders, or else `folder`. Without a test folder, a validation one serves as it."""
     train, test, validation = (
         _subfolders_named(folder, names) for names in (_TRAIN_NAMES, _TEST_NAMES, _VALIDATION_NAMES)
     )
@@ -85,7 +85,7 @@ def _splits(folder: Path) -> list[tuple[Path, Split | None]]:
 
 
 def _l3f_levels(folder: Path) -> list[Tree]:
-    """`[jpeg/]{train,test}/{1,1_20,1_50,1_100}`: a dataset for each level, named after the folder."""
+    """Return a dataset for each exposure level in a folder like `[jpeg/]{train,test}/{1,1_20,1_50,1_100}`."""
     named = folder.parent if folder.name.lower() == "jpeg" else folder
     stem = re.sub(r"[-_ ]dataset$", "", named.name, flags=re.IGNORECASE)
     stem = "L3F" if stem.upper() == "L3F" else stem
@@ -179,7 +179,7 @@ def _field_keys(file: Path) -> list[str]:
 
 
 def paired_keys(file: Path) -> tuple[str, str] | None:
-    """The names of the dark and the reference array in a file that holds both, if the names tell."""
+    """Return the names of the dark and the reference array in one file, or None if they are unclear."""
     keys = _field_keys(file)
     for dark, reference in permutations(keys) if len(keys) == 2 else ():
         is_dark, is_reference = (

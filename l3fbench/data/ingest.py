@@ -98,7 +98,7 @@ def _split_by_names(scenes: list[Scene], test: Sequence[str]) -> list[Scene]:
 
 
 def _with_all_takes(scenes: list[Scene], names: Sequence[str]) -> list[str]:
-    """`names`, with all takes of a reference in place of its name or that of one take."""
+    """Replace each name of a reference, or of one of its takes, by the names of all its takes."""
     groups = {name: scene.take_group for scene in scenes for name in (scene.take_group, scene.name)}
     takes: dict[str | None, list[str]] = defaultdict(list)
     for scene in scenes:
@@ -171,7 +171,7 @@ def _earlier_scenes(scenes: Sequence[Scene], previous: Sequence[Scene]) -> dict[
 def _followed_test(
     scenes: list[Scene], previous: Manifest, earlier: dict[str, Scene], same_folders: bool
 ) -> list[str] | None:
-    """The scenes that an earlier --test named, by their present names."""
+    """Return the present names of the scenes that an earlier --test named."""
     test = previous.origin.test if previous.origin else None
     if test is None or not (earlier or same_folders):
         return None
@@ -230,7 +230,7 @@ def _keep_curation(
 
 
 def _renamed_log(previous: Manifest, earlier: dict[str, Scene]) -> list[Change]:
-    """The log with each scene under its present name, so that confirmations stay with their scenes."""
+    """Return the log of changes with each scene's present name, so that confirmations follow their scenes."""
     now = {old.name: name for name, old in earlier.items()}
     # A scene that is gone must not pass its entries on to the one that took its name.
     now = {name: f"{name} (removed)" for name in earlier} | now

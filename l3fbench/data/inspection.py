@@ -39,7 +39,7 @@ NEIGHBOUR_SCORE = 0.6
 
 
 class Form(Record):
-    """What decoding a capture found: its hash, read options, geometry and a sketch of the central view."""
+    """The result of decoding a capture: its hash, read options, geometry and a sketch of its central view."""
 
     sha256: str
     options: ReadOptions

@@ -91,7 +91,7 @@ class Scene(Record):
 
     @property
     def take_group(self) -> str:
-        """Equal for takes of one reference, which share a split and count as one scene in statistics."""
+        """The name that all takes of one reference share. They have one split, and count as one scene."""
         return self.take_of or self.name
 
     @property
@@ -146,7 +146,7 @@ class Folders(Record):
 
 
 class Origin(Record):
-    """What ingest was given, so that it can be repeated and new files are noticed."""
+    """The folders and options that ingest was given, so that it can be repeated and can notice new files."""
 
     folders: tuple[Folders, ...]
     # The folder in which they were recognised, unless the user named them.

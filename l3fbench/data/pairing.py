@@ -83,7 +83,7 @@ def candidate_pairings(darks: Sequence[Capture], references: Sequence[Capture]) 
 
 
 def choose_by_content(pairings: Sequence[Pairing], sketches: Mapping[Capture, Image]) -> Pairing | None:
-    """The pairing whose pairs are similar, and more so than any other's where they differ; or None."""
+    """Return the pairing whose images match better than every rival's wherever they differ, or None."""
 
     def score(reference: Capture, dark: Capture) -> float:
         return similarity(sketches[reference], sketches[dark]).score
@@ -129,7 +129,7 @@ def starts_with(name: str, start: str) -> bool:
 
 
 def _stems(reference: Capture) -> list[Words]:
-    """The words with which the names of a reference's takes may begin."""
+    """Return the word sequences with which the name of a take of this reference may begin."""
     words = _scene_words(reference.name)
     if not (words and EXPOSURE_TIME.fullmatch(words[-1])):
         return [words]
@@ -141,7 +141,7 @@ def _stems(reference: Capture) -> list[Words]:
 def references_by_name(
     darks: Sequence[Capture], references: Sequence[Capture]
 ) -> dict[Capture, list[Capture]]:
-    """For each dark capture, the references that account for most of the start of its name."""
+    """For each dark capture, return the references whose names match the longest start of its own."""
     by_stem = defaultdict(list)
     for reference in references:
         for stem in _stems(reference):

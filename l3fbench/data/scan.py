@@ -197,7 +197,7 @@ def _require_one_size(forms: dict[Capture, Form]) -> None:
 
 
 def _name_takes(scenes: Sequence[Scene], pairs: Sequence[InspectedPair]) -> list[Scene]:
-    """Scenes that share a reference are named after their dark captures instead."""
+    """Name the scenes that share a reference after their dark captures, and record that they are takes."""
     counts = Counter(scene.name for scene in scenes)
     return [
         scene.model_copy(update={"name": dark.name, "take_of": scene.name})

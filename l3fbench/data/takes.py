@@ -80,7 +80,7 @@ def list_dark_captures(place: Path, references: Sequence[Capture], options: Read
 
 
 def with_unique_groups(scenes: Sequence[Scene]) -> list[Scene]:
-    """Prefix its split to a group's name where another reference, as of the other split, has that name."""
+    """Make the names of references unique across splits, by prefixing the split to a repeated one."""
     taken = {scene.name for scene in scenes if scene.take_of is None}
     names = {}
     for scene in sorted(scenes, key=lambda scene: scene.split != "test"):
@@ -97,7 +97,7 @@ def with_unique_groups(scenes: Sequence[Scene]) -> list[Scene]:
 
 
 def unify_take_splits(scenes: Sequence[Scene], added: Collection[str]) -> list[Scene]:
-    """Give all takes of a reference one split: that of the takes which were there before those `added`."""
+    """Put all takes of a reference in one split. Newly `added` takes follow the earlier ones."""
     splits = {
         scene.take_group: scene.split for scene in sorted(scenes, key=lambda scene: scene.name not in added)
     }

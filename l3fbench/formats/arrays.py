@@ -47,7 +47,7 @@ def _decide_key(path: Path, shapes: dict[str, Shape], given: str | None) -> str:
 
 
 def _describe(path: Path, options: ReadOptions) -> tuple[str, str, dict[str, int]]:
-    """The array's name, its axes and their lengths, from the header, which must be within the limits."""
+    """Read the array's name, axes and their lengths from the header. Raises if it is past the size limits."""
     shapes = array_shapes(path)
     key = _decide_key(path, shapes, options.key)
     if len(shapes[key]) < 2 or 0 in shapes[key]:

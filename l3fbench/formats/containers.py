@@ -95,7 +95,7 @@ def array_shapes(path: Path) -> dict[str, Shape]:
 
 
 def _is_mostly_written(array: Any) -> bool:
-    """HDF5 reads what was never written as zeros. A few such parts may be black views."""
+    """Return whether most of an HDF5 array was written. The rest reads as zeros, and may be black views."""
     if array.chunks is None:
         return bool(array.is_virtual or array.id.get_storage_size())
     chunks = prod(ceil(length / chunk) for length, chunk in zip(array.shape, array.chunks, strict=True))
@@ -103,7 +103,7 @@ def _is_mostly_written(array: Any) -> bool:
 
 
 def require_data(path: Path, key: str) -> None:
-    """Raise if the file only claims the array's shape, before memory is taken for it."""
+    """Raise if the file states the array's shape but lacks its data. Call it before allocating the array."""
     with _explain_read_errors(path):
         kind = _kind(path)
         if kind == "npz":

@@ -28,7 +28,7 @@ _CODEC_PERIODS = (2, 4, 8, 16, 32)
 
 @dataclass(frozen=True)
 class _Evidence:
-    """The number of views along one axis; 1 where nothing hints at more."""
+    """The detected number of views along one axis (1 if no more were found), and whether it is certain."""
 
     count: int = 1
     clear: bool = False

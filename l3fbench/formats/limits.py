@@ -24,7 +24,7 @@ def check_size(path: Path, *, pixels: int = 0, views: int = 1, scenes: int = 1) 
 
 @contextmanager
 def within_memory(path: Path) -> Iterator[None]:
-    """Name the file that is within the limits, but too large for this machine."""
+    """Turn a MemoryError in the `with` body into an error that names the file."""
     try:
         yield
     except MemoryError:

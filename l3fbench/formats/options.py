@@ -42,7 +42,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class StoredField:
-    """A decoded file, and the options that read it again without any detection."""
+    """A decoded file, with the options that will read it again without any detection."""
 
     views: StoredViews
     options: ReadOptions

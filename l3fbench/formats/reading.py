@@ -135,7 +135,7 @@ def read_stored(path: Path, options: ReadOptions = ReadOptions(), *, well_lit: b
 
 
 def read_recorded(path: Path, options: ReadOptions) -> StoredViews:
-    """As `read_stored`, with a manifest's options: what they leave unset is the default, and not a doubt."""
+    """Read a file with the options in its manifest. Unset ones take their defaults, and raise no question."""
     stored = read_unscaled(path, replace(options, axes=options.axes or (OUR_AXES if path.is_dir() else None)))
     white = options.white or ValueRange(path, stored.views.dtype.name, stored.stated_white).declared_white
     return _with_white(path, stored, white).views if white else read_stored(path, options).views

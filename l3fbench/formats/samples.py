@@ -18,7 +18,7 @@ def as_rgb(samples: NDArray[Any]) -> NDArray[Any]:
 
 
 def checked_samples(path: Path, samples: NDArray[Any]) -> NDArray[Any]:
-    """The samples in this machine's byte order, once they are known to be finite."""
+    """Return the samples in this machine's byte order. Raises if any is NaN or infinite."""
     if samples.dtype.kind == "f" and not np.isfinite([samples.min(), samples.max()]).all():
         count = samples.size - np.count_nonzero(np.isfinite(samples))
         raise L3FBenchError(f"{path} holds {count:,} values that are NaN or infinite.")

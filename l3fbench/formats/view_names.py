@@ -71,7 +71,7 @@ def member_files(folder: Path) -> list[Path]:
 
 
 def view_files(folder: Path, key: str | None = None) -> list[Path]:
-    """The view files: the series that is far longer than any other whose name starts or ends with `key`."""
+    """Return the folder's longest series of images, among those whose name starts or ends with `key`."""
     series = numbered_series(folder)
     if not series:
         raise L3FBenchError(f"{folder} holds no images, so it is not a folder of views.")
@@ -163,7 +163,7 @@ def _extra_file_advice(files: Sequence[Path]) -> str:
 
 
 def undecided_grid(path: Path, count: int, files: Sequence[Path] = ()) -> UndecidedError:
-    """The request for the grid of `count` views. If they are `files`, some may be extra or missing."""
+    """Return the error that asks for the grid of `count` views, with hints on extra or missing `files`."""
     grids, side, hint = _grids(count), isqrt(count), ""
     extra, missing = count - side**2, (side + 1) ** 2 - count
     if files and side > 1 and 0 < extra <= min(3, missing):

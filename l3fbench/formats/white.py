@@ -25,7 +25,7 @@ _FULL_WHITES = {"uint8": 255, "uint16": 65535}
 
 @dataclass(frozen=True)
 class ValueRange:
-    """What a file and its values say about white."""
+    """A file's sample type and the range of its values, from which its white is decided."""
 
     path: Path
     dtype: str
@@ -57,7 +57,7 @@ class ValueRange:
 
 
 def measure(path: Path, views: NDArray[Any], stated: float | None) -> ValueRange:
-    """The levels of unscaled views. Plain 8-bit files, which leave no doubt, are not searched."""
+    """Return the range of unscaled views. Plain 8-bit files are not searched, as their white is 255."""
     levels = ValueRange(path, views.dtype.name, stated)
     if levels.is_8_bit:
         return levels
@@ -74,7 +74,7 @@ def _question(doubt: str, answers: str) -> UndecidedError:
 
 
 def _guess(levels: ValueRange) -> float | None:
-    """1 or 255 for numbers whose type has no white, or None if they fit neither or both."""
+    """Return 1 or 255 for a file whose type has no white, or None if its values fit neither or both."""
     if levels.whole:
         return 255.0 if 1 < levels.high <= 255 else None
     if levels.high <= _OVERSHOOT:
@@ -84,7 +84,7 @@ def _guess(levels: ValueRange) -> float | None:
 
 
 def _could_be_dark(levels: ValueRange, white: float) -> bool:
-    """Whether numbers that show no white of their own could be a dark capture with this one."""
+    """Return whether a file whose own white is unclear could be a dark capture with this `white`."""
     if levels.whole:
         return levels.high <= 1
     return (levels.top if white == 1 else levels.high) <= white * _OVERSHOOT
@@ -112,7 +112,7 @@ def _guess_one_white(well_lit: Sequence[ValueRange], others: Sequence[ValueRange
 
 
 def _require_16_bits(well_lit: Sequence[ValueRange], others: Sequence[ValueRange]) -> None:
-    """Ask about 16-bit files whose values may have fewer bits."""
+    """Raise, or warn, if 16-bit files may hold unscaled data of fewer bits."""
     if not well_lit and not others:
         return
     brightest = max(well_lit or others, key=lambda each: each.high)
@@ -172,7 +172,7 @@ def decide_whites(
 def dataset_whites(
     references: Sequence[ValueRange], darks: Sequence[ValueRange], given: float | None
 ) -> Mapping[ValueRange, float]:
-    """As `decide_whites`, and also asks about nearly black references, which would inflate every PSNR."""
+    """Call `decide_whites`, and also refuse nearly black references, which would inflate every PSNR."""
     whites = decide_whites(references, darks, given)
     for each in references:
         if not given and 0 < each.high <= whites[each] / 16:

@@ -54,7 +54,7 @@ class Common:
 
 
 def _aligned_similarity(first: Image, second: Image, matrix: NDArray[np.float64]) -> float:
-    """`matrix` maps points of `first` to `second`. The comparison is made at the coarser one's scale."""
+    """Warp `first` onto `second` by the affine `matrix`, and return their similarity at the coarser scale."""
     scale = float(np.sqrt(abs(np.linalg.det(matrix[:, :2]))))
     if not 0.1 < scale < 10:
         return 0.0
@@ -95,7 +95,7 @@ def _common(first: FeatureImage, second: FeatureImage) -> Common:
 
 
 def in_common(first: FeatureImage, second: FeatureImage) -> Common:
-    """What `second` shares with `first` or with its mirror image."""
+    """Return the matching points and the aligned similarity of `second` with `first` or its mirror image."""
     plain, mirrored = _common(first, second), _common(first.mirrored, second)
     return Common(max(plain.points, mirrored.points), max(plain.score, mirrored.score))
 

@@ -32,7 +32,7 @@ def _mean_of_line(images: Iterable[Image], count: int, disparity: float, axis: i
 
 
 def refocus_views(views: StoredViews, disparity: float) -> Image:
-    """The central viewpoint's (y, x, RGB) image in [0, 1], in which points of `disparity` are sharp."""
+    """Return the central view's (y, x, RGB) image in [0, 1], in which points of `disparity` are sharp."""
     rows, columns = grid_of(views)
     by_row = (_mean_of_line(map(to_float, row), columns, disparity, axis=1) for row in views)
     return _mean_of_line(by_row, rows, disparity, axis=0).clip(0, 1)

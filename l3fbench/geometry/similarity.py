@@ -78,7 +78,7 @@ def contrast_weights(thumbnail: Image, band: Band = DETAIL) -> Image:
 
 
 def structure(thumbnail: Image, band: Band = DETAIL) -> Image:
-    """A grey thumbnail's detail with its contrast evened out, so that no single lamp decides a match."""
+    """Band-pass a grey image and normalise its local contrast, so that no single lamp decides a match."""
     return detail(thumbnail, band) * contrast_weights(thumbnail, band)
 
 
@@ -101,7 +101,7 @@ def sketch(image: NDArray[Any], side: int = COARSE_SIDE) -> Image:
 
 
 def chance_score(thumbnail: Image) -> float:
-    """A score that unrelated images of this size do not reach. It falls with the root of their area."""
+    """Return a `similarity` that unrelated images of this size do not reach."""
     return min(0.75, math.tanh(20 / math.sqrt(thumbnail.size)))
 
 
@@ -143,7 +143,7 @@ def similarity(first: Image, second: Image, view_size: tuple[int, int] | None = 
 
 
 def apply_shift(plane: Image, found: Match) -> Image:
-    """A plane of the first thumbnail in the frame of the second."""
+    """Shift a plane of the first of two matched images into the frame of the second."""
     shift = np.array([[1, 0, found.dx], [0, 1, found.dy]])
     return np.asarray(
         cv2.warpAffine(plane, shift, plane.shape[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT),
@@ -152,7 +152,7 @@ def apply_shift(plane: Image, found: Match) -> Image:
 
 
 def unit_vector(plane: Image) -> NDArray[np.float32]:
-    """The dot product of two is their planes' `similarity`, so a matrix of them is searched at once."""
+    """Flatten a plane and scale it to length 1. The dot product of two such vectors is their `similarity`."""
     return np.asarray(plane.ravel() / (np.linalg.norm(plane) or 1), np.float32)
 
 
@@ -173,7 +173,7 @@ class Gallery(Generic[Key]):
     def search(
         self, thumbnail: Image, view_size: tuple[int, int], *, least: float = -1
     ) -> Iterator[tuple[float, Key]]:
-        """The `similarity` of `thumbnail` to the entries with the nearest sketches, down to `least`."""
+        """Yield (`similarity`, key) for the entries with the most similar sketches, down to `least`."""
         ratings = self._sketches[: len(self._entries)] @ unit_vector(sketch(thumbnail))
         nearest = [
             index for index in np.argsort(-ratings, kind="stable")[:_SHORTLIST] if ratings[index] >= least

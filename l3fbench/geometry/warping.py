@@ -47,7 +47,7 @@ def source_positions(disparity: ImageArray, step: Step) -> tuple[ImageArray, Ima
 
 
 def sample_view(view: ImageArray, positions: Positions, interpolation: int = cv2.INTER_CUBIC) -> ImageArray:
-    """`view` at the float32 (y, x) `positions`. Beyond its frame, its outermost pixels repeat."""
+    """Sample `view` at the float32 (y, x) `positions`. Beyond its frame, its outermost pixels repeat."""
     return cv2.remap(view, positions[1], positions[0], interpolation, borderMode=cv2.BORDER_REPLICATE)
 
 

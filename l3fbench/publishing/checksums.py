@@ -57,7 +57,7 @@ def _read_checksums(path: Path) -> dict[str, str]:
 
 
 def verify_checksums(folder: Path) -> Verification:
-    """Read every file in full: damage need not change a file's size or date, on which the cache relies."""
+    """Compare a release with its checksums. No hash is cached, as damage may keep a file's size and date."""
     hashes = _read_checksums(folder / CHECKSUMS_NAME)
     present = [name for name in hashes if (folder / name).is_file()]
     # Some file systems decompose accents.

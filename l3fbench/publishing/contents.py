@@ -38,14 +38,14 @@ class _Capture:
 
     @property
     def files(self) -> list[Path]:
-        """Of a folder, only what is read: no notes or previews."""
+        """The capture's files. Those of a folder are its views, without notes or previews."""
         if not self.path.is_dir():
             return [self.path]
         return sorted({*member_files(self.path), *view_files(self.path, self.source.options.key)})
 
 
 class Captures:
-    """The place of each capture in the release. One that several scenes use lies with the first of them."""
+    """Where each capture lies in the release. A capture that several scenes use is stored once."""
 
     def __init__(self, datasets: Sequence[Dataset]) -> None:
         self._places: dict[str, str] = {}
@@ -78,7 +78,7 @@ class Captures:
         return [file for capture in self._shipped.values() for file in capture.files]
 
     def copy_to(self, folder: Path, cache: Cache) -> None:
-        """Copy the content alone: no links, owners or extended attributes."""
+        """Copy the captures into the release's `folder`, without links, owners or extended attributes."""
         for place, capture in track(list(self._shipped.items()), "Copying captures"):
             for file in capture.files:
                 copy = folder / place / file.relative_to(capture.path)
@@ -150,7 +150,10 @@ def released_dataset(
     privacy: Privacy,
     workspace: Workspace,
 ) -> ReleasedDataset:
-    """`audit` is what `audit_dataset` returned. Pairs that `align` has not measured are measured now."""
+    """Return the dataset as it is published. `audit` is the result of `audit_dataset`.
+
+    Pairs that `align` has not measured are measured now.
+    """
     findings, examined = audit
     paired = [scene for scene in dataset.scenes() if scene.reference]
     points = dataset_points(dataset, workspace.alignment_folder(dataset.name))

@@ -121,7 +121,7 @@ class Cache:
         return files
 
     def _make_room(self, needed: int) -> None:
-        """Count `needed` more bytes. Listing the cache is slow, so only a count past the limit does."""
+        """Add `needed` bytes to the tally. The cache is listed, which is slow, only past the limit."""
         tally = self.folder / _TALLY_NAME
         with folder_lock(self.folder):
             try:

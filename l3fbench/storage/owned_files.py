@@ -66,7 +66,7 @@ class OwnedFiles:
         return {name: _Entry(sha256=(hash_file(self.folder / name),), inputs=inputs) for name in names}
 
     def adopt(self, names: Collection[str]) -> None:
-        """Own these existing files, which the caller has recognised, unless they are listed already."""
+        """List these existing files as the command's own, unless they are listed already."""
         self._entries = self._as_they_are(names) | self._entries
 
     def record(self, names: Collection[str], inputs: str = "") -> None:
@@ -130,7 +130,7 @@ class OwnedFiles:
 
 @contextmanager
 def amend_file(path: Path, command: str) -> Iterator[None]:
-    """Rewrite a file that `command` may own, so that it does not take the change for the user's."""
+    """Update `command`'s ledger after the `with` body rewrites its file, which would else count as edited."""
     files = OwnedFiles(path.parent, command)
     unedited = files.is_current(path.name, "")
     yield

@@ -50,12 +50,12 @@ def tidy_name(text: str) -> str:
 
 
 def fold_name(text: str) -> str:
-    """What the spellings of a name share, if they differ only in case, spacing or Unicode form."""
+    """Return a key that is equal for names that differ only in case, spacing or Unicode form."""
     return tidy_name(normalize("NFKC", text).casefold())
 
 
 def with_one_spelling(names: "pd.Series[str]", known: Collection[str] = ()) -> "pd.Series[str]":
-    """Each name as it is spelt in `known`, or else as it is spelt most often."""
+    """Respell each name as in `known`, or else as its most frequent spelling among `names`."""
     spellings: dict[str, str] = {}
     for name in (*known, *(name for name, _ in Counter(names).most_common())):
         spellings.setdefault(fold_name(name), name)
@@ -143,7 +143,7 @@ def _decimal_mark(text: str) -> str | None:
 
 
 def _number(text: str, decimal_marks: Collection[str | None]) -> float:
-    """The value of a cell, in a file whose clear numbers have these decimal marks."""
+    """Parse a cell. `decimal_marks`, from the file's unambiguous numbers, decide how to read 1,234."""
     if text in _NO_VALUE:
         return float("nan")
     if _TWO_READINGS.fullmatch(text):

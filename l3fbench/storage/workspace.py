@@ -51,13 +51,13 @@ class Workspace:
         return self.reports / "results"
 
     def portable(self, path: Path) -> str:
-        """`path` as results store it: from ./ if it lies in the workspace, which can then move."""
+        """Return `path` as results store it: relative inside the workspace, so that this can move."""
         absolute = path.expanduser().absolute()
         inside = [each for each in (absolute, absolute.resolve()) if each.is_relative_to(self.root)]
         return f"./{inside[0].relative_to(self.root).as_posix()}" if inside else absolute.as_posix()
 
     def identity(self, *, create: bool = False) -> str | None:
-        """A random name that tells this workspace's results folders from those copied in from another."""
+        """Return the workspace's random id, which tells its results folders from other workspaces'."""
         file = self.root / ".l3fbench-workspace"
         if create and not file.exists():
             with folder_lock(self.cache.folder):

@@ -139,7 +139,7 @@ class Saved:
 
 @dataclass(frozen=True)
 class _NameMatch:
-    """A file, the scene that its name stands for if any, and the rest of its name."""
+    """A file, the scene that it is named after if any, and the other words of its name."""
 
     path: Path
     scene: Scene | None
@@ -185,7 +185,7 @@ def numbered_files(folder: Path) -> dict[Path, int]:
 
 
 def _scenes_in_saving_order(dataset: Dataset, count: int) -> list[Scene]:
-    """The test scenes sorted by dark file name, including excluded ones unless `count` shows otherwise."""
+    """Sort the test scenes by dark file name. Excluded ones count, unless there are `count` without them."""
     included = dataset.scenes("test")
     every = [scene for scene in dataset.manifest.scenes if scene.split == "test"]
     return sorted(included if count == len(included) else every, key=lambda scene: Path(scene.dark.path).name)
@@ -216,7 +216,7 @@ def _match_by_name(path: Path, names: _SceneNames) -> _NameMatch:
 def _assign_numbered_files(
     folder: Path, files: list[Path], dataset: Dataset, named: set[str]
 ) -> list[_NameMatch]:
-    """One of PFInet's files for each scene that has no `named` output. Their content settles which, later."""
+    """Give PFInet's files to the scenes without a `named` output, in any order. Content corrects it later."""
     scenes = [
         scene
         for scene in _scenes_in_saving_order(dataset, len(files) + len(named))

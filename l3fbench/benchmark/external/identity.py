@@ -44,7 +44,7 @@ def pattern(view: NDArray[Any]) -> Image:
 
 
 def resemblance(first: Image, second: Image) -> float:
-    """The similarity of two patterns. A negative of a scene is a poor output, but still of that scene."""
+    """Return the absolute similarity of two patterns, since a negative of a scene still shows that scene."""
     return abs(similarity(first, second).score)
 
 
@@ -91,7 +91,7 @@ def swaps_red_and_blue(small: Image, guide: Image) -> bool:
 
 
 def _clearly_better(alternatives: Mapping[str, float], own: float) -> str | None:
-    """The alternative that is clearly more similar than `own`, even among scenes that share objects."""
+    """Return the alternative whose similarity clearly exceeds `own`, or None."""
     best = max(alternatives, key=alternatives.__getitem__, default=None)
     if best is None or alternatives[best] < max(RECOGNISED, own + 0.05):
         return None

@@ -97,7 +97,7 @@ class ExternalOutputs:
             )
 
     def match_numbered_files(self) -> "ExternalOutputs":
-        """These outputs, with each of PFInet's numbered files given to the scene that it shows."""
+        """Return these outputs with each of PFInet's numbered files given to the scene that it shows."""
         numbered = [
             name for name, saved in self.saved.items() if saved.is_numbered and saved.convention is PFINET
         ]
@@ -118,7 +118,7 @@ class ExternalOutputs:
         return replace(self, saved=self.saved | saved)
 
     def _resemblances(self, scenes: list[Scene], files: list[Path]) -> NDArray[np.float64]:
-        """A (scene, file) table. It is 0 where the file's shape does not fit the scene."""
+        """Return the similarity of each (scene, file), or 0 where the file's shape does not fit the scene."""
         guides = [self._guide_pattern(scene) for scene in scenes]
         # Scenes that are stored alike read a file alike, so it is decoded once for them all.
         alike: dict[object, list[int]] = {}

@@ -48,7 +48,7 @@ def _bounds(area: Area, size: Size) -> tuple[range, range]:
 
 
 def _origins(saved: Saved, scene: Scene, area: Area) -> dict[Size, tuple[int, int]]:
-    """The top left corner that each acceptable size of view stands for; later entries take precedence."""
+    """Map each acceptable size of a saved view to its top left corner in the capture. Later entries win."""
     lines, columns = _bounds(area, scene.size)
     return {
         **dict.fromkeys(PLAIN.view_sizes(scene.size), (0, 0)),

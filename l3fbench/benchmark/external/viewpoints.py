@@ -67,7 +67,7 @@ class Viewpoints:
 
     @property
     def _multi_view_axes(self) -> NDArray[np.bool_]:
-        """The axes with more than one view. Along another, nothing can be measured or be wrong."""
+        """Whether the grid has more than one row, and more than one column. Only such axes can be wrong."""
         return np.array(grid_of(self.guide)) > 1
 
     def _middle_flow(self, views: StoredViews) -> Flow:
@@ -123,7 +123,7 @@ class Viewpoints:
         return order_fault(np.array([fit.value for fit in fits]), step_array(self.shape), error)
 
     def _offset(self, flow: Flow, *, aligned: bool) -> Offset | None:
-        """How many view steps explain the flow; None if that is not clear."""
+        """Return the (row, column) view steps that explain the flow, or None if that is unclear."""
         parallax, spanned = self._tracker.parallax, self._multi_view_axes
         # Flow that varies with depth cannot come from camera shake.
         fit = robust_fit(np.concatenate([parallax, self._tracker.rigid_terms()], axis=2), flow)
@@ -170,7 +170,7 @@ def _is_shifted(motion: LinearFit) -> bool:
 
 
 def _are_shuffled(positions: ViewPositions) -> bool:
-    """Shuffled views each sit on a place of their own in a full grid. Jittered and repeated ones do not."""
+    """Return whether the views fill a grid, each in its own place, which jittered or repeated ones do not."""
     relative = positions - positions[0]
     places = np.rint(relative)
     on_grid = np.median(np.abs(relative - places).max(axis=1)) < 0.25
