@@ -87,7 +87,7 @@ def _side_sums(magnitudes: Blocks) -> Doubles:
 
 
 def fit_asymmetric(blocks: Blocks) -> AsymmetricFit:
-    """Moment matching after Lasmar et al. (2009)."""
+    """Fit an asymmetric generalised Gaussian to each block by matching moments (Lasmar et al. 2009)."""
     side = np.maximum(blocks, 0)
     right_count, right_sum, right_squares = _side_sums(side)
     side -= blocks

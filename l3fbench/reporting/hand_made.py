@@ -72,7 +72,7 @@ def _scene_spellings(rows: pd.DataFrame, run: RunRecord) -> "pd.Series[str]":
 
 
 def with_typed_rows_cleaned(scores: pd.DataFrame, run: RunRecord, path: Path) -> pd.DataFrame:
-    """`scores`, indexed by line, without totals and notes, and with one spelling for each name."""
+    """Drop the totals and notes from `scores`, which is indexed by line, and spell each name one way."""
     described = [(method.dataset, method.protocol, method.method) for method in run.methods]
     is_described = pd.MultiIndex.from_frame(scores[["dataset", "protocol", "method"]]).isin(described)
     if is_described.all():

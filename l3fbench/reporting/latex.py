@@ -96,7 +96,7 @@ class LatexLabels:
         return any(self.by_label.values())
 
     def tex(self, text: str, longest_word: int = _LONGEST_WORD) -> str:
-        """`text` escaped, but for the labels in it that have LaTeX."""
+        """Escape `text`, and replace each label in it that has the user's own LaTeX."""
         if not self:
             return tex(text, longest_word)
         labels = "|".join(map(re.escape, sorted(self.by_label, key=len, reverse=True)))

@@ -31,7 +31,7 @@ def format_range(low: float, high: float, digits: int) -> str:
 
 
 def ranks(values: Sequence[float], metric: MetricRecord) -> list[int]:
-    """BEST, SECOND or 0 for each value. Values that print alike tie. With only two, none is SECOND."""
+    """Return BEST, SECOND or 0 for each value. Values that print alike tie. SECOND needs three values."""
     shown = [round(float(value), metric.digits) for value in values]
     present = [value for value in shown if not math.isnan(value)]
     if metric.higher_is_better is None or len(present) < 2:

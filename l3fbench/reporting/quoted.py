@@ -31,7 +31,7 @@ class QuotedRow:
 
 
 def _spellings(run: RunRecord, labels: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """For datasets, metrics and protocols: the name that each accepted spelling stands for."""
+    """Map each accepted spelling of a dataset, metric or protocol to its name in the results."""
     others: dict[str, dict[str, list[str | None]]] = {
         "dataset": {each.name: [None if each.synthetic else each.published_as] for each in run.datasets},
         "metric": {each.name: [each.label, with_unit(each)] for each in run.metrics},

@@ -30,7 +30,7 @@ class MeanEstimate:
 
 
 def mean_of_takes(per_take: ArrayLike, groups: Sequence[str]) -> NDArray[np.float64]:
-    """Average values, (take,), over the takes of each group. Returns (scene,); NaN if any take's is."""
+    """Average (take,) values into (scene,) values by their `groups`. A take's NaN makes its scene NaN."""
     places = {group: place for place, group in enumerate(dict.fromkeys(groups))}
     scenes = np.array([places[group] for group in groups], int)
     return np.asarray(np.bincount(scenes, np.asarray(per_take, float)) / np.bincount(scenes), float)
@@ -60,7 +60,7 @@ class Gap:
 
     @classmethod
     def between(cls, ours: ArrayLike, theirs: ArrayLike = 0.0) -> "Gap":
-        """Both are (seed, scene), or (scene,) for one seed. Scenes are paired, and seeds are not."""
+        """Subtract scores that are (seed, scene), or (scene,) for one seed. Only scenes are paired."""
         first, second = (np.atleast_2d(np.asarray(each, float)) for each in (ours, theirs))
         with np.errstate(invalid="ignore"):
             seed_means = tuple(each.mean(axis=1) for each in (first, second) if len(each) > 1)
@@ -96,7 +96,7 @@ def estimate(scores: ArrayLike) -> MeanEstimate:
 
 
 def _sign_patterns(scenes: int) -> Iterator[NDArray[np.float64]]:
-    """Blocks (pattern, scene) of +1 and -1. The first is the observed one, and counts like any other."""
+    """Yield (pattern, scene) blocks of +1 and -1. The first pattern is all +1: the observed signs."""
     if scenes <= EXACT_SCENES:
         yield 1.0 - 2.0 * ((np.arange(2**scenes)[:, None] >> np.arange(scenes)) & 1)
         return

@@ -93,7 +93,7 @@ def _epi_lines(length: int) -> list[int]:
 
 
 def _kept_views(grid: tuple[int, int], pixels: int) -> tuple[range, range]:
-    """Evenly spaced rows and columns through the central view, as dense as the mosaic's size allows."""
+    """Choose as many evenly spaced rows and columns as fit the mosaic. They include the central view."""
     for step in range(1, max(grid) + 1):
         rows, columns = (range(centre(count) % step, count, step) for count in grid)
         if len(rows) * len(columns) <= min(_MOSAIC_VIEWS, _MOSAIC_PIXELS // pixels):

@@ -108,7 +108,7 @@ PairedPanel = tuple[str, str, Sequence[PairedResult | None]]
 def paired_figure(
     width: float, panels: Sequence[Sequence[PairedPanel | None]], series: Sequence[Series]
 ) -> Figure:
-    """`panels` has a column for each dataset, with a panel for each metric."""
+    """Draw paired differences. `panels` has a column for each dataset, with a panel for each metric."""
     figure = Figure((width, len(panels[0]) * (0.135 * len(series) + 0.72) + 0.2), layout="constrained")
     grid = figure.subplots(len(panels[0]), len(panels), squeeze=False, sharey=True)
     room = (width - _WIDEST_NAME - 0.2) / len(panels) - 0.15

@@ -167,7 +167,7 @@ def _inset_side(image: Image8) -> int:
 
 
 def focus_insets(far: Image8, near: Image8) -> list[Inset]:
-    """Two insets of a refocused pair: where `far` is most clearly the sharper, and where `near` is."""
+    """Return two insets: where `far` is most clearly sharper than `near`, and where the reverse holds."""
     side = _inset_side(far)
     lead = _square_means(_detail(far) ** 4 - _detail(near) ** 4, side)
     corners = (np.unravel_index(index, lead.shape) for index in (lead.argmax(), lead.argmin()))

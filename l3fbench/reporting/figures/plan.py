@@ -67,7 +67,7 @@ def _comparison_caption(group: ResultGroup, subject: str, panels: Sequence[Panel
 
 
 def _scenes_drawings(group: ResultGroup) -> Iterator[Drawing]:
-    """One figure of the scenes that the user named, or else of the first three that have outputs."""
+    """Yield the figures with a row for each scene: those named, or else the first three with outputs."""
     named = [scene for scene in group.report.choices.scenes if scene in group.scenes]
     candidates = ((scene, panels_of(group, scene)) for scene in named or _takes_in_turn(group))
     found = ((scene, panels) for scene, panels in candidates if of_methods(panels))

@@ -45,7 +45,7 @@ class Label:
 
 
 def most_rows(width: float, columns: int, aspect: float, extra: float) -> int:
-    """How many rows of tiles, with two lines above them all and below each, fit a page at full width."""
+    """Return how many rows of tiles fit a page, with two lines of headings and two of labels per row."""
     return max(1, int((_TALLEST - 2 * LINE) / (width / columns * aspect + extra + 2 * LINE + 3 * GAP)))
 
 

@@ -125,7 +125,7 @@ def text_width(text: str) -> float:
 
 
 def wrap_text(text: str, width: float, *, lines: int = 2, tail: str = "") -> list[str]:
-    """Lines of at most `width` inches, ready for matplotlib. The text may be cut short, but never `tail`."""
+    """Wrap `text` and `tail` to `width` inches, escaped for matplotlib. Only `text` is ever cut short."""
     rest = " ".join(text.split())
     found: list[str] = []
     while text_width(rest + tail) > width and len(rest) > 1:

@@ -37,7 +37,7 @@ def _sort_key(cell: Cell) -> str:
 
 
 def _first_order(column: Column) -> str:
-    """How the first click sorts a column: the best first. A gap has the direction of the metric above it."""
+    """Return the sort order that puts a column's best value first. A gap is sorted like its metric."""
     heading = column.group if column.group and column.title.text == "Gap" else column.title
     return "descending" if "↑" in heading.text else "ascending"
 

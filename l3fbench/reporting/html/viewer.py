@@ -96,7 +96,7 @@ def _scene_entry(
 
 
 def build_viewer(report: Report) -> Viewer:
-    """Every scene that has previews. The figures' scenes are the first to be embedded."""
+    """Build the viewer of every scene that has previews. The figures' scenes are embedded first."""
     places = [[(index, scene) for scene in group.scenes] for index, group in enumerate(report.groups)]
     drawn = [(index, scene) for index, group in enumerate(report.groups) for scene in figure_scenes(group)]
     others = [place for turn in zip_longest(*places) for place in turn if place and place not in drawn]

@@ -43,7 +43,7 @@ def networks_timed_apart(rows: Sequence[ReportRow]) -> list[ReportRow]:
     return built_in if len(built_in) < len(networks) else []
 
 
-def _timing(group: ResultGroup, rows: Sequence[ReportRow | None]) -> tuple[list[Column], list[str]]:
+def _time_columns(group: ResultGroup, rows: Sequence[ReportRow | None]) -> tuple[list[Column], list[str]]:
     """Return the columns of time, memory and device, and a note if one device ran all the rows."""
     seconds = [_three_figures(group.mean_seconds(row) if row else None) for row in rows]
     peaks = [
@@ -62,10 +62,10 @@ def cost_tables(group: ResultGroup) -> Iterator[Table]:
     group, rows = replace(group, caveats=()), group.rows
     apart, notes = networks_timed_apart(rows), [_TIMING_NOTE]
     counts = with_values(parameters_column(rows), operations_column(rows))
-    timing, device = _timing(group, [None if row in apart else row for row in rows])
+    timing, device = _time_columns(group, [None if row in apart else row for row in rows])
     if any(row.record.operations for row in rows):
         notes.append("GMAC: billions of multiply-accumulates.")
-    own_timing, own_device = _timing(group, apart)
+    own_timing, own_device = _time_columns(group, apart)
     if own_timing:
         notes.append("Built-in networks run on faster layers, so their time and memory have their own table.")
     if counts or timing:

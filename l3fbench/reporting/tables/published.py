@@ -59,7 +59,7 @@ def _published_cell(source: dict[str, Any], group: ResultGroup, index: int) -> C
 
 
 def reproduction_table(report: Report) -> Table | None:
-    """Set the scores of the authors' weights, on the dataset they were trained for, beside the paper's."""
+    """Compare the authors' weights, on the dataset that they were trained for, with their paper's scores."""
     sources = {
         each["released"]["method"]: each for each in published_sources().values() if "released" in each
     }
