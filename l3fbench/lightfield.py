@@ -67,6 +67,10 @@ class Window:
     def shape(self) -> Grid:
         return self.rows, self.columns
 
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.rows), slice(self.left, self.left + self.columns)
+
     def grown(self, rings: int) -> "Window":
         return Window(self.top - rings, self.left - rings, self.rows + 2 * rings, self.columns + 2 * rings)
 

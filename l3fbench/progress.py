@@ -3,14 +3,19 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
+from uuid import uuid4
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
 Item = TypeVar("Item")
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
+# The display's task of each bar, by the bar's name.
+_tasks: dict[str, TaskID] = {}
+# In another process than the display's: has the parent call a function.
+_relay: Callable[..., None] | None = None
 
 
 @contextmanager
@@ -36,23 +41,38 @@ def showing(console: Console) -> Iterator[None]:
         _display.reset(token)
 
 
+def relay(call_in_parent: Callable[..., None] | None) -> None:
+    """Have this process's bars drawn by its parent."""
+    global _relay
+    _relay = call_in_parent
+
+
 def bars_are_drawn() -> bool:
     display = _display.get()
-    return display is not None and not display.disable
+    return _relay is not None or (display is not None and not display.disable)
+
+
+def _draw(name: str, action: str, *arguments: Any) -> None:
+    if _relay is not None:
+        _relay(_draw, name, action, *arguments)
+    elif (display := _display.get()) is not None:
+        if action == "add":
+            _tasks[name] = display.add_task(arguments[0], total=arguments[1], completed=arguments[2])
+        elif action == "advance":
+            display.advance(_tasks[name])
+        else:
+            display.remove_task(_tasks.pop(name))
 
 
 @contextmanager
 def bar(description: str, total: int, completed: int = 0) -> Iterator[Callable[[], None]]:
     """A bar of `total` steps; call the yielded function after each."""
-    display = _display.get()
-    if display is None:
-        yield lambda: None
-        return
-    task = display.add_task(description, total=total, completed=completed)
+    name = uuid4().hex
+    _draw(name, "add", description, total, completed)
     try:
-        yield lambda: display.advance(task)
+        yield lambda: _draw(name, "advance")
     finally:
-        display.remove_task(task)
+        _draw(name, "remove")
 
 
 def track(items: Collection[Item], description: str) -> Iterable[Item]:

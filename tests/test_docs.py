@@ -32,7 +32,7 @@ def test_examples_run(page, _manual_workspace, tmp_path, cli):
     names = {}
     for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
         if title:
-            (tmp_path / title).parent.mkdir(exist_ok=True)
+            (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / title).write_text(body, encoding="utf-8")
         elif language == "python":
             exec(compile(body, page.name, "exec"), names)

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -11,20 +13,18 @@ from l3fbench.api.output_folders import require_results_folder
 from l3fbench.benchmark.evaluate import evaluate
 from l3fbench.benchmark.experiment import (
     Experiment,
-    ResolvedRow,
+    MethodEntry,
     experiment_file,
     name_list,
     read_experiment,
-    resolve_rows,
     with_options,
     with_row_options,
 )
 from l3fbench.benchmark.external.outputs import open_outputs
-from l3fbench.benchmark.predictors import build_predictor, external_predictor
-from l3fbench.benchmark.provenance import option_words
-from l3fbench.benchmark.row_plans import fit_inference, plan_rows, train_missing
+from l3fbench.benchmark.planning import plan_rows, prepare_rows
+from l3fbench.benchmark.provenance import row_inputs
+from l3fbench.benchmark.rows import RowSpec, resolve_rows, shared_protocol
 from l3fbench.benchmark.setup import build_setup
-from l3fbench.benchmark.shared_views import shared_protocol
 from l3fbench.benchmark.staleness import current_results
 from l3fbench.benchmark.workers import Workers
 from l3fbench.data.captures import require_outside_captures
@@ -34,11 +34,13 @@ from l3fbench.data.index import datasets_to_score, open_dataset
 from l3fbench.errors import UsageError
 from l3fbench.formats.options import ReaderOptions
 from l3fbench.formats.reading import read_options
+from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric, find_metric
 from l3fbench.results.folder import read_results
 from l3fbench.results.update import copy_curation_table, require_own_rows
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
+from l3fbench.wording import option_words
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +92,6 @@ def run(
         precision=precision,
     )
     asked = with_row_options(asked, weights or {}, settings or {}, name_list(train_on))
-    rows, asked_metrics = resolve_rows(asked, workspace), _metrics(asked.metrics)
     options = {
         "train_on": name_list(train_on),
         "budget": budget,
@@ -99,7 +100,8 @@ def run(
         "seeds": None if seeds is None else asked.seeds,
         "precision": precision,
     }
-    commands = _row_commands(file, asked, rows, settings or {}, options, workspace)
+    rows = resolve_rows(asked, workspace, partial(_row_command, file, settings or {}, options, workspace))
+    asked_metrics = _metrics(asked.metrics)
     folder = _results_folder(out, file, workspace)
     require_own_rows(folder, [row.name for row in rows], external=False)
     scored = datasets_to_score(asked.datasets, workspace)
@@ -110,15 +112,10 @@ def run(
         build_setup(each, workspace, shared_protocol(asked.protocol, rows, each), asked_metrics, folder)
         for each in scored
     ]
-    plans = plan_rows(rows, setups, asked, workspace, device)
+    plan = plan_rows(rows, setups, asked, device)
 
-    # Train, evaluate, report.
-    train_missing(plans, workers, workspace)
-    fit_inference(plans, device)
-    predictors = [
-        build_predictor(plan, asked.precision or "fp32", commands[plan.row.name], workspace) for plan in plans
-    ]
-    scores = evaluate(setups, predictors, workers)
+    # Train, then restore and score, then report.
+    scores = evaluate(prepare_rows(plan, workers), workers)
     _write_report(folder, scored, workspace, report=report)
     return scores
 
@@ -159,35 +156,38 @@ def score(
         saved_by=saved_by,
     )
     found.check()
-    words = option_words({"method": method, "saved_by": saved_by, **options.as_text()}, workspace)
-    command = ["score", workspace.portable(Path(outputs)), *words]
-    scores = evaluate([setup], [external_predictor(method, found, setup, command, workspace)], workers)
+    words = option_words({"method": method, "saved_by": saved_by, **options.as_text()})
+    row = RowSpec(
+        method,
+        method,
+        Method(method),
+        command=("score", workspace.portable(Path(outputs)), *words),
+        outputs=found,
+    )
+    scores = evaluate([(setup, [replace(row, inputs=row_inputs(row, setup))])], workers)
     _write_report(folder, [opened], workspace, report=report)
     return scores
 
 
-def _row_commands(
+def _row_command(
     file: Path | None,
-    experiment: Experiment,
-    rows: list[ResolvedRow],
     settings: Mapping[str, Any],
     options: Mapping[str, object],
     workspace: Workspace,
-) -> dict[str, list[str]]:
-    """For each row's name, the arguments of `run` that make that row alone."""
-    commands = {}
-    for given, row in zip(experiment.methods, rows, strict=True):
-        name = given.name or given.method
-        own = {
-            target: value
-            for target, value in settings.items()
-            if target.rpartition(".")[0] == name or target in row.settings
-        }
-        weights = row.weights or row.authors
-        chosen = {"methods": name, "set": own, "weights": {name: weights} if weights else None}
-        start = ["run", *([workspace.portable(file)] if file else [])]
-        commands[row.name] = start + option_words(chosen | dict(options), workspace)
-    return commands
+    entry: MethodEntry,
+    own_settings: Mapping[str, Any],
+) -> list[str]:
+    """Return the arguments of `run` that make one entry's row alone."""
+    name = entry.name or entry.method
+    own = {
+        key: value for key, value in settings.items() if key.rpartition(".")[0] == name or key in own_settings
+    }
+    chosen = {"methods": name, "set": own, "weights": {name: entry.weights} if entry.weights else None}
+    return [
+        "run",
+        *([workspace.portable(file)] if file else []),
+        *option_words(chosen | dict(options), workspace.portable),
+    ]
 
 
 def _metrics(names: Sequence[str]) -> list[Metric]:

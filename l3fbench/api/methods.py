@@ -3,13 +3,12 @@
 import logging
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from l3fbench.benchmark.restorer import Restorer
 from l3fbench.curation.findings import address
 from l3fbench.curation.validation import validate
 from l3fbench.curation.view_order import chosen_orientation, ordered_views, switches
@@ -24,15 +23,16 @@ from l3fbench.lightfield import (
     Grid,
     LightField,
     StoredViews,
-    Window,
     checked_field,
+    covers,
     default_window,
     grid_of,
     to_float,
 )
 from l3fbench.methods.fitting import fitted_parameters, fitted_to_weights
 from l3fbench.methods.registry import find_method
-from l3fbench.methods.released import releases_of, weights_file
+from l3fbench.methods.released import parse_weights, releases_of, weights_file
+from l3fbench.methods.restorer import Model, restore_field
 from l3fbench.methods.spec import Budget, Method, require_precision, split_settings
 from l3fbench.metrics import measuring
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
@@ -41,13 +41,12 @@ from l3fbench.reporting.figures.loss import loss_figure
 from l3fbench.reporting.figures.style import paper_style
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.workspace import PathLike, Workspace
-from l3fbench.training import stored_weights
 from l3fbench.training.card import Card, load_card, readable_card_path
 from l3fbench.training.config import TrainConfig, make_plan, require_training_scenes
 from l3fbench.training.logs import log_path, write_log
 from l3fbench.training.processes import Processes
-from l3fbench.training.weights import longest_trained, train_weights
-from l3fbench.wording import grid_text
+from l3fbench.training.weights import UnclearWeightsError, choose_weights, longest_stored, train_weights
+from l3fbench.wording import grid_text, option_words
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +122,8 @@ def train(
     with paper_style(), atomic_file(trained.curve_file, durable=False) as scratch:
         figure.savefig(scratch, dpi=200)
     write_log(weights, card.curve)
-    preferred = longest_trained(plan, any_seed=True).path
+    unasked = replace(config, budget=None, steps=None, seed=None, settings=plan.settings, init=None)
+    preferred = longest_stored(make_plan(entry, datasets, workspace, unasked), None).path
     if init is not None:
         log.info(f"`run` scores fine-tuned weights only when given them: --weights {method}={weights}")
     elif preferred != weights:
@@ -187,27 +187,39 @@ def restore(
     capture = (
         ordered_views(label, capture, orientation) if entry.uses_parallax else orientation.apply(capture)
     )
-    level = train_sets[0].name if train_sets else None
-    file = None if weights is None else weights_file(method, weights, level)
-    if entry.network is None:
+    available, file = grid_of(capture), None
+    if views is not None and not covers(available, views):
+        raise L3FBenchError(f"The input has {grid_text(available)} views, not {grid_text(views)}.")
+    if entry.network is not None:
+        own = {name: parameters[name] for name in settings or {}}
+        given, scored = None if weights is None else parse_weights(weights), next(iter(train_sets), None)
+        try:
+            config = TrainConfig(views, settings=own)
+            file = choose_weights(
+                "restore", entry, config, train_sets, workspace, given=given, scored=scored
+            ).path
+        except UnclearWeightsError as unclear:
+            chosen = {"views": views and grid_text(views), **options.as_text()}
+            chosen |= {"precision": precision} if precision != "fp32" else {}
+            chosen |= {"device": device} if device != "auto" else {}
+            call = None if isinstance(dark, np.ndarray) or output is None else [dark, output]
+            words = call and [
+                "restore",
+                *call,
+                "--method",
+                method,
+                *option_words(chosen),
+                *switches(orientation),
+            ]
+            raise _ask_for_weights(entry, unclear.cards, config, scored, words, workspace) from None
+    if file is None:
         parameters = fitted_parameters(entry, parameters, train_sets)
     else:
-        parameters = {name: parameters[name] for name in settings or {}}
-        if file is None:
-            words = _option_words({"views": views and grid_text(views), **options.as_text()})
-            words += switches(orientation)
-            words += _option_words({"precision": precision, "device": device}, defaults=("fp32", "auto"))
-            files = None if isinstance(dark, np.ndarray) or output is None else (dark, output)
-            call = _Call(workspace, entry, parameters, views, files, words)
-            file = _weights_trained_on(train_sets[0], call) if train_sets else _only_weights(call)
+        if weights is None:
             log.info(f"Using {file}")
-        parameters = fitted_to_weights(entry, file, parameters, train_sets, views or grid_of(capture), device)
-    restorer = Restorer.load(entry, parameters, file, device, precision, views or grid_of(capture))
-    available = grid_of(capture)
-    if views is not None and (views[0] > available[0] or views[1] > available[1]):
-        raise L3FBenchError(f"The input has {available[0]}x{available[1]} views, not {views[0]}x{views[1]}.")
-    wanted = views or restorer.trained_views or available
-    restoration = restorer.restore(capture, Window.clamped(available, wanted).shape)
+        parameters = fitted_to_weights(entry, file, own, train_sets, views or available, device)
+    model = Model(entry, views or available, parameters, file, precision)
+    restoration = restore_field(model, capture, device, trained_window=views is None)
     for name, value in restoration.measurements.items():
         log.info(f"{name.capitalize()}: {value:.3g}")
     if target is not None:
@@ -215,72 +227,42 @@ def restore(
     return restoration.views
 
 
-def _option_words(options: Mapping[str, object], defaults: Sequence[str] = ()) -> list[str]:
-    given = {name: value for name, value in options.items() if value is not None and value not in defaults}
-    return [word for name, value in given.items() for word in (f"--{name}", str(value))]
+def _ask_for_weights(
+    method: Method,
+    cards: Mapping[Path, Card],
+    config: TrainConfig,
+    dataset: Dataset | None,
+    call: Sequence[PathLike] | None,
+    workspace: Workspace,
+) -> UsageError:
+    """The error that offers a command for each of the stored weights, and one to train new ones.
 
+    `call` has the arguments of this `restore`, unless only Python can make it.
+    """
 
-@dataclass(frozen=True)
-class _Call:
-    """A call of `restore` that names no weights, from which the commands that the user may mean are made."""
+    def command(words: Sequence[PathLike], **options: object) -> str:
+        root = None if workspace == Workspace.at(".") else workspace.root
+        return shlex.join(["l3fbench", *map(str, words), *option_words(options | {"root": root})])
 
-    workspace: Workspace
-    method: Method
-    parameters: Mapping[str, Any]
-    views: Grid | None
-    # The input and the output, unless the call is one that only Python can make.
-    files: tuple[PathLike, PathLike] | None
-    other_options: Sequence[str]
-
-    def _command(self, words: Sequence[PathLike], settings: Mapping[str, Any]) -> str:
-        assignments = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
-        root = [] if self.workspace == Workspace.at(".") else ["--root", self.workspace.root]
-        return shlex.join(map(str, ["l3fbench", *words, *assignments, *root]))
-
-    def with_weights(self, weights: Path) -> str:
-        if self.files is None:
-            return f"weights={str(weights)!r}"
-        assert self.method.network is not None
-        free = self.method.network.inference_parameters
-        return self._command(
-            ["restore", *self.files, "--method", self.method.name, "--weights", weights, *self.other_options],
-            {name: value for name, value in self.parameters.items() if name in free},
+    free = method.network.inference_parameters if method.network else ()
+    kept = {name: value for name, value in config.settings.items() if name in free}
+    choices = ""
+    for file, card in cards.items():
+        choice = command(call, weights=file, set=kept) if call else f"weights={str(file)!r}"
+        choices += f"\n  # {card.summary}\n  {choice}"
+    name, views = address(dataset) if dataset else "DATASET", config.views and grid_text(config.views)
+    training = command(["train", method.name], dataset=name, views=views, set=config.settings)
+    if cards:
+        return UsageError(
+            f"It is not clear which weights of {method.name} are meant. Choose:{choices}\n"
+            f"Or train new ones:\n  {training}"
         )
-
-    def training(self, dataset: str) -> str:
-        window = _option_words({"views": self.views and grid_text(self.views)})
-        return self._command(["train", self.method.name, "--dataset", dataset, *window], self.parameters)
-
-
-def _weights_trained_on(dataset: Dataset, call: _Call) -> Path:
-    cards = stored_weights.trained_on(call.method, dataset, call.workspace)
-    if file := stored_weights.evident_choice(call.method, cards, call.parameters, call.views):
-        stored_weights.warn_if_outdated(file, cards[file], call.method, dataset)
-        return file
-    training = f"\n  {call.training(address(dataset))}"
-    if not cards:
-        raise UsageError(
-            f"{call.method.name} has no weights trained on {dataset.name}. Train it first:{training}"
-        )
-    choices = "".join(
-        f"\n  # {stored_weights.describe(card)}\n  {call.with_weights(file)}" for file, card in cards.items()
+    where = f"on {dataset.name}" if dataset else "here"
+    released = ", or --weights authors" * bool(releases_of(method.name))
+    return UsageError(
+        f"{method.name} has no weights trained {where}. It needs --weights FILE{released}, or a training:"
+        f"\n  {training}"
     )
-    raise UsageError(
-        f"It is not clear which weights of {call.method.name} are meant. Choose:{choices}\n"
-        f"Or train new ones:{training}"
-    )
-
-
-def _only_weights(call: _Call) -> Path:
-    found = stored_weights.method_weights(call.method, call.workspace)
-    if len(found) != 1:
-        choices = "".join(f"\n  {call.with_weights(file)}" for file in found) or " none"
-        released = ", or --weights authors" * bool(releases_of(call.method.name))
-        raise UsageError(
-            f"{call.method.name} needs --weights FILE, which `l3fbench train` makes{released}. "
-            f"Trained here:{choices}"
-        )
-    return found[0]
 
 
 def measure(metric: str, restored: StoredViews, reference: StoredViews | None = None) -> Score:

@@ -11,11 +11,9 @@ from l3fbench.curation.audit import STATISTICS_COLUMNS, STATISTICS_NAME
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.errors import L3FBenchError
-from l3fbench.results.folder import COSTS, DARKNESS, SCORES, VIEWS, read_results
-from l3fbench.results.run_record import RunRecord
+from l3fbench.results.folder import COSTS, DARKNESS, SCORES, VIEWS, read_results, read_run
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.owned_files import OwnedFiles, not_overwritten
-from l3fbench.storage.records import read_record
 from l3fbench.storage.tables import read_cells
 from l3fbench.storage.workspace import PathLike, Workspace
 
@@ -82,7 +80,7 @@ def require_results_folder(folder: Path) -> None:
     ]
     if record.exists():
         try:
-            stated = read_record(record, RunRecord).model_fields_set
+            stated = read_run(folder).model_fields_set
         except L3FBenchError as error:
             raise L3FBenchError(f"{error} If it is yours, move it, or choose another --out.") from None
         if "format_version" not in stated:

@@ -1,225 +1,284 @@
-"""Evaluating every predictor on every test scene, and adding the scores to the results folder."""
+"""Evaluating rows on the test scenes in two stages, restoring and scoring, joined by stored predictions."""
 
 import math
-import platform
-from collections.abc import Iterator
+import shutil
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from importlib.metadata import version
-from typing import Any
+from functools import cache
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from l3fbench import __version__, progress
-from l3fbench.benchmark.gpu_queue import GpuQueue
-from l3fbench.benchmark.predictors import Predictor, is_network, saved_result
-from l3fbench.benchmark.provenance import dataset_record, training_inputs
+from l3fbench import progress
+from l3fbench.benchmark.planning import Plan
+from l3fbench.benchmark.predictions import (
+    Prediction,
+    Scratch,
+    cached_prediction,
+    empty_result,
+    failed,
+    restore_scenes,
+    scratch_folder,
+)
+from l3fbench.benchmark.records import as_tables
+from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
-from l3fbench.benchmark.workers import Workers, usable_cores
-from l3fbench.data.manifest import Scene
-from l3fbench.lightfield import Window
-from l3fbench.results.folder import COSTS, DARKNESS, OK, SCORES, SEED, VIEWS, Results
-from l3fbench.results.inputs import shared_inputs
-from l3fbench.results.run_record import Conditions, MetricRecord, ProtocolRecord, RunRecord, seed_text
+from l3fbench.benchmark.workers import Slot, Workers, keep_busy
+from l3fbench.methods.usage import is_reusable
+from l3fbench.results.folder import SEED, Results, without_repeated_seeds
 from l3fbench.results.scene_result import SceneResult
 from l3fbench.results.update import add_results
 
-FAILED = "failed"
-_LIBRARIES = ("numpy", "scipy", "torch", "scikit-image", "opencv-python-headless")
-Rows = list[tuple[object, ...]]
-ByDataset = list[tuple[EvalSetup, list[Predictor]]]
+# Restoring waits while this much is still to be scored, so that a fast GPU does not fill the disk.
+_BACKLOG_BYTES = 4_000_000_000
+
+# A dataset's name and a scene's.
+Place = tuple[str, str]
 
 
-@dataclass(frozen=True)
-class Task:
-    """What one worker does at a time: some predictors on one scene."""
+def evaluate(plan: Plan, workers: Workers) -> pd.DataFrame:
+    """Score each row on its dataset's test scenes, and return the lines that this adds to scores.csv.
 
-    setup: EvalSetup
-    scene: Scene
-    predictors: list[Predictor]
+    What is finished is added to the results folder even if the run is interrupted.
+    """
+    results: list[SceneResult] = []
+
+    def tables(setup: EvalSetup, rows: list[RowSpec]) -> Results:
+        own = [each for each in list(results) if each.dataset == setup.dataset.name]
+        return without_repeated_seeds(as_tables(setup, rows, own))
+
+    try:
+        # A function gets its third and later seeds only if its first two gave different scores.
+        _evaluate_rows(
+            [(s, [r for r in rows if not _is_later_seed(r, rows)]) for s, rows in plan], workers, results
+        )
+        later = []
+        for setup, rows in plan:
+            if own := [row for row in rows if _is_later_seed(row, rows)]:
+                seeds = Counter(record.method for record in tables(setup, rows).run.methods)
+                later.append((setup, [row for row in own if seeds[row.name] > 1]))
+        _evaluate_rows(later, workers, results)
+    finally:
+        parts = [tables(setup, rows) for setup, rows in plan]
+        for part in parts:
+            if len(part.scores):
+                add_results(part)
+    scores = pd.concat(
+        [part.scores.sort_values(["scene", "method", SEED], kind="stable") for part in parts],
+        ignore_index=True,
+    )
+    scores[SEED] = pd.array([int(seed) if seed else None for seed in scores[SEED]], "Int64")
+    scores.attrs["folder"] = str(plan[0][0].folder)
+    return scores
 
 
-def _evaluate_scene(task: Task, device: str | GpuQueue) -> list[SceneResult]:
-    # Imported here, so that repeating a finished run loads no method and no metric.
-    from l3fbench.benchmark.scene_evaluator import SceneEvaluator
-
-    return SceneEvaluator(task.setup, task.scene, device).run(task.predictors)
+def _is_later_seed(row: RowSpec, rows: list[RowSpec]) -> bool:
+    return row.method.is_users_function and row.seed in [r.seed for r in rows if r.name == row.name][2:]
 
 
-def _useful_workers(by_dataset: ByDataset, *, on_gpu: bool) -> int:
+def _evaluate_rows(plan: Plan, workers: Workers, results: list[SceneResult]) -> None:
+    """Append to `results` what an earlier run finished, and then the rest as it is scored."""
+    if not plan:
+        return
+    workspace = plan[0][0].workspace
+    is_current = cache(lambda used: is_reusable(dict(used), workspace))
+    with scratch_folder(workspace.cache) as folder:
+        pipeline = _Pipeline(results.append)
+        for setup, rows in plan:
+            scratch = Scratch(folder, setup, _dark_grid(setup, rows))
+            for row in rows:
+                pipeline.add(row, scratch, lambda used: is_current(tuple(used.items())))
+        if pipeline.unscored:
+            wants_gpu = any(task.row.method.uses_gpu for task in pipeline.to_restore) or plan[0][0].uses_pyiqa
+            gpus = workers.gpus() if wants_gpu else []
+            with workers.slots(_useful_workers(plan, on_gpu=bool(gpus)), gpus) as slots:
+                pipeline.run(slots)
+
+
+def _dark_grid(setup: EvalSetup, rows: list[RowSpec]) -> tuple[int, int]:
+    """The central views that hold those of every row, with their rings."""
+    windows = [(row.facts.get("views") or setup.protocol.views, 2 * row.method.rings) for row in rows]
+    height, width = (max((views[axis] + rings for views, rings in windows), default=1) for axis in (0, 1))
+    return height, width
+
+
+def _useful_workers(plan: Plan, *, on_gpu: bool) -> int:
     """The most workers that a run can keep busy, finished or not, so that a resumed one has the same sums.
 
     On the CPU, networks take far the longest and use every thread, so a worker without one would only take
     cores away.
     """
     return sum(
-        len(setup.scenes) * (len(own) if on_gpu else sum(map(is_network, own)) or len(own))
-        for setup, own in by_dataset
+        len(setup.scenes) * ((0 if on_gpu else sum(bool(row.method.network) for row in rows)) or len(rows))
+        for setup, rows in plan
     )
 
 
-def _split_tasks(tasks: list[Task], workers: int) -> list[Task]:
-    """A task is a whole scene, which is then decoded once, unless that would leave workers idle."""
-    parts = math.ceil(workers / len(tasks))
-    return [
-        Task(task.setup, task.scene, sorted(task.predictors, key=is_network)[start::parts])
-        for task in tasks
-        for start in range(min(parts, len(task.predictors)))
-    ]
+@dataclass(frozen=True, eq=False)
+class _Restoring:
+    """A task of the first stage: one row on some scenes."""
+
+    row: RowSpec
+    results: Sequence[SceneResult]
+    scratch: Scratch
 
 
-def _saved_and_remaining(
-    setup: EvalSetup, predictors: list[Predictor]
-) -> tuple[list[SceneResult], list[Task]]:
-    """The results that an earlier run finished, and the tasks that remain."""
-    results, tasks = [], []
-    for scene in setup.scenes:
-        remaining = []
-        for predictor in predictors:
-            result = saved_result(predictor, setup, scene)
-            if setup.is_finished(scene, result):
-                results.append(result)
+class _Pipeline:
+    """Deals out both stages' tasks to the slots that ask for one."""
+
+    def __init__(self, finish: Callable[[SceneResult], None]) -> None:
+        self._finish = finish
+        self.to_restore: deque[_Restoring] = deque()
+        self._to_score: dict[Place, list[Prediction]] = {}
+        # How many rows each scene still needs restored, and how many scored.
+        self._unrestored: Counter[Place] = Counter()
+        self.unscored: Counter[Place] = Counter()
+        self._scratches: dict[str, Scratch] = {}
+        self._backlog_bytes = 0
+        self._changed, self._stopped = threading.Condition(), False
+
+    def add(self, row: RowSpec, scratch: Scratch, is_current: Callable[[dict[str, str]], bool]) -> None:
+        """Sort a row's scenes into those that are finished, those that have a prediction, and the rest."""
+        setup, missing = scratch.setup, []
+        self._scratches[setup.dataset.name] = scratch
+        for scene in setup.scenes:
+            empty = empty_result(row, setup, scene)
+            saved = empty.load_saved(setup.folder)
+            saved = saved if is_current(saved.used) else empty
+            if row.failure or setup.is_finished(scene, saved):
+                self._finish(failed(empty, row.failure).result if row.failure else saved)
+                continue
+            self.unscored[setup.dataset.name, scene.name] += 1
+            if (
+                found := Prediction(saved, row.outputs)
+                if row.outputs
+                else cached_prediction(saved, scratch, is_current)
+            ):
+                self._queue_for_scoring(found)
             else:
-                remaining.append(predictor)
-        if remaining:
-            tasks.append(Task(setup, scene, remaining))
-    return results, tasks
+                # A user's method need not repeat itself, so a new output gets all its scores anew.
+                missing.append(empty)
+                self._unrestored[setup.dataset.name, scene.name] += 1
+        if missing:
+            self.to_restore.append(_Restoring(row, missing, scratch))
 
+    def run(self, slots: Sequence[Slot]) -> None:
+        self._split_tasks(slots)
+        self._batch = math.ceil(self.unscored.total() / sum(slot.takes_cpu_work for slot in slots))
+        with progress.bar("Restoring and scoring", self.unscored.total()) as self._advance:
+            keep_busy(slots, self._do_next, self._stop)
 
-def evaluate(setups: list[EvalSetup], predictors: list[Predictor], workers: Workers) -> pd.DataFrame:
-    """Score each predictor on its dataset's test scenes, and return the rows that this adds to scores.csv.
+    def _split_tasks(self, slots: Sequence[Slot]) -> None:
+        """A row that needs a process of its own stays whole, unless that leaves slots idle.
 
-    What is finished is added to the results folder even if the run is interrupted.
-    """
-    by_dataset = [(s, [each for each in predictors if each.record.dataset == s.dataset.name]) for s in setups]
-    results: list[SceneResult] = []
-    tasks: list[Task] = []
-    for setup, own in by_dataset:
-        saved, remaining = _saved_and_remaining(setup, own)
-        results += saved
-        tasks += remaining
-    try:
-        for result in _run_tasks(tasks, workers, by_dataset):
-            results.append(result)
-    finally:
-        parts = [
-            _as_tables(setup, own, [each for each in results if each.dataset == setup.dataset.name])
-            for setup, own in by_dataset
+        The others go scene by scene, so that a scene's predictions are soon there to be scored together.
+        """
+        gpus = sum(not slot.takes_cpu_work for slot in slots)
+        whole = [
+            task for task in self.to_restore if task.row.method.user or (gpus and task.row.method.uses_gpu)
         ]
-        for part in parts:
-            if len(part.scores):
-                add_results(part)
-    in_order = [part.scores.sort_values(["scene", "method", SEED], kind="stable") for part in parts]
-    scores = pd.concat(in_order, ignore_index=True)
-    scores[SEED] = pd.array([int(seed) if seed else None for seed in scores[SEED]], "Int64")
-    scores.attrs["folder"] = str(setups[0].folder)
-    return scores
+        single = [
+            _Restoring(task.row, [result], task.scratch)
+            for task in self.to_restore
+            if task not in whole
+            for result in task.results
+        ]
+        self.to_restore.clear()
+        for task in whole:
+            parts = math.ceil((gpus if gpus and task.row.method.uses_gpu else len(slots) - gpus) / len(whole))
+            shares = filter(None, (task.results[start::parts] for start in range(parts)))
+            self.to_restore.extend(_Restoring(task.row, share, task.scratch) for share in shares)
+        self.to_restore.extend(sorted(single, key=lambda task: _place(task.results[0])))
+
+    def _stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
+
+    def _do_next(self, slot: Slot) -> bool:
+        """Wait for a task that suits the slot, and do it. False once all is scored."""
+        with self._changed:
+            while (task := self._next_task(slot)) is None:
+                if self._stopped or not self.unscored:
+                    return False
+                self._changed.wait()
+        if isinstance(task, _Restoring):
+            self._restore(task, slot)
+        else:
+            self._score(task, slot)
+        return True
+
+    def _next_task(self, slot: Slot) -> _Restoring | list[Prediction] | None:
+        """Choose a slot's task. A scene's rows share work in scoring, so it waits for them if it can."""
+
+        def suits(needs_gpu: bool) -> bool:
+            return not self._stopped and (slot.takes_gpu_work if needs_gpu else slot.takes_cpu_work)
+
+        ready = [place for place in self._to_score if suits(self._scratches[place[0]].setup.uses_pyiqa)]
+        complete = [place for place in ready if not self._unrestored[place]]
+        if not complete and self._backlog_bytes < _BACKLOG_BYTES:
+            for task in self.to_restore:
+                if suits(task.row.method.uses_gpu):
+                    self.to_restore.remove(task)
+                    return task
+        if not ready:
+            return None
+        place = max(complete or ready, key=lambda each: len(self._to_score[each]))
+        waiting = self._to_score.pop(place)
+        if waiting[self._batch :]:
+            self._to_score[place] = waiting[self._batch :]
+        self._backlog_bytes -= sum(map(_size, waiting[: self._batch]))
+        self._changed.notify_all()
+        return waiting[: self._batch]
+
+    def _queue_for_scoring(self, prediction: Prediction) -> None:
+        self._to_score.setdefault(_place(prediction.result), []).append(prediction)
+        self._backlog_bytes += _size(prediction)
+
+    def _restore(self, task: _Restoring, slot: Slot) -> None:
+        starts_process = task.row.method.user is not None or not slot.takes_cpu_work
+        for made in slot.run(
+            restore_scenes, task.row, task.results, task.scratch, starts_process=starts_process
+        ):
+            with self._changed:
+                self._unrestored[_place(made.result)] -= 1
+                if made.views is None:
+                    self._record(made.result)
+                else:
+                    self._queue_for_scoring(made)
+                self._changed.notify_all()
+
+    def _score(self, predictions: list[Prediction], slot: Slot) -> None:
+        # Imported here, so that repeating a finished run loads no metric.
+        from l3fbench.benchmark.scoring import score_scene
+
+        place = _place(predictions[0].result)
+        more_to_come = self.unscored[place] > len(predictions)
+        for result in slot.run(score_scene, predictions, self._scratches[place[0]], more_to_come):
+            with self._changed:
+                self._record(result)
+                self._changed.notify_all()
+        for file in (each.views for each in predictions if isinstance(each.views, Path)):
+            file.unlink()
+
+    def _record(self, result: SceneResult) -> None:
+        # A method that was ended by an interruption has not failed.
+        if self._stopped and result.failure:
+            return
+        self._finish(result)
+        self._advance()
+        self.unscored[place := _place(result)] -= 1
+        if not self.unscored[place]:
+            del self.unscored[place]
+            scratch = self._scratches[result.dataset]
+            shutil.rmtree(scratch.scene_folder(scratch.setup.dataset.scene(result.scene)), ignore_errors=True)
 
 
-def _run_tasks(tasks: list[Task], workers: Workers, by_dataset: ByDataset) -> Iterator[SceneResult]:
-    pending = [predictor for task in tasks for predictor in task.predictors]
-    if not pending:
-        return
-    networks = any(map(is_network, pending)) or any(task.setup.uses_pyiqa for task in tasks)
-    gpus = workers.gpus() if networks and workers.scheduler is None else []
-    most = _useful_workers(by_dataset, on_gpu=bool(gpus))
-    with progress.bar("Restoring and scoring", len(pending)) as advance:
-        for batch in workers.map(_evaluate_scene, partial(_split_tasks, tasks), max_workers=most, gpus=gpus):
-            for result in batch:
-                yield result
-                advance()
+def _place(result: SceneResult) -> Place:
+    return result.dataset, result.scene
 
 
-def environment() -> dict[str, str]:
-    return {
-        "l3fbench": __version__,
-        "python": platform.python_version(),
-        **{library: version(library) for library in _LIBRARIES},
-        "system": f"{platform.system()} {platform.machine()}",
-        "cores": str(usable_cores()),
-    }
-
-
-def _run_record(setup: EvalSetup, predictors: list[Predictor], results: list[SceneResult]) -> RunRecord:
-    protocol, workspace = setup.protocol, setup.workspace
-    dataset = dataset_record(setup.dataset, workspace).model_copy(update={"overlaps": setup.overlaps})
-    training = training_inputs([setup.dataset], workspace)
-    blank_views = {result.scene: result.blank_views for result in results if result.failure is None}
-    metrics = [
-        MetricRecord(**{field: getattr(metric, field) for field in MetricRecord.model_fields})
-        for metric in setup.metrics
-    ]
-    for name in sorted({name for result in results for name in result.measurements}):
-        metrics.append(MetricRecord(name=name, label=name.capitalize(), higher_is_better=None, digits=2))
-    methods = []
-    # A predictor that an interruption kept from starting leaves its earlier scores as they are.
-    for record in (each.record for each in predictors):
-        own = [each for each in results if (each.method, each.seed) == (record.method, record.seed)]
-        if not own:
-            continue
-        devices = {each.device for each in own if each.device}
-        methods.append(record.model_copy(update={"device": " and ".join(sorted(devices)) or None}))
-    table: dict[str, Any] = {"dataset": dataset.name, "protocol": protocol.name}
-    return RunRecord(
-        environment=environment(),
-        datasets=(dataset,),
-        protocols=(
-            ProtocolRecord(name=protocol.name, version=protocol.version, description=protocol.description),
-        ),
-        metrics=tuple(metrics),
-        methods=tuple(methods),
-        inputs=training
-        | {name: sha256 for row in methods for name, sha256 in shared_inputs(row.inputs or {}).items()},
-        workspace_id=workspace.identity(create=True),
-        conditions=(
-            *(
-                Conditions(
-                    **table,
-                    metric=m.name,
-                    sha256=setup.metric_conditions(m),
-                    note=protocol.metric_note(m.name),
-                    inputs=training if m.name == "niqe-fit" else {},
-                )
-                for m in setup.metrics
-            ),
-            *(
-                Conditions(
-                    **table,
-                    scene=s.name,
-                    sha256=setup.scene_conditions(s),
-                    blank_views=blank_views.get(s.name),
-                )
-                for s in setup.scenes
-            ),
-        ),
-    )
-
-
-def _as_tables(setup: EvalSetup, predictors: list[Predictor], results: list[SceneResult]) -> Results:
-    """One dataset's results as the rows of scores.csv and its companions, with their run.json."""
-    scores: Rows = []
-    views: Rows = []
-    costs: Rows = []
-    darkness: dict[str, tuple[object, ...]] = {}
-    for result in results:
-        key = result.dataset, result.scene, result.method, result.protocol
-        seed = seed_text(result.seed)
-        if result.failure is not None:
-            scores += [
-                (*key, metric.name, math.nan, f"{FAILED}: {result.failure}", seed) for metric in setup.metrics
-            ]
-            continue
-        window = Window.central(setup.dataset.scene(result.scene).oriented_grid, setup.protocol.views)
-        for metric in setup.metrics:
-            measured = result.metrics[metric.name]
-            scores.append((*key, metric.name, measured.value, measured.status, seed))
-            for (row, column), value in np.ndenumerate(np.array(measured.per_view or np.empty((0, 0)))):
-                if not math.isnan(value):
-                    views.append((*key, metric.name, window.top + row, window.left + column, value, seed))
-        scores += [(*key, name, value, OK, seed) for name, value in result.measurements.items()]
-        if result.seconds is not None:
-            costs.append((*key, result.seconds, result.peak_mb, seed))
-        darkness[result.scene] = result.dataset, result.scene, result.protocol, result.dark_mean
-    tables = SCORES.of(scores), VIEWS.of(views), COSTS.of(costs), DARKNESS.of(list(darkness.values()))
-    return Results(setup.folder, _run_record(setup, predictors, results), *tables)
+def _size(prediction: Prediction) -> int:
+    return prediction.views.stat().st_size if isinstance(prediction.views, Path) else 0

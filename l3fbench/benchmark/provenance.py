@@ -3,21 +3,24 @@
 `results.inputs` has the rule that compares the two.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from l3fbench.alignment.manual_points import KEPT_NAME
+from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.errors import L3FBenchError
-from l3fbench.methods.registry import find_method
-from l3fbench.methods.spec import Method
-from l3fbench.methods.user_code import code_hash
-from l3fbench.results.inputs import Inputs, Kind, input_name
-from l3fbench.results.run_record import DatasetRecord
+from l3fbench.methods.recipe import deciding_fields
+from l3fbench.methods.usage import hashes_now
+from l3fbench.results.inputs import USED_KINDS, Inputs, Kind, input_name, of_kinds
+from l3fbench.results.run_record import DatasetRecord, WeightsRecord
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
+from l3fbench.training.card import load_card, read_card
+from l3fbench.training.config import authors_trained_on
+from l3fbench.training.staleness import weights_change
 
 
 def _training_hash(dataset: Dataset) -> str:
@@ -40,33 +43,63 @@ def training_inputs(datasets: Iterable[Dataset], workspace: Workspace) -> Inputs
     }
 
 
-def validation_inputs(datasets: Iterable[Dataset], workspace: Workspace) -> Inputs:
-    """For networks only, since nothing else sees the validation scenes."""
-    return {
-        input_name("validation", workspace.portable(each.folder)): _validation_hash(each) for each in datasets
-    }
+def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
+    """Hash all that a row is made from, apart from what a user's method turns out to use as it runs."""
+    workspace, method, weights = setup.workspace, row.method, row.weights
 
+    def named(kind: Kind, path: Path) -> str:
+        return input_name(kind, workspace.portable(path))
 
-def file_inputs(paths: Iterable[Path], workspace: Workspace, kind: Kind = "file") -> Inputs:
-    return {input_name(kind, workspace.portable(each)): source_hash(each, workspace.cache) for each in paths}
-
-
-def method_inputs(method: Method, workspace: Workspace) -> Inputs:
-    if method.source_hash is None:
-        return {input_name("version", method.name): str(method.version)}
-    if not method.source_files:
-        return {input_name("package", method.name): method.source_hash}
-    return {
-        input_name("code", workspace.portable(file)): sha256 for file, sha256 in method.source_files.items()
-    }
-
-
-def scoring_inputs(setup: EvalSetup, workspace: Workspace) -> Inputs:
     inputs = {input_name("scene", scene.name): scene.score_key for scene in setup.scenes}
     if setup.protocol.aligned:
         folder = workspace.alignment_folder(setup.dataset.name)
-        inputs[input_name("points", workspace.portable(folder))] = _points_hash(folder, workspace)
-    return inputs
+        inputs[named("points", folder)] = _points_hash(folder, workspace)
+    if row.outputs:
+        files = {each.path for each in row.outputs.saved.values()}
+        return inputs | {named("file", file): source_hash(file, workspace.cache) for file in sorted(files)}
+    inputs |= training_inputs(row.train_sets, workspace)
+    if weights and weights.path and row.weights_record:
+        inputs |= {named("validation", each.folder): _validation_hash(each) for each in row.train_sets}
+        # The authors' weights are pinned by hash, wherever they are kept.
+        if weights.source != "released":
+            inputs[named("file" if row.given_weights else "weights", weights.path)] = (
+                row.weights_record.sha256
+            )
+        # An edit to what only the training used, such as a loss, would give other weights.
+        inputs |= hashes_now((read_card(weights.path) or {}).get("inputs", ()), workspace)
+    if method.user is None:
+        return inputs | {input_name("version", method.name): str(method.version)}
+    return inputs | of_kinds(method.user.inputs, *USED_KINDS)
+
+
+def weights_record(row: RowSpec, workspace: Workspace) -> WeightsRecord | None:
+    """Describe the weights of a row, if it has any, for run.json."""
+    file = row.weights.path if row.weights else None
+    if file is None:
+        origin = row.method.pretrained
+        return WeightsRecord(sha256="", budget="pretrained", authors_trained_on=origin) if origin else None
+    origin, sha256 = authors_trained_on(file), workspace.cache.file_hash(file)
+    if read_card(file) is None:
+        return WeightsRecord(
+            sha256=sha256, budget="authors" if origin else "external", authors_trained_on=origin
+        )
+    card = load_card(file)
+    recipe, settings = sorted(deciding_fields(card.recipe).items()), sorted(card.settings.items())
+    scenes = sorted((scene.content, scene.held_out) for scene in (*card.scenes, *card.val_scenes))
+    return WeightsRecord(
+        sha256=sha256,
+        budget="external" if card.unrecorded_start else card.budget,
+        authors_trained_on=origin,
+        steps=card.steps,
+        short=card.short,
+        seed=card.seed,
+        precision=card.precision,
+        trained_on=card.datasets,
+        training_sha256=hash_values(recipe, settings, card.views, scenes, card.init_sha256),
+        tone_from_gain=card.tone_from_gain,
+        recipe=card.recipe,
+        outdated=weights_change(card, row.method, row.train_sets, workspace) is not None,
+    )
 
 
 def dataset_record(dataset: Dataset, workspace: Workspace) -> DatasetRecord:
@@ -85,50 +118,28 @@ def dataset_record(dataset: Dataset, workspace: Workspace) -> DatasetRecord:
     )
 
 
-def hash_now(name: str, workspace: Workspace) -> str | None:
-    """None for what is gone or cannot be read: that contradicts no score, and no run could renew it."""
-    kind, _, subject = name.partition(":")
-    path = workspace.root / subject
-    with suppress(L3FBenchError, OSError):
-        match kind:
-            case "code":
-                return code_hash(path) if path.suffix == ".py" else workspace.cache.file_hash(path)
-            case "package":
-                return find_method(subject, workspace).source_hash
-            case "file" | "weights":
-                return source_hash(path, workspace.cache)
-            case "training":
-                return _training_hash(Dataset.load(path, workspace.cache))
-            case "validation":
-                return _validation_hash(Dataset.load(path, workspace.cache))
-            case "points":
-                return _points_hash(path, workspace)
-    # A method's version is compared only among the rows, so that an upgrade by itself outdates nothing.
-    return None
+def inputs_now(names: Collection[str], workspace: Workspace) -> Inputs:
+    """Hash these inputs as they are now. What is gone is left out, since no run could renew it.
+
+    So is a built-in method's version, which is compared only among rows: an upgrade makes nothing stale.
+    """
+    now = hashes_now(names, workspace)
+    for name in names:
+        kind, _, subject = name.partition(":")
+        path = workspace.root / subject
+        with suppress(L3FBenchError, OSError):
+            match kind:
+                case "file" | "weights":
+                    now[name] = source_hash(path, workspace.cache)
+                case "training":
+                    now[name] = _training_hash(Dataset.load(path, workspace.cache))
+                case "validation":
+                    now[name] = _validation_hash(Dataset.load(path, workspace.cache))
+                case "points":
+                    now[name] = _points_hash(path, workspace)
+    return now
 
 
 def dataset_argument(dataset: Dataset, workspace: Workspace) -> str:
     """How a stored command names the dataset."""
     return dataset.name if dataset.folder.parent == workspace.datasets else workspace.portable(dataset.folder)
-
-
-def option_words(options: Mapping[str, object], workspace: Workspace) -> list[str]:
-    """API arguments as a stored command's options. A mapping gives its option once for each NAME=VALUE."""
-
-    def text(value: object) -> str:
-        if isinstance(value, list | tuple):
-            return ",".join(map(text, value))
-        return workspace.portable(value) if isinstance(value, Path) else str(value)
-
-    words = []
-    for name, value in options.items():
-        values = (
-            [f"{key}={text(each)}" for key, each in value.items()] if isinstance(value, Mapping) else [value]
-        )
-        words += [
-            word
-            for each in values
-            if each is not None
-            for word in (f"--{name.replace('_', '-')}", text(each))
-        ]
-    return words

@@ -20,7 +20,7 @@ from l3fbench.metrics.comparison import NoValueError
 from l3fbench.metrics.measuring import conditions_hash
 from l3fbench.metrics.registry import METRICS, PYIQA_PREFIX, Metric
 from l3fbench.results import previews
-from l3fbench.results.run_record import MethodRecord, Overlap
+from l3fbench.results.run_record import Overlap
 from l3fbench.results.scene_result import SceneResult
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.storage.workspace import Workspace
@@ -73,22 +73,7 @@ class EvalSetup:
         return hash_values(self.protocol.version, motion and np.round(astuple(motion), 4).tolist())
 
     def metric_key(self, scene: Scene, metric: Metric) -> str:
-        code = code_version()
-        return hash_values(self.preview_key(scene), self.metric_conditions(metric), code)
-
-    def saved_result(self, scene: Scene, row: MethodRecord, output_key: str) -> SceneResult:
-        """What an earlier run saved for this row, scene and output, or else an empty result."""
-        protocol = self.protocol
-        key = hash_values(output_key, (protocol.views, protocol.bounds, protocol.truncate_to_8_bits))
-        empty = SceneResult(
-            dataset=self.dataset.name,
-            scene=scene.name,
-            method=row.method,
-            protocol=protocol.name,
-            seed=row.seed,
-            key=key,
-        )
-        return empty.recalled(self.folder)
+        return hash_values(self.preview_key(scene), self.metric_conditions(metric), code_version())
 
     def missing_metrics(self, scene: Scene, result: SceneResult) -> list[Metric]:
         return [

@@ -1,31 +1,35 @@
 """Checking a results folder against its workspace, and the commands that renew its stale rows."""
 
-import math
 import os
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from l3fbench.benchmark.provenance import dataset_record, hash_now, method_inputs, training_inputs
+from l3fbench.benchmark.provenance import dataset_record, inputs_now
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import DatasetIndex
 from l3fbench.errors import L3FBenchError
-from l3fbench.methods.fitting import fitted_parameters
-from l3fbench.methods.registry import find_method
-from l3fbench.methods.spec import Method
-from l3fbench.results.folder import Results
-from l3fbench.results.inputs import Stale, input_name, standing
-from l3fbench.results.migration import format1_fingerprint
+from l3fbench.results.folder import SEED_KEY, Results, row_keys, without_repeated_seeds
+from l3fbench.results.inputs import first_change, input_name, of_kinds, shared_inputs
 from l3fbench.results.run_record import DatasetRecord, MethodRecord, RunRecord
-from l3fbench.storage.workspace import Workspace, file_name
-from l3fbench.training.card import load_card
-from l3fbench.training.weights import training_scenes_differ
+from l3fbench.storage.workspace import Workspace
+from l3fbench.training.staleness import earlier_row_change
+from l3fbench.wording import listed
 
-# The recorded hash of an input that is known to have changed, from a value that format 1 did not record.
-_EARLIER = "earlier"
+_METRIC_KEY = ["dataset", "protocol", "metric"]
+
+
+@dataclass(frozen=True)
+class Stale:
+    """A stale row, or a stale metric of every row."""
+
+    dataset: str
+    protocol: str
+    reason: str
+    row: MethodRecord | None = None
+    metric: str | None = None
 
 
 def _workspace_of(results: Results, default: Workspace) -> Workspace | None:
@@ -59,21 +63,11 @@ def _present_datasets(run: RunRecord, workspace: Workspace) -> dict[str, Dataset
     return found
 
 
-def _refreshed(results: Results, workspace: Workspace) -> Results:
-    """`results` with the test scenes and the hashes of the inputs that the workspace has now."""
-    run, present = results.run, _present_datasets(results.run, workspace)
-    if not present:
-        return results
-    recorded = {record.name: record for record in run.datasets}
-    methods = tuple(
-        _with_format1_inputs(row, recorded[row.dataset], present[row.dataset], workspace)
-        if row.inputs is None and row.fingerprint and row.dataset in present
-        else row
-        for row in run.methods
-    )
-    names = {name for row in methods for name in row.inputs or ()}
+def _with_present_inputs(results: Results, workspace: Workspace, present: dict[str, Dataset]) -> Results:
+    """Give `results` the test scenes and the hashes of the inputs that the workspace has now."""
+    run = results.run
+    names = {name for row in run.methods for name in row.inputs or ()}
     names |= {name for each in run.conditions for name in each.inputs}
-    now = {name: sha256 for name in sorted(names) if (sha256 := hash_now(name, workspace)) is not None}
 
     def current(record: DatasetRecord) -> DatasetRecord:
         dataset = present[record.name]
@@ -85,84 +79,58 @@ def _refreshed(results: Results, workspace: Workspace) -> Results:
         )
 
     datasets = tuple(current(each) if each.name in present else each for each in run.datasets)
-    update: dict[str, Any] = {"methods": methods, "datasets": datasets, "inputs": run.inputs | now}
+    update = {"datasets": datasets, "inputs": run.inputs | inputs_now(sorted(names), workspace)}
     return replace(results, run=run.model_copy(update=update))
 
 
-def _format1_code_matches(row: MethodRecord, method: Method, workspace: Workspace) -> bool:
-    paths = [Path(text) for text in row.parameters.values() if isinstance(text, str)]
-    files = [workspace.cache.file_hash(path) for path in paths if path.is_file()]
-    changed = {name: value for name, value in row.changes.items() if name in method.parameters}
-    # A network's fingerprint had the parameters that were typed, which a card's settings may hide.
-    states = (
-        [(row.weights.sha256, each, row.precision) for each in (changed, {})]
-        if row.weights
-        else [(row.parameters,)]
-    )
-    return row.fingerprint in (
-        format1_fingerprint(row.base, method.format1_source_hash, files, *each) for each in states
-    )
-
-
-def _format1_training_matches(
-    row: MethodRecord, method: Method, dataset: Dataset, workspace: Workspace
-) -> bool:
-    if row.weights is not None:
-        stored = (workspace.baselines / file_name(row.base)).glob("*/*.safetensors")
-        cards = (load_card(each) for each in stored if workspace.cache.file_hash(each) == row.weights.sha256)
-        return not any(training_scenes_differ(card, [dataset]) for card in cards)
-    fitted = fitted_parameters(method, {**method.parameters, **row.changes}, [dataset])
-    return all(
-        math.isclose(value, earlier, rel_tol=1e-3, abs_tol=1e-6)
-        for name, value in fitted.items()
-        if isinstance(value, float) and isinstance(earlier := row.parameters.get(name), float)
+def _why_stale(row: MethodRecord, dataset: DatasetRecord, run: RunRecord) -> str | None:
+    if row.inputs is None:
+        return None
+    # Users save each variant's checkpoint or outputs to one path in turn, which makes no earlier one stale.
+    reused = {
+        name
+        for other in run.methods
+        if (other.method, other.seed) != (row.method, row.seed)
+        for name, sha256 in of_kinds(other.inputs or {}, "file").items()
+        if run.inputs.get(name) == sha256
+    }
+    own = {name: sha256 for name, sha256 in shared_inputs(row.inputs).items() if name not in reused}
+    unscored = [
+        name for name, key in dataset.scenes.items() if row.inputs.get(input_name("scene", name)) != key
+    ]
+    return first_change(own, run.inputs) or (
+        f"it has no scores of the present {listed(unscored, most=3)}" if unscored else None
     )
 
 
-def _with_format1_inputs(
-    row: MethodRecord, record: DatasetRecord, dataset: Dataset, workspace: Workspace
-) -> MethodRecord:
-    """A row of format 1 with those of its inputs that can still be worked out."""
-    inputs = {input_name("scene", name): key for name, key in record.scenes.items()}
-    with suppress(L3FBenchError, OSError):
-        method = None if row.fidelity == "outside" else find_method(row.base, workspace)
-        if method and method.source_hash and not _format1_code_matches(row, method, workspace):
-            inputs |= dict.fromkeys(method_inputs(method, workspace), _EARLIER)
-        learnt_here = dataset.name in row.weights.trained_on if row.weights else "train_on" not in row.changes
-        # Only a logged change can have altered the training split, and fitting again takes time.
-        if (
-            method
-            and learnt_here
-            and dataset.manifest.changes
-            and not _format1_training_matches(row, method, dataset, workspace)
-        ):
-            inputs |= dict.fromkeys(training_inputs([dataset], workspace), _EARLIER)
-    return row.model_copy(update={"inputs": inputs})
-
-
-def _format1_command(row: MethodRecord) -> list[str]:
-    """Format 1 recorded no command. This one makes the same scores, though not under an experiment's name."""
-    if row.fidelity == "outside":
-        return ["score", "OUTPUTS", "--method", row.method, "--dataset", row.dataset]
-    words = ["run", "--methods", row.base, "--datasets", row.dataset]
-    for name, value in row.changes.items():
-        own_option = {
-            "seed": ["--seed", str(value)],
-            "train_on": ["--train-on", str(value).replace("+", ",")],
-        }
-        words += own_option.get(name, ["--set", f"{name}={value}"])
-    return words + (
-        ["--steps", str(row.weights.steps)] if row.weights and row.weights.budget == "custom" else []
-    )
+def _find_stale(results: Results, workspace: Workspace, present: dict[str, Dataset]) -> list[Stale]:
+    run, datasets = results.run, {dataset.name: dataset for dataset in results.run.datasets}
+    # One stale seed takes its whole row along, so that no mean quietly changes its seeds.
+    rows = {
+        row.row_key: Stale(row.dataset, row.protocol, reason, row=row)
+        for row in run.methods
+        if row.dataset in datasets
+        and (
+            reason := _why_stale(row, datasets[row.dataset], run)
+            or (row.dataset in present and earlier_row_change(row, present[row.dataset], workspace))
+        )
+    }
+    scored = set(row_keys(results.scores, _METRIC_KEY))
+    return [*rows.values()] + [
+        Stale(each.dataset, each.protocol, reason, metric=each.metric)
+        for each in run.conditions
+        if (each.dataset, each.protocol, each.metric) in scored
+        and (reason := first_change(each.inputs, run.inputs))
+    ]
 
 
 def _commands(records: list[MethodRecord]) -> list[list[str]]:
     """The commands that make every seed of a row. Those that differ only in their seeds become one."""
     if len(records) == 1:
-        return [list(records[0].command or _format1_command(records[0]))]
+        return [list(records[0].command)]
     seeds: dict[tuple[str, ...], list[str]] = {}
     for record in records:
-        words = list(record.command or _format1_command(record))
+        words = list(record.command)
         for option in {"--seed", "--seeds"}.intersection(words):
             del words[words.index(option) : words.index(option) + 2]
         seeds.setdefault(tuple(words), []).append(str(record.seed))
@@ -212,11 +180,17 @@ def _notice(stale: Stale, results: Results, workspace: Workspace) -> str:
 
 
 def current_results(results: Results, default: Workspace) -> tuple[Results, list[str]]:
-    """The part of a results folder that still stands, and a sentence about each row that is left out.
+    """Return the results without their stale rows and metrics, and a sentence about each of those.
 
     The folder is checked against its workspace if that can be found, and in any case against its latest run.
     """
     workspace = _workspace_of(results, default)
-    checked = results if workspace is None else _refreshed(results, workspace)
-    kept, stale = standing(checked)
-    return kept, [_notice(each, checked, workspace or default) for each in stale]
+    present = _present_datasets(results.run, workspace) if workspace else {}
+    workspace = workspace or default
+    checked = _with_present_inputs(results, workspace, present) if present else results
+    stale = _find_stale(checked, workspace, present)
+    kept = checked.without(SEED_KEY[:3], {each.row.row_key for each in stale if each.row})
+    kept = kept.without(
+        _METRIC_KEY, {(each.dataset, each.protocol, each.metric) for each in stale if each.metric}
+    )
+    return without_repeated_seeds(kept), [_notice(each, checked, workspace) for each in stale]

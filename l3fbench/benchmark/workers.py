@@ -1,39 +1,28 @@
-"""Where work runs: this process, local processes with one more for each GPU, or a Dask cluster."""
+"""Where work runs: this process, local workers, a process for each GPU, or a Dask cluster."""
 
 import os
-import shutil
-import sys
 import threading
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
+import cv2
 import joblib
 import psutil
-from filelock import FileLock, Timeout
 
-from l3fbench.benchmark.gpu_queue import GpuQueue
 from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.methods.process import MethodFailedError, Process, find_gpus, other_process, running
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+Item = TypeVar("Item")
 
 # What a full-size scene needs at its peak.
 _BYTES_PER_WORKER = 2_000_000_000
-# Of the temporary folder's free space, for the outputs that the GPUs make ahead of the workers.
-_DISK_SHARE = 0.25
 _CONNECT_SECONDS = 15
-_WATCH_SECONDS = 0.5
-
-
-class WorkerKilledError(L3FBenchError):
-    """A worker process died, which ends all the work that was sent with its task."""
+# At least this many tasks are kept on a cluster, so that workers which join later find work.
+_CLUSTER_SLOTS = 32
 
 
 def usable_cores() -> int:
@@ -42,103 +31,81 @@ def usable_cores() -> int:
     return max(1, min(joblib.cpu_count(), int(allowed))) if allowed.isdecimal() else int(joblib.cpu_count())
 
 
-def _limit_threads(threads: int) -> None:
-    import cv2
+@dataclass(frozen=True)
+class Slot:
+    """A place for one piece of work at a time."""
 
-    cv2.setNumThreads(threads)
+    # None: the CPU, with the GPUs left visible. On a cluster, `--device` as it was given.
+    device: str | None = None
+    # None: all that the process has.
+    threads: int | None = None
+    takes_cpu_work: bool = True
+    takes_gpu_work: bool = True
+    # Calls a function in another process and returns its result. None: work runs in this one.
+    send: Callable[..., Any] | None = None
+    on_cluster: bool = False
+
+    def run(
+        self, work: Callable[..., Iterator[Item]], *arguments: Any, starts_process: bool = False
+    ) -> Iterable[Item]:
+        """The items of `work(*arguments, device, threads)`. Work that starts a process needs no worker."""
+        call = partial(work, *arguments, self.device, self.threads)
+        if self.send is None or (starts_process and not self.on_cluster):
+            return call()
+        return list(self.send(_all_items, call))
 
 
-def _exit_with(pid: int, scratch: Path | None) -> None:
-    """End this worker once process `pid` has ended. A run that gets SIGKILL cannot stop its workers."""
-
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):
-            run = psutil.Process(pid)
-            while run.is_running() and run.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(_WATCH_SECONDS)
-        if scratch is not None:
-            shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+def _all_items(call: Callable[[], Iterator[Item]]) -> list[Item]:
+    # Dask limits OpenMP and BLAS, and so PyTorch, but not OpenCV's own pool.
+    cv2.setNumThreads(usable_cores())
+    return list(call())
 
 
 @contextmanager
-def _free_gpu(gpus: Sequence[str], claims: Path) -> Iterator[str]:
-    """Claim one of the GPUs. There are no more tasks running than GPUs, so one is always free."""
-    for index, gpu in enumerate(gpus):
-        try:
-            claim = FileLock(claims / str(index)).acquire(blocking=False)
-        except Timeout:
-            continue
-        with claim:
-            yield gpu
+def _with_worker(slot: Slot) -> Iterator[Slot]:
+    """Give a slot that shares the cores with others a process of its own."""
+    if slot.threads is None or not slot.takes_cpu_work:
+        yield slot
         return
-    raise L3FBenchError("Every GPU is taken by another worker.")
+    with other_process("A worker", slot.device, slot.threads, shared=True) as process:
+
+        def send(function: Callable[..., Any], *arguments: Any) -> Any:
+            try:
+                return process.call(function, *arguments)
+            except MethodFailedError as error:
+                advice = (
+                    " Finished scenes are kept: repeat the command, with a smaller --jobs." * process.ended
+                )
+                raise L3FBenchError(f"{error}{advice}") from None
+
+        yield replace(slot, send=send)
 
 
-def _release_gpu_memory() -> None:
-    """PyTorch keeps what it has freed, and other processes cannot use it."""
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()
+@contextmanager
+def _cluster_slots(address: str, device: str) -> Iterator[list[Slot]]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise L3FBenchError("--scheduler needs Dask: install l3fbench with its `dask` extra.") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise L3FBenchError(f"No Dask scheduler answers at {address}: {error}") from None
 
-
-def _on_own_gpu(work: Callable[[Task, str], Result], task: Task, gpus: Sequence[str], claims: Path) -> Result:
-    with _free_gpu(gpus, claims) as device:
+    def send(function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return work(task, device)
-        finally:
-            # The next task here may get another GPU, and another worker this one.
-            _release_gpu_memory()
-
-
-def _serve(queue: GpuQueue, gpu: str) -> None:
-    queue.serve(gpu)
-    _release_gpu_memory()
-
-
-def _in_worker(threads: int | None, work: Callable[..., Result], *arguments: Any) -> Result:
-    # joblib and Dask limit OpenMP and BLAS, and so PyTorch, but not OpenCV's own pool.
-    _limit_threads(threads or usable_cores())
-    return work(*arguments)
-
-
-def _in_processes(
-    calls: Sequence[tuple[Any, ...]], workers: int, servers: int = 0, scratch: Path | None = None
-) -> Generator[Any, None, None]:
-    """Start each (function, *arguments) in order, and yield the results as they come.
-
-    The `workers` share the cores, and `servers` more processes get as many threads as each of them. joblib
-    reuses idle processes only for the same `scratch`, so those that have touched a GPU do not add up.
-    """
-    threads = max(1, usable_cores() // workers)
-    with joblib.parallel_config(
-        "loky", inner_max_num_threads=threads, initializer=_exit_with, initargs=(os.getpid(), scratch)
-    ):
-        parallel = joblib.Parallel(
-            workers + servers, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
-        )
-        try:
-            yield from parallel(joblib.delayed(_in_worker)(threads, *call) for call in calls)
-        except BrokenProcessPool:
-            raise WorkerKilledError(
-                "A worker process was killed, most often for lack of memory. Finished scenes are kept: "
-                "repeat the command, with a smaller --jobs."
+            return client.submit(function, *arguments, pure=False).result()
+        except KilledWorker as error:
+            raise L3FBenchError(
+                f"A scene keeps killing Dask workers; give them more memory. {error}"
             ) from None
 
-
-def _map_beside_gpus(
-    work: Callable[[Task, GpuQueue], Result], tasks: Sequence[Task], workers: int, gpus: Sequence[str]
-) -> Iterator[Result]:
-    """The GPUs' processes belong to the workers' pool, so that an error or a death in either ends both."""
-    _release_gpu_memory()
-    with TemporaryDirectory(prefix="l3fbench-", ignore_cleanup_errors=True) as scratch:
-        queue = GpuQueue(Path(scratch), int(_DISK_SHARE * shutil.disk_usage(scratch).free / workers))
-        calls = [*((_serve, queue, gpu) for gpu in gpus), *((work, task, queue) for task in tasks)]
-        with closing(_in_processes(calls, workers, len(gpus), queue.folder)) as results:
-            yield from islice(results, len(tasks))
-            queue.close()
-            list(results)
+    with client:
+        # The cluster's batch jobs may still be queued, and more workers may join later.
+        client.wait_for_workers(1)
+        yield [Slot(device, send=send, on_cluster=True)] * max(
+            _CLUSTER_SLOTS, sum(client.nthreads().values())
+        )
 
 
 @dataclass(frozen=True)
@@ -155,75 +122,58 @@ class Workers:
             raise UsageError("With --scheduler the cluster decides the number of workers; leave out --jobs.")
 
     def gpus(self) -> list[str]:
-        """The GPUs of this machine that networks may be spread over."""
-        from l3fbench.methods.inference.devices import choose_device, working_gpus
+        """The GPUs of this machine that work may be spread over, no more than `jobs`."""
+        return [] if self.scheduler else find_gpus(self.device)[: self.jobs]
 
-        device = choose_device(self.device)
-        if device.type == "cuda" and self.device in ("auto", "cuda"):
-            return list(working_gpus())
-        return [] if device.type == "cpu" else [str(device)]
-
-    def map(
-        self,
-        work: Callable[[Task, str | GpuQueue], Result],
-        make_tasks: Callable[[int], Sequence[Task]],
-        *,
-        max_workers: int,
-        gpus: Sequence[str] = (),
-    ) -> Iterator[Result]:
-        """`work(task, device)` for each task of `make_tasks(workers)`, yielded as they finish.
-
-        Several local workers reach `gpus` through a queue, which they get in place of a device.
-        """
+    @contextmanager
+    def slots(self, most: int, gpus: Sequence[str]) -> Iterator[list[Slot]]:
+        """Up to `most` slots that share the cores, and one for each of `gpus`; or else the cluster's."""
         if self.scheduler is not None:
-            yield from self._map_on_cluster(self.scheduler, work, make_tasks)
+            with _cluster_slots(self.scheduler, self.device) as slots:
+                yield slots
             return
-        count = self._count(max_workers, other_processes=len(gpus))
-        tasks = make_tasks(count)
-        if count == 1:
-            yield from (work(task, self.device) for task in tasks)
-        elif gpus:
-            yield from _map_beside_gpus(work, tasks, count, gpus[:count])
-        else:
-            yield from _in_processes([(work, task, self.device) for task in tasks], count)
+        fitting = psutil.virtual_memory().available // _BYTES_PER_WORKER - len(gpus)
+        count = min(self.jobs or max(1, min(usable_cores(), fitting)), most)
+        threads = max(1, usable_cores() // count) if count > 1 else None
+        cpu = Slot("cpu" if self.device == "cpu" else None, threads, takes_gpu_work=not gpus)
+        yield [*[cpu] * count, *(Slot(gpu, threads, takes_cpu_work=False) for gpu in gpus)]
 
-    def map_on_gpus(self, work: Callable[[Task, str], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-        """`work(task, device)` for each task, with a GPU to itself and outside this process."""
-        if self.scheduler is not None:
-            yield from self._map_on_cluster(self.scheduler, work, lambda _: tasks)
-            return
-        gpus = self.gpus()
-        # joblib runs one job in the calling process.
-        count = max(2, self._count(min(len(gpus), len(tasks))))
-        with TemporaryDirectory() as claims:
-            yield from _in_processes([(_on_own_gpu, work, task, gpus, Path(claims)) for task in tasks], count)
 
-    def _count(self, most: int, other_processes: int = 0) -> int:
-        fitting = psutil.virtual_memory().available // _BYTES_PER_WORKER - other_processes
-        return max(1, min(self.jobs or min(usable_cores(), fitting), most))
+def keep_busy(slots: Sequence[Slot], do_next: Callable[[Slot], bool], stop: Callable[[], None]) -> None:
+    """Call `do_next(slot)` for each slot until it returns False, each in a thread, the first in this one.
 
-    def _map_on_cluster(
-        self, address: str, work: Callable[[Task, str], Result], make_tasks: Callable[[int], Sequence[Task]]
-    ) -> Iterator[Result]:
+    An error or an interruption calls `stop` and ends every process that is at work. Then it is raised.
+    """
+    errors: list[BaseException] = []
+    processes: set[Process] = set()
+
+    def work(slot: Slot) -> None:
+        running.set(processes)
         try:
-            from distributed import Client, KilledWorker
-        except ImportError:
-            raise L3FBenchError("--scheduler needs Dask: install l3fbench with its `dask` extra.") from None
-        with ExitStack() as stack:
-            try:
-                client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS))
-            except (OSError, ValueError) as error:
-                raise L3FBenchError(f"No Dask scheduler answers at {address}: {error}") from None
-            # joblib's Dask backend refuses a cluster whose batch jobs are still queued.
-            client.wait_for_workers(1)
-            tasks = make_tasks(sum(client.nthreads().values()))
-            stack.enter_context(joblib.parallel_config("dask"))
-            parallel = joblib.Parallel(-1, return_as="generator_unordered", batch_size=1, pre_dispatch="all")
-            try:
-                yield from parallel(
-                    joblib.delayed(_in_worker)(None, work, task, self.device) for task in tasks
-                )
-            except KilledWorker as error:
-                raise WorkerKilledError(
-                    f"A scene keeps killing Dask workers; give them more memory. {error}"
-                ) from None
+            with _with_worker(slot) as ready:
+                while not errors and do_next(ready):
+                    pass
+        except BaseException as error:
+            abort(error)
+
+    def abort(error: BaseException) -> None:
+        errors.append(error)
+        stop()
+        for process in list(processes):
+            process.kill()
+
+    threads = [
+        threading.Thread(target=copy_context().run, args=(work, slot), daemon=True) for slot in slots[1:]
+    ]
+    for thread in threads:
+        thread.start()
+    copy_context().run(work, slots[0])
+    try:
+        for thread in threads:
+            # After an error, a thread that waits for a cluster is left behind.
+            while thread.is_alive() and not errors:
+                thread.join(0.1)
+    except KeyboardInterrupt as error:
+        abort(error)
+    if errors:
+        raise errors[0]

@@ -51,7 +51,7 @@ def _mean_text(mean: float, spread: float, *, digits: int) -> str:
 
 def print_scores(scores: "pd.DataFrame", root: Path) -> None:
     """Print the means on this run's datasets and protocols, earlier methods included. Exit 1 on a failure."""
-    from l3fbench.benchmark.evaluate import FAILED
+    from l3fbench.benchmark.records import FAILED
     from l3fbench.benchmark.staleness import current_results
     from l3fbench.reporting.caveats import caveats
     from l3fbench.reporting.summary import summarise

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -10,6 +11,7 @@ from l3fbench import progress
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.lightfield import Grid, LightField, Window
+from l3fbench.methods.process import call_on_device
 from l3fbench.methods.spec import Method, resolve
 from l3fbench.storage.hashing import code_version, hash_values
 
@@ -43,10 +45,25 @@ def fitted_parameters(
     contents = [
         (dataset.content_key(s, "dark"), dataset.content_key(s, "reference")) for dataset, s in scenes
     ]
-    code = fit if isinstance(fit, str) else method.source_hash
-    key = hash_values(code, contents, exposure, code_version())
+    key = hash_values(str(fit), contents, exposure, code_version())
     fitted = datasets[0].cache.value("fits", key, lambda: resolve(fit)(_pairs(method, scenes), exposure))
     return {name: fitted.get(name) if value is None else value for name, value in parameters.items()}
+
+
+def _fit_to_weights(
+    method: Method,
+    weights: Path,
+    parameters: Mapping[str, Any],
+    scenes: Sequence[tuple[Dataset, Scene]],
+    views: Grid,
+    device: str,
+) -> dict[str, Any]:
+    # Imported here, so that repeating a finished run does not load PyTorch.
+    from l3fbench.methods.networks.checkpoints import load_network
+
+    assert method.network and method.network.fit_inference
+    loaded = load_network(method, weights, parameters, views)
+    return dict(resolve(method.network.fit_inference)(method, loaded, _pairs(method, scenes), device))
 
 
 def fitted_to_weights(
@@ -58,18 +75,10 @@ def fitted_to_weights(
     device: str,
 ) -> dict[str, Any]:
     """The `parameters` that the user set, and those of inference that the network fits to training scenes."""
-    fit = method.network.fit_inference if method.network else None
-    if fit is None:
+    if not (method.network and method.network.fit_inference):
         return dict(parameters)
     scenes = _training_scenes(datasets)
-
-    def compute() -> dict[str, Any]:
-        # Imported here, so that repeating a finished run does not load PyTorch.
-        from l3fbench.methods.networks.checkpoints import load_network
-
-        loaded = load_network(method, weights, parameters, views)
-        return dict(resolve(fit)(method, loaded, _pairs(method, scenes), device))
-
+    compute = partial(call_on_device, device, _fit_to_weights, method, weights, parameters, scenes, views)
     if not scenes:
         fitted = compute()
         log.info(

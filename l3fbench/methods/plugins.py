@@ -1,27 +1,59 @@
-"""Users' methods: a module in baselines/, or one that an installed package names in an entry point."""
+"""Users' methods: a file in baselines/, or a module that an installed package names in an entry point.
 
-import inspect
-import sys
+Their code never runs in this process. Another one loads it and describes it, and that description is cached.
+"""
+
+import ast
+import os
+import re
 from dataclasses import dataclass, replace
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
+from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
-from l3fbench.errors import L3FBenchError
+from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.isolation import user_module
+from l3fbench.methods.process import MethodFailedError, load_user_code, other_process
 from l3fbench.methods.recipe import Recipe
-from l3fbench.methods.spec import Budget, Method, Network
-from l3fbench.methods.user_code import code_hash, may_define, run_file
-from l3fbench.storage.hashing import hash_file, hash_sources, hash_values, is_clutter
+from l3fbench.methods.spec import Method, Network, UserCode
+from l3fbench.methods.usage import is_reusable
+from l3fbench.results.inputs import of_kinds
+from l3fbench.storage.hashing import code_version, hash_values, is_clutter
 from l3fbench.storage.workspace import Workspace
 
 ENTRY_POINT_GROUP = "l3fbench.methods"
 _LONG_TRAINING_STEPS = 100_000
+_GPU_LIBRARIES = re.compile(r"\b(torch|tensorflow|jax|cupy)\b")
 
 
 class BrokenMethodError(L3FBenchError):
     """A user's method that cannot be loaded."""
+
+
+class Description(BaseModel):
+    """What a method's file defines. docs/adding-a-method.md explains the names in capitals."""
+
+    kind: Literal["restore", "Network"]
+    summary: str
+    parameters: dict[str, Any]
+    inputs: dict[str, str]
+    depends: tuple[str, ...]
+    gpu_libraries: tuple[str, ...]
+    LABEL: Any = None
+    CITATION: str | None = None
+    RINGS: NonNegativeInt = 0
+    PRETRAINED: Annotated[str, Field(min_length=1)] | Literal[False] | None = None
+    TAKES: Literal["views", "field"] = "views"
+    OUTPUT: int | str | None = None
+    CHECKPOINT_VIEWS: tuple[int, int] | None = None
+    MULTIPLE: PositiveInt = 1
+    REACH: int | None = None
+    FLOATS_PER_PIXEL: int | None = None
+    THREAD_SAFE: bool = False
+    QUICK_RECIPE: dict[str, Any] = {}
+    PAPER_RECIPE: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -29,106 +61,134 @@ class Plugin:
     """A user's method that has been found but not run."""
 
     name: str
-    source: Path | EntryPoint
+    # Its file, or the name of its installed module.
+    source: Path | str
 
     @property
     def origin(self) -> str:
-        return str(self.source) if isinstance(self.source, Path) else f"the entry point {self.source.value}"
+        return str(self.source) if isinstance(self.source, Path) else f"the entry point {self.source}"
 
     @property
     def is_helper(self) -> bool:
         """Whether it is a file that defines no method, and is there to be imported by those that do."""
-        return isinstance(self.source, Path) and not may_define(self.source, {"restore", "Network"})
+        tree = self._syntax()
+        return tree is not None and not {"restore", "Network", "*"} & _bound_names(tree)
 
     def load(self, workspace: Workspace) -> Method:
+        """Return the method's spec. Raises `BrokenMethodError` if its code cannot be loaded."""
         try:
-            if isinstance(self.source, Path):
-                ran = run_file(self.source, workspace)
-                module, files, own_hash = ran.module, list(ran.files), ran.files[self.source.resolve()]
-            else:
-                (module, own_hash), files = _import_entry_point(self.source), []
-            return _with_hashes(_describe(self.name, module), module, files, own_hash)
-        except (Exception, SystemExit) as error:
-            raise BrokenMethodError(f"Cannot load {self.origin}: {type(error).__name__}: {error}") from error
+            user = UserCode(str(self.source), workspace, Path.cwd(), self._python())
+            return _spec(self.name, user, Description.model_validate(self._description(user)))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = f"{problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}."
+        except (MethodFailedError, UsageError) as error:
+            reason = str(error)
+        raise BrokenMethodError(f"Cannot load {self.origin}: {reason}")
+
+    def _text(self) -> bytes:
+        return self.source.read_bytes() if isinstance(self.source, Path) else b""
+
+    def _syntax(self) -> ast.Module | None:
+        try:
+            return ast.parse(self._text()) if isinstance(self.source, Path) else None
+        except (SyntaxError, ValueError):
+            return None
+
+    def _python(self) -> str | None:
+        """The file's PYTHON. It is read without running the file, which may need that environment."""
+        tree = self._syntax()
+        if tree is None or "PYTHON" not in _bound_names(tree):
+            return None
+        for node in tree.body:
+            match node:
+                case ast.Assign([ast.Name("PYTHON")], ast.Constant(str(path))) | ast.AnnAssign(
+                    ast.Name("PYTHON"), _, ast.Constant(str(path))
+                ):
+                    # Not resolved, since a virtual environment's interpreter is a link to another one.
+                    return os.path.normpath(Path(self.source).parent / Path(path).expanduser())
+        raise UsageError('write PYTHON as plain text, such as PYTHON = "../envs/old/bin/python".')
+
+    def _description(self, user: UserCode) -> dict[str, Any]:
+        cache, key = user.workspace.cache, hash_values(user.location, self._text().hex(), code_version())
+        known = cache.load_value("methods", key)
+        if known and isinstance(self.source, Path) and is_reusable(known["inputs"], user.workspace):
+            return dict(known)
+        modules = ["torch"] * (b"torch" in self._text())
+        with other_process(self.name, user=user, modules=modules) as process:
+            load_user_code(process, user, "cpu")
+            described = process.call(user_module.describe)
+            described["inputs"] = process.used()
+            if described["kind"] == "Network":
+                if user.python:
+                    raise UsageError("PYTHON is for a function restore(dark), and not for a Network.")
+                process.call(_require_no_stray_hooks)
+        files = [name.removeprefix("code:") for name in of_kinds(described["inputs"], "code")]
+        # An installed method's files are not listed, so it may use any.
+        texts = [(user.workspace.root / file).read_text(errors="replace") for file in files] or ["torch"]
+        described["gpu_libraries"] = sorted(set(_GPU_LIBRARIES.findall(" ".join(texts))))
+        cache.save_value("methods", key, described)
+        return described
 
 
 def find_plugins(workspace: Workspace) -> list[Plugin]:
     """The files in baselines/, helpers included, and the installed entry points."""
-    files = sorted(workspace.baselines.glob("*.py"))
+    files = [file for file in sorted(workspace.baselines.glob("*.py")) if not is_clutter(file)]
     return [
-        *(
-            Plugin(file.stem, file)
-            for file in files
-            if not is_clutter(file) and not file.stem.startswith("_")
-        ),
-        *(Plugin(point.name, point) for point in entry_points(group=ENTRY_POINT_GROUP)),
+        *(Plugin(file.stem, file) for file in files if not file.stem.startswith("_")),
+        *(Plugin(point.name, point.value) for point in entry_points(group=ENTRY_POINT_GROUP)),
     ]
 
 
-def _with_hashes(method: Method, module: ModuleType, imported: list[Path], own_hash: str) -> Method:
-    folder = Path(inspect.getfile(module)).parent
-    listed = [(folder / path).resolve() for path in vars(module).get("DEPENDS", ())]
-    files = {
-        file: code_hash(file) if file.suffix == ".py" else hash_file(file) for file in (*imported, *listed)
-    }
-    return replace(
-        method,
-        source_hash=hash_values(None if imported else own_hash, sorted(files.values())),
-        format1_source_hash=hash_values(own_hash, [hash_file(file) for file in listed]),
-        source_files=files,
-    )
+def _bound_names(node: ast.AST) -> set[str]:
+    """The names that this code may bind at its top level, with "*" for an import of everything."""
+    match node:
+        case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Name(name, ast.Store()):
+            return {name}
+        case ast.alias(name, other_name):
+            return {other_name or name}
+    return set().union(*map(_bound_names, ast.iter_child_nodes(node)))
 
 
-def _import_entry_point(point: EntryPoint) -> tuple[ModuleType, str]:
-    module = point.load()
-    if not isinstance(module, ModuleType):
-        raise TypeError("the entry point must name a module")
-    package = sys.modules[module.__name__.partition(".")[0]]
-    folders = getattr(package, "__path__", [inspect.getfile(module)])
-    return module, hash_sources(*map(Path, folders))
+def _require_no_stray_hooks() -> None:
+    from l3fbench.methods.hooks import require_no_stray_hooks
+
+    require_no_stray_hooks(user_module.module, user_module.module.Network)
 
 
-def _describe(name: str, module: ModuleType) -> Method:
-    names = vars(module)
-    if ("restore" in names) == ("Network" in names):
-        raise TypeError("it must define either a function restore(dark) or an nn.Module class Network")
-    code = names.get("restore") or names["Network"]
-    defaults = {
-        parameter.name: parameter.default
-        for parameter in inspect.signature(code).parameters.values()
-        if isinstance(parameter.default, bool | int | float | str | None) and parameter.name != "views"
-    }
+def _spec(name: str, user: UserCode, file: Description) -> Method:
     method = Method(
         name,
-        label=str(names.get("LABEL", name)),
-        summary=(inspect.getdoc(module) or "").partition("\n")[0],
-        citation=TypeAdapter(str | None).validate_python(names.get("CITATION")),
-        parameters=defaults,
-        rings=int(names.get("RINGS", 0)),
-        white_is_one=False,
+        label=name if file.LABEL is None else str(file.LABEL),
+        summary=file.summary,
+        citation=file.CITATION,
+        parameters=file.parameters,
+        rings=file.RINGS,
         # A parameter `gain=None` asks for the dataset's gain, as the built-in methods get it.
-        fit="l3fbench.methods.classical.gain:fit_gain" if defaults.get("gain", 1) is None else None,
+        fit="l3fbench.methods.classical.gain:fit_gain" if file.parameters.get("gain", 1) is None else None,
+        user=replace(
+            user,
+            inputs=file.inputs,
+            depends=file.depends,
+            gpu_libraries=file.gpu_libraries,
+            pretrained=file.PRETRAINED,
+        ),
     )
-    if "restore" in names:
-        return replace(method, function=code)
-    from l3fbench.methods.hooks import require_no_stray_hooks  # the file has imported PyTorch by now
-
-    require_no_stray_hooks(module, code)
-    takes = names.get("TAKES", "views")
-    if takes not in ("views", "field"):
-        raise ValueError(f"TAKES is 'views' or 'field', not {takes!r}")
-    quick = Recipe.of(names.get("QUICK_RECIPE", {}))
-    paper = quick.with_changes(**{"steps": _LONG_TRAINING_STEPS, **names.get("PAPER_RECIPE", {})})
-    recipes: dict[Budget, Recipe] = {"quick": quick, "paper": paper}
+    if file.kind == "restore":
+        return replace(method, function=user_module.restore)
+    quick = Recipe.of(file.QUICK_RECIPE)
     network = Network(
-        code,
-        takes,
-        multiple=int(names.get("MULTIPLE", 1)),
-        recipes=recipes,
-        receptive_radius=names.get("REACH"),
-        floats_per_pixel=names.get("FLOATS_PER_PIXEL"),
-        thread_safe=TypeAdapter(bool).validate_python(names.get("THREAD_SAFE", False)),
-        output=TypeAdapter(int | str | None).validate_python(names.get("OUTPUT")),
-        checkpoint_views=TypeAdapter(tuple[int, int] | None).validate_python(names.get("CHECKPOINT_VIEWS")),
+        user_module.build_network,
+        file.TAKES,
+        multiple=file.MULTIPLE,
+        recipes={
+            "quick": quick,
+            "paper": quick.with_changes(**{"steps": _LONG_TRAINING_STEPS, **file.PAPER_RECIPE}),
+        },
+        receptive_radius=file.REACH,
+        floats_per_pixel=file.FLOATS_PER_PIXEL,
+        thread_safe=file.THREAD_SAFE,
+        output=file.OUTPUT,
+        checkpoint_views=file.CHECKPOINT_VIEWS,
     )
     return replace(method, network=network)

@@ -14,11 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from l3fbench.errors import UsageError, unknown_choice
 from l3fbench.methods.recipe import FIELD_TYPES, Recipe
+from l3fbench.storage.workspace import Workspace
 
 Budget = Literal["quick", "paper"]
 Precision = Literal["fp32", "bf16"]
 
-# "package.module:name" for built-in methods, or the object itself in a user's file.
+# "package.module:name", or the object itself.
 Code = str | Callable[..., Any]
 # faithful: the published algorithm. inferred: with details that its paper leaves out. approximate: known to
 # differ. ours: no publication. user: from the workspace or another package.
@@ -70,6 +71,27 @@ class Network:
 
 
 @dataclass(frozen=True)
+class UserCode:
+    """Where a user's method is, and what it takes to start its process."""
+
+    # The path of its file, or the name of an installed module.
+    location: str
+    workspace: Workspace
+    # The folder that its relative paths start from.
+    cwd: Path
+    # Another environment's interpreter.
+    python: str | None = None
+    # What loading it used; see `results.inputs`.
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    # The files of its DEPENDS.
+    depends: tuple[str, ...] = ()
+    # The libraries for GPUs that its files mention. With any, it gets a GPU if there is one.
+    gpu_libraries: tuple[str, ...] = ()
+    # What the weights that it loads itself learnt from. False: they are only a start, so it may be trained.
+    pretrained: str | Literal[False] | None = None
+
+
+@dataclass(frozen=True)
 class Method:
     """The spec of a restoration method: its description, parameters and code."""
 
@@ -93,20 +115,14 @@ class Method:
     # `fit(pairs, exposure)` returns values for the parameters that are still None. `pairs` iterates over the
     # training split as (dark, reference) light fields and may be empty; `exposure` may be None.
     fit: Code | None = None
-    # SHA-256 of a user's code, so that editing it invalidates cached results.
-    source_hash: str | None = None
-    # The same as weights and results of format 1 recorded it: over the bytes of the method's own file.
-    format1_source_hash: str | None = None
-    # The `code_hash` of each Python file of a user's method, and the hash of each other file that it lists.
-    source_files: Mapping[Path, str] = field(default_factory=dict)
+    # None for a built-in method.
+    user: UserCode | None = None
     # Train one model on all the datasets of a run, instead of one per dataset.
     pools_datasets: bool = False
     # The method aligns views by disparity, so it fails if the view axes are transposed or flipped.
     needs_true_parallax: bool = False
     # The function filters views together, in whatever order they are.
     filters_across_views: bool = False
-    # The code is known to put white at 1, so an output far above 1 is overexposed and not on another scale.
-    white_is_one: bool = True
 
     @property
     def uses_parallax(self) -> bool:
@@ -121,8 +137,21 @@ class Method:
         return None if self.is_users_function else False
 
     @property
+    def pretrained(self) -> str | None:
+        """What the weights learnt from, if it is a user's method that loads its own."""
+        return (self.user and self.user.pretrained) or None
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.network is not None or bool(self.user and self.user.gpu_libraries)
+
+    @property
+    def quick_steps(self) -> int:
+        return (self.network.recipes if self.network else {}).get("quick", Recipe()).steps
+
+    @property
     def is_users_function(self) -> bool:
-        return self.function is not None and self.source_hash is not None
+        return self.function is not None and self.user is not None
 
 
 def split_settings(method: Method, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from l3fbench.results.migration import migrated
 from l3fbench.results.run_record import RunRecord, seed_text
+from l3fbench.storage.migration import migrate_run
 from l3fbench.storage.records import read_record
 from l3fbench.storage.tables import read_csv
 
@@ -18,6 +18,7 @@ OK = "ok"
 ROW_KEY = ["dataset", "scene", "method", "protocol"]
 # Text, and empty for a method without one. A file may lack the column.
 SEED = "seed"
+SEED_KEY = ["dataset", "protocol", "method", SEED]
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,26 @@ class Results:
     costs: pd.DataFrame
     darkness: pd.DataFrame
 
+    def without(self, columns: Sequence[str], keys: Keys) -> "Results":
+        """These results without the lines whose `columns` are among `keys`, nor those rows' records."""
+        methods = self.run.methods
+        if list(columns) == SEED_KEY[: len(columns)]:
+            methods = tuple(each for each in methods if each.seed_key[: len(columns)] not in keys)
+        tables = (
+            without(each, columns, keys) for each in (self.scores, self.views, self.costs, self.darkness)
+        )
+        return Results(self.folder, self.run.model_copy(update={"methods": methods}), *tables)
+
 
 def read_run(folder: Path) -> RunRecord:
     path = folder / "run.json"
-    return migrated(read_record(path, RunRecord)) if path.exists() else RunRecord()
+    return read_record(path, RunRecord, migrate_run) if path.exists() else RunRecord()
 
 
 def _with_seeds(table: pd.DataFrame, run: RunRecord) -> pd.DataFrame:
-    """Lines from before the tables had seeds belong to their row's oldest record."""
+    """Give each line that has no seed that of its row's oldest record."""
     oldest = {record.row_key: seed_text(record.seed) for record in reversed(run.methods)}
-    lines = row_keys(table, ["dataset", "protocol", "method", SEED])
+    lines = row_keys(table, SEED_KEY)
     return table.assign(
         seed=pd.Series([seed or oldest.get((*row,), "") for *row, seed in lines], table.index, str)
     )
@@ -94,3 +105,20 @@ def without(table: pd.DataFrame, columns: Sequence[str], keys: Keys) -> pd.DataF
     if not keys or not set(columns) <= set(table.columns):
         return table
     return table.loc[[key not in keys for key in row_keys(table, columns)]]
+
+
+def without_repeated_seeds(results: Results) -> Results:
+    """Keep only the first seed of each function whose seeds all gave the same scores.
+
+    It draws no random numbers, so a spread of zero over its seeds would claim a test that was never made.
+    """
+    repeated: Keys = set()
+    for key, records in results.run.rows.items():
+        if len(records) > 1 and all(
+            each.weights is None or each.weights.budget == "pretrained" for each in records
+        ):
+            own = results.scores[[line == key for line in row_keys(results.scores, SEED_KEY[:3])]]
+            values = own.groupby(["scene", "metric"]).value
+            if (values.nunique(dropna=False) == 1).all() and (values.size() == len(records)).all():
+                repeated |= {each.seed_key for each in records[1:]} if own.value.notna().any() else set()
+    return results.without(SEED_KEY, repeated)

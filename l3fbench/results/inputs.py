@@ -1,32 +1,42 @@
-"""The things that a row is made from, and the one rule for whether it still stands.
+"""The things that a result is made from, and the one test of whether it is stale.
 
-A row records a hash for each of its inputs, under a name such as `code:./baselines/mine.py`. It stands while
-none of them is known to have another hash now.
+Outputs, rows, weights and metrics all record a hash for each of their inputs, under a name such as
+`code:./baselines/mine.py`. Each is stale once one of those inputs is known to have another hash.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
-import pandas as pd
-
-from l3fbench.results.folder import Results, without
-from l3fbench.results.run_record import DatasetRecord, MethodRecord, RunRecord
-from l3fbench.wording import listed
-
-# `weights` are those that `run` found or trained; a `file` is one that the user named.
-Kind = Literal["version", "code", "package", "weights", "file", "training", "validation", "points", "scene"]
+# What a user's method is seen to use as it runs, and the folder that its relative paths start from.
+UsedKind = Literal["code", "read", "folder", "package", "cwd"]
+# The one hash that stored files of these formats have of a user's code.
+EarlierKind = Literal["format1", "format2"]
+Kind = (
+    UsedKind
+    | EarlierKind
+    | Literal["version", "weights", "file", "recipe", "training", "validation", "points", "scene"]
+)
 Inputs = dict[str, str]
 
+# Those that stored rows and weights record. The folder matters only to the cache.
+USED_KINDS = ("code", "read", "folder", "package")
+# The hash of a file that was looked for and not found.
+ABSENT = ""
+# The hash of an input that changed while it was in use, and so equals no hash that it has now.
+UNSTEADY = "changed while in use"
+
 _CHANGES: dict[str, str] = {
+    "folder": "the files in {} have changed",
+    "package": "the installed version of {} has changed",
     "version": "later rows were made by another version of {}",
-    "code": "{} has changed",
-    "package": "the package of {} has changed",
+    # `weights` are those that `run` found or trained; a `file` is one that the user named.
     "weights": "{} has been trained again",
-    "file": "{} has changed",
+    "recipe": "the recipe has changed",
     "training": "the training scenes in {} have changed",
     "validation": "the validation scenes in {} have changed",
     "points": "the alignment points in {} have changed",
+    "format1": "the code of {} has changed",
+    "format2": "the code of {} has changed",
 }
 
 
@@ -34,74 +44,31 @@ def input_name(kind: Kind, subject: str) -> str:
     return f"{kind}:{subject}"
 
 
+def of_kinds(inputs: Mapping[str, str], *kinds: str) -> Inputs:
+    return {name: sha256 for name, sha256 in inputs.items() if name.partition(":")[0] in kinds}
+
+
 def shared_inputs(inputs: Mapping[str, str]) -> Inputs:
-    """Those whose names mean the same for every row. A scene's name belongs to one dataset."""
+    """The inputs whose names mean the same for every row. A scene's name belongs to one dataset."""
     return {name: sha256 for name, sha256 in inputs.items() if not name.startswith("scene:")}
 
 
-@dataclass(frozen=True)
-class Stale:
-    """A row, or a metric of every row, that no longer stands."""
-
-    dataset: str
-    protocol: str
-    reason: str
-    row: MethodRecord | None = None
-    metric: str | None = None
+def merged_inputs(*parts: Mapping[str, str]) -> Inputs:
+    """All the inputs of several parts of one result. One that the parts disagree on has changed meanwhile."""
+    merged: Inputs = {}
+    for part in parts:
+        for name, sha256 in part.items():
+            merged[name] = sha256 if merged.get(name, sha256) == sha256 else UNSTEADY
+    return merged
 
 
-def _changed(inputs: Mapping[str, str], now: Mapping[str, str], reused: set[str]) -> str | None:
-    for name, sha256 in shared_inputs(inputs).items():
-        if now.get(name, sha256) != sha256 and name not in reused:
+def first_change(recorded: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    """Say why a result with the `recorded` inputs is stale, or return None if it is current.
+
+    An input that `now` lacks, such as a deleted file, contradicts nothing.
+    """
+    for name, sha256 in recorded.items():
+        if now.get(name, sha256) != sha256:
             kind, _, subject = name.partition(":")
-            return _CHANGES[kind].format(subject.removeprefix("./"))
+            return _CHANGES.get(kind, "{} has changed").format(subject.removeprefix("./"))
     return None
-
-
-def _why_stale(row: MethodRecord, dataset: DatasetRecord, run: RunRecord) -> str | None:
-    if row.inputs is None:
-        return None
-    # Users save each variant's checkpoint or outputs to one path in turn. That outdates no earlier variant.
-    reused = {
-        name
-        for other in run.methods
-        if (other.method, other.seed) != (row.method, row.seed)
-        for name, sha256 in (other.inputs or {}).items()
-        if name.startswith("file:") and run.inputs.get(name) == sha256
-    }
-    unscored = [
-        name for name, key in dataset.scenes.items() if row.inputs.get(input_name("scene", name)) != key
-    ]
-    return _changed(row.inputs, run.inputs, reused) or (
-        f"it has no scores of the present {listed(unscored, most=3)}" if unscored else None
-    )
-
-
-def standing(results: Results) -> tuple[Results, list[Stale]]:
-    """The results that agree with the run record's `inputs` and test scenes, and what does not."""
-    run, datasets = results.run, {dataset.name: dataset for dataset in results.run.datasets}
-    # One stale seed takes its whole row along, so that no mean quietly changes its seeds.
-    stale = list(
-        {
-            row.row_key: Stale(row.dataset, row.protocol, reason, row=row)
-            for row in run.methods
-            if row.dataset in datasets and (reason := _why_stale(row, datasets[row.dataset], run))
-        }.values()
-    )
-    scored = set(zip(results.scores.dataset, results.scores.protocol, results.scores.metric, strict=True))
-    stale += [
-        Stale(each.dataset, each.protocol, reason, metric=each.metric)
-        for each in run.conditions
-        if (each.dataset, each.protocol, each.metric) in scored
-        and (reason := _changed(each.inputs, run.inputs, set()))
-    ]
-    rows = {(each.dataset, each.protocol, each.row.method) for each in stale if each.row}
-    metrics = {(each.dataset, each.protocol, each.metric) for each in stale if each.metric}
-
-    def kept(table: pd.DataFrame) -> pd.DataFrame:
-        table = without(table, ["dataset", "protocol", "method"], rows)
-        return without(table, ["dataset", "protocol", "metric"], metrics)
-
-    methods = tuple(row for row in run.methods if (row.dataset, row.protocol, row.method) not in rows)
-    tables = kept(results.scores), kept(results.views), kept(results.costs), results.darkness
-    return Results(results.folder, run.model_copy(update={"methods": methods}), *tables), stale

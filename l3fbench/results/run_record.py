@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from l3fbench.storage.hashing import hash_values
+from l3fbench.results.inputs import USED_KINDS, first_change, of_kinds
 from l3fbench.storage.records import Record
 
 
@@ -34,7 +34,7 @@ class DatasetRecord(Record):
     # Every test scene, with a hash of its content. A method has a mean only if it has a value for each.
     scenes: dict[str, str]
     excluded: dict[str, str] = {}
-    # The dataset's folder, relative to the workspace if it lies inside. None in format 1.
+    # The dataset's folder, relative to the workspace if it lies inside.
     folder: str | None = None
     # Between its own two splits.
     overlaps: tuple[Overlap, ...] = ()
@@ -89,7 +89,7 @@ class WeightsRecord(Record):
     authors_trained_on: str | None = None
     # Trained before the method's code or the training scenes last changed.
     outdated: bool = False
-    # A hash of what decided the training, apart from the seed. None without a card, and in earlier releases.
+    # A hash of what decided the training, apart from the seed. None if that is not known.
     training_sha256: str | None = None
     # The training datasets whose references gave detail only, and the gain the tone.
     tone_from_gain: tuple[str, ...] = ()
@@ -124,16 +124,14 @@ class MethodRecord(Record):
     parameter_count: int | None = None
     # Multiply-accumulates of the published layers for one scene.
     operations: float | None = None
-    # A built-in method's version, or a hash of a user's code and of the files that it reads.
+    # A built-in method's version. 0 for a user's method that did not run in a process of its own.
     version: int = 1
-    code_sha256: str | None = None
-    # A hash of everything that decides the outputs, apart from the scenes.
+    # A hash of the method with its parameters and weights, or of another program's outputs. Empty for a row
+    # that could not be set up, or that was typed by hand.
     fingerprint: str = ""
-    # For a user's method, the fingerprint that format 1 gave it. Rows stored then are recognised by it.
-    format1_fingerprint: str | None = None
     # What it learnt from, beyond the dataset's own training split, that overlaps the test scenes.
     overlaps: tuple[Overlap, ...] = ()
-    # The hash of each thing that the row was made from, by `results.inputs`' names. None in format 1.
+    # The hash of each thing that the row was made from, by `results.inputs`' names. None if typed by hand.
     inputs: dict[str, str] | None = None
     # The arguments of the command that makes the row again. A leading ./ stands for the workspace.
     command: tuple[str, ...] = ()
@@ -149,19 +147,19 @@ class MethodRecord(Record):
         """`row_key`, and the seed as the tables have it."""
         return (*self.row_key, seed_text(self.seed))
 
-    def with_fingerprint(self) -> "MethodRecord":
-        """The record of a method that l3fbench ran. No source text of l3fbench plays a part."""
-        code, weights = (self.version, self.code_sha256), self.weights and self.weights.sha256
-        # A network's seed is in its weights, and 0 is the seed that earlier releases gave a function.
-        seed = [self.seed] if self.seed and not weights else []
-        fingerprint = hash_values(self.base, code, self.parameters, weights, self.precision, *seed)
-        return self.model_copy(update={"fingerprint": fingerprint})
-
-    def same_outputs(self, other: "MethodRecord") -> bool:
-        """Whether both records describe one method, with the same parameters and weights."""
-        return self.fingerprint in (other.fingerprint, other.format1_fingerprint) or (
-            other.fingerprint == self.format1_fingerprint
+    def _setup(self) -> tuple[object, ...]:
+        """All that decides the outputs, apart from the scenes, the seed and what a user's code used."""
+        # Of these kinds of row, nothing is known but the fingerprint.
+        opaque = self.fidelity == "outside" or self.version == 0 or not self.fingerprint
+        weights = self.weights and self.weights.sha256
+        return (
+            (self.fingerprint,)
+            if opaque
+            else (self.base, self.version, self.parameters, weights, self.precision)
         )
+
+    def _same_code(self, other: "MethodRecord") -> bool:
+        return first_change(of_kinds(self.inputs or {}, *USED_KINDS), other.inputs or {}) is None
 
     def same_but_for_seed(self, other: "MethodRecord") -> bool:
         """Whether both are runs of one method, set up and trained alike, so that they may be averaged."""
@@ -174,15 +172,13 @@ class MethodRecord(Record):
 
         if self.seed is None or other.seed is None:
             return False
-        # Earlier releases recorded neither hash.
-        codes = {each.code_sha256 for each in (self, other)} - {None}
         trainings = {each.weights.training_sha256 for each in (self, other) if each.weights} - {None}
-        return setup(self) == setup(other) and len(codes) <= 1 and len(trainings) <= 1
+        return setup(self) == setup(other) and len(trainings) <= 1 and self._same_code(other)
 
     def can_share_row(self, other: "MethodRecord") -> bool:
         """Whether `other`, which has the same `row_key`, describes the same method as this record."""
         if self.seed == other.seed:
-            return self.same_outputs(other)
+            return self._setup() == other._setup() and self._same_code(other)
         # A seed whose training failed stays in its row: a mean of the survivors would flatter the method.
         failed = None not in (self.seed, other.seed) and not (self.fingerprint and other.fingerprint)
         return failed or self.same_but_for_seed(other)
@@ -205,7 +201,7 @@ class Conditions(Record):
 
 
 class RunRecord(Record):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[3] = 3
     # Versions of l3fbench and its libraries, and the processor, at the latest run into the folder.
     environment: dict[str, str] = {}
     datasets: tuple[DatasetRecord, ...] = ()

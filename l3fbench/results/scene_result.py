@@ -24,8 +24,10 @@ class SceneResult(Record):
     method: str
     protocol: str
     seed: int | None = None
-    # A hash of everything that the method's output depends on.
+    # A hash of everything that the method's output depends on, apart from `used`.
     key: str
+    # What a user's method used to make it; see `results.inputs`.
+    used: dict[str, str] = {}
     # Why there is no output.
     failure: str | None = None
     metrics: dict[str, MetricResult] = {}
@@ -55,7 +57,7 @@ class SceneResult(Record):
     def save(self, folder: Path) -> None:
         write_record(self._path(folder), self)
 
-    def recalled(self, folder: Path) -> "SceneResult":
+    def load_saved(self, folder: Path) -> "SceneResult":
         """The result that an earlier run saved in `folder` with the same `key`, or else `self`."""
         try:
             saved = read_record(self._path(folder), SceneResult)

@@ -16,6 +16,7 @@ from l3fbench.results.folder import (
     ROW_KEY,
     SCORES,
     SEED,
+    SEED_KEY,
     VIEWS,
     Keys,
     Results,
@@ -35,11 +36,10 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
-_SEED_KEY = ["dataset", "protocol", "method", SEED]
 _SCENE_KEY = ["dataset", "scene"]
 
 
-def _replaced(old: RunRecord, new: RunRecord) -> Keys:
+def _replaced_seeds(old: RunRecord, new: RunRecord) -> Keys:
     """The `seed_key` of each earlier record that is not of the method that `new` has under its name."""
     rows, seeds = new.rows, {record.seed_key: [record] for record in new.methods}
     return {
@@ -53,19 +53,19 @@ def _conditions_key(record: Conditions) -> tuple[str, str, str | None, str | Non
     return record.dataset, record.protocol, record.metric, record.scene
 
 
-def _updated(old: Iterable[Item], new: Iterable[Item], key: Callable[[Item], Hashable]) -> tuple[Item, ...]:
+def _latest_of(old: Iterable[Item], new: Iterable[Item], key: Callable[[Item], Hashable]) -> tuple[Item, ...]:
     return tuple({key(item): item for item in (*old, *new)}.values())
 
 
 def _merged_record(old: RunRecord, new: RunRecord, lost: Keys) -> RunRecord:
-    """`lost` has the (dataset, protocol, scene) whose earlier scores were dropped."""
+    """Add `new` to `old`. `lost` has each (dataset, protocol, scene) whose earlier scores were dropped."""
 
     def without_lost(row: MethodRecord) -> MethodRecord:
         gone = {input_name("scene", scene) for *group, scene in lost if group == [row.dataset, row.protocol]}
         inputs = row.inputs and {name: sha256 for name, sha256 in row.inputs.items() if name not in gone}
         return row.model_copy(update={"inputs": inputs})
 
-    gone = _replaced(old, new) - {record.seed_key for record in new.methods}
+    gone = _replaced_seeds(old, new) - {record.seed_key for record in new.methods}
     kept = [without_lost(record) for record in old.methods if record.seed_key not in gone]
     earlier = {_conditions_key(each): each.blank_views for each in old.conditions}
     conditions = [
@@ -76,11 +76,11 @@ def _merged_record(old: RunRecord, new: RunRecord, lost: Keys) -> RunRecord:
     ]
     return RunRecord(
         environment=new.environment,
-        datasets=_updated(old.datasets, new.datasets, lambda record: record.name),
-        protocols=_updated(old.protocols, new.protocols, lambda record: record.name),
-        metrics=_updated(old.metrics, new.metrics, lambda record: record.name),
-        methods=_updated(kept, new.methods, lambda record: record.seed_key),
-        conditions=_updated(old.conditions, conditions, _conditions_key),
+        datasets=_latest_of(old.datasets, new.datasets, lambda record: record.name),
+        protocols=_latest_of(old.protocols, new.protocols, lambda record: record.name),
+        metrics=_latest_of(old.metrics, new.metrics, lambda record: record.name),
+        methods=_latest_of(kept, new.methods, lambda record: record.seed_key),
+        conditions=_latest_of(old.conditions, conditions, _conditions_key),
         inputs=old.inputs | new.inputs,
         workspace_id=new.workspace_id,
     )
@@ -90,7 +90,7 @@ def _same_conditions(old: Conditions, new: Conditions) -> bool:
     return old.sha256 == new.sha256 and new.blank_views in (None, old.blank_views or 0)
 
 
-def _outdated(old: RunRecord, new: RunRecord) -> list[tuple[list[str], Keys]]:
+def _stale_keys(old: RunRecord, new: RunRecord) -> list[tuple[list[str], Keys]]:
     """Keys of the rows whose scene, method or conditions are no longer what they were measured on."""
     scenes = {dataset.name: dataset.scenes for dataset in new.datasets}
     conditions = {_conditions_key(each): each for each in new.conditions}
@@ -103,15 +103,10 @@ def _outdated(old: RunRecord, new: RunRecord) -> list[tuple[list[str], Keys]]:
     changed = [c for c in old.conditions if not _same_conditions(c, conditions.get(_conditions_key(c), c))]
     return [
         (_SCENE_KEY, changed_scenes),
-        (_SEED_KEY, _replaced(old, new)),
+        (SEED_KEY, _replaced_seeds(old, new)),
         (["dataset", "protocol", "metric"], {(c.dataset, c.protocol, c.metric) for c in changed}),
         (["dataset", "protocol", "scene"], {(c.dataset, c.protocol, c.scene) for c in changed}),
     ]
-
-
-def _pruned(results: Results, columns: list[str], keys: Keys) -> Results:
-    tables = (results.scores, results.views, results.costs, results.darkness)
-    return Results(results.folder, results.run, *(without(table, columns, keys) for table in tables))
 
 
 def _write_tables(results: Results) -> None:
@@ -122,8 +117,8 @@ def _write_tables(results: Results) -> None:
         write_csv(results.folder / file.name, table)
 
 
-def _joined(old: pd.DataFrame, new: pd.DataFrame, key: list[str], replaced: Keys) -> pd.DataFrame:
-    """Sorted, so that the order in which work finished leaves no trace."""
+def _join_lines(old: pd.DataFrame, new: pd.DataFrame, key: list[str], replaced: Keys) -> pd.DataFrame:
+    """Replace lines of `old` by `new`, and sort them, so that the order of the work leaves no trace."""
     return pd.concat([without(old, key, replaced), new]).sort_values(key, kind="stable")
 
 
@@ -147,13 +142,13 @@ def require_own_rows(folder: Path, names: Sequence[str], *, external: bool) -> N
 def add_results(new: Results) -> None:
     """Merge `new` into its folder.
 
-    Outdated rows go first, then run.json changes, then the new rows come. Wherever this is interrupted,
+    Stale rows go first, then run.json changes, then the new rows come. Wherever this is interrupted,
     run.json describes every row of the tables.
     """
     with folder_lock(new.folder):
         before = kept = read_results(new.folder)
-        for columns, keys in _outdated(before.run, new.run):
-            kept = _pruned(kept, columns, keys)
+        for columns, keys in _stale_keys(before.run, new.run):
+            kept = kept.without(columns, keys)
         if len(kept.scores) < len(before.scores):
             _write_tables(kept)
         scenes = ["dataset", "protocol", "scene"]
@@ -164,10 +159,10 @@ def add_results(new: Results) -> None:
         rescored = set(row_keys(new.scores, scored))
         merged = replace(
             kept,
-            scores=_joined(kept.scores, new.scores, scored, rescored),
-            views=_joined(kept.views, new.views, scored, rescored),
-            costs=_joined(kept.costs, new.costs, restored, set(row_keys(new.costs, restored))),
-            darkness=_joined(
+            scores=_join_lines(kept.scores, new.scores, scored, rescored),
+            views=_join_lines(kept.views, new.views, scored, rescored),
+            costs=_join_lines(kept.costs, new.costs, restored, set(row_keys(new.costs, restored))),
+            darkness=_join_lines(
                 kept.darkness, new.darkness, darkness_key, set(row_keys(new.darkness, darkness_key))
             ),
         )
@@ -176,9 +171,7 @@ def add_results(new: Results) -> None:
         for (method, seed), rows in gone.groupby(["method", SEED]):
             what = (", ".join(rows[column].unique()) for column in ("metric", "scene"))
             log.warning(
-                "Dropped outdated scores of {}: {} on {}.".format(
-                    previews.source_name(str(method), seed), *what
-                )
+                "Dropped stale scores of {}: {} on {}.".format(previews.source_name(str(method), seed), *what)
             )
         for preview in _previews(before.scores) - _previews(merged.scores):
             previews.remove_preview(new.folder, *preview)

@@ -1,130 +1,75 @@
-"""Times a run on two cores and a stand-in accelerator, whose networks only sleep, against its ideal time.
+"""Times a run on two cores and a stand-in GPU, whose methods only sleep, against its ideal time.
 
-The ideal is the longer of all the sleep, and half of the CPU time that serial runs take.
+The ideal is the longer of all the sleep, and half of the CPU time that a serial run takes.
 """
 
-import os
 import time
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-import cv2
-import joblib
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from l3fbench.benchmark.evaluate import evaluate
-from l3fbench.benchmark.predictors import DarkCapture, MethodPredictor, Predictor
-from l3fbench.benchmark.restorer import Restoration, Restorer
-from l3fbench.benchmark.setup import EvalSetup, build_setup
+from l3fbench.api.benchmark import run
 from l3fbench.benchmark.workers import Workers
 from l3fbench.data.darkening import darken, sensor_preset
 from l3fbench.data.generate import generate_scene
-from l3fbench.data.index import open_dataset
-from l3fbench.data.manifest import Scene
 from l3fbench.formats.writing import write_field
-from l3fbench.lightfield import Grid, LightField
-from l3fbench.methods.registry import BUILT_IN
-from l3fbench.results.run_record import MethodRecord
-from l3fbench.speed.timing import SpeedCase
+from l3fbench.speed.timing import SpeedCase, run_python
+from l3fbench.storage.atomic import write_text
 from l3fbench.storage.workspace import Workspace
 
 _CORES = 2
-_GRID = (5, 5)
-_CLASSICAL = ("clahe", "lime")
-_NETWORKS = ("first", "second")
+_METHODS = "clahe,lime,first,second"
+# Naming a library for GPUs gets a function the GPU.
+_SLEEPER = """import time
+def restore(dark, seconds=0.0):  # as if by cupy
+    time.sleep(seconds)
+    return dark * {gain}
+"""
 # All the sleep, over each core's share of the CPU time.
 _MIXES = {"sleep-bound": 1.25, "CPU-bound": 0.5}
 Scores = NDArray[np.float64]
 
 
-class StandInWorkers(Workers):
-    def gpus(self) -> list[str]:
-        return ["stand-in"]
-
-
-@dataclass(frozen=True)
-class SleepingNetwork(MethodPredictor):
-    seconds: float = 0.0
-
-    def predict(self, scene: Scene, dark: DarkCapture, views: Grid, device: str) -> Restoration:
-        def compute(field: LightField) -> tuple[LightField, dict[str, float]]:
-            time.sleep(self.seconds)
-            return field * np.float32(self.parameters["gain"]), {}
-
-        return Restorer(BUILT_IN["sid"], compute).restore(dark(), views)
-
-
-def _setup(workspace: Workspace, seeds: range, size: tuple[int, int]) -> EvalSetup:
-    name = f"pairs{seeds.start}"
-    for index in seeds:
-        views = generate_scene(index, _GRID, size).views
+def _write_workspace(root: Path, scenes: int, size: tuple[int, int]) -> None:
+    for index in range(scenes):
+        views = generate_scene(index, (5, 5), size).views
         dark = darken(views, sensor_preset(20), np.random.default_rng(index))
         for role, field in (("low", dark), ("gt", views)):
-            write_field(workspace.datasets / name / "test" / role / f"scene{index}.npz", field)
-    return build_setup(open_dataset(name, workspace), workspace, "5x5", None, workspace.root)
+            write_field(root / "datasets" / "pairs" / "test" / role / f"scene{index}.npz", field)
+    for gain, name in enumerate(("first", "second"), 10):
+        write_text(root / "baselines" / f"{name}.py", _SLEEPER.format(gain=gain))
+    # This ingests and validates the dataset, which is no part of what is timed.
+    run(methods=["he"], metrics=["mse"], jobs=1, report=False, root=root)
 
 
-def _predictors(setup: EvalSetup, sleep: float) -> list[Predictor]:
-    """The networks sleep for `sleep` seconds in all."""
-
-    def record(name: str) -> MethodRecord:
-        dataset, protocol = setup.dataset.name, setup.protocol.name
-        return MethodRecord(
-            dataset=dataset, protocol=protocol, method=name, base=name, label=name, fingerprint=name
+def _run_beside_gpu(root: Path, seconds: float) -> Scores:
+    for kind in ("predictions", "disparity"):
+        for file in (Workspace(root).cache.folder / kind).glob("*"):
+            file.unlink()
+    with (
+        TemporaryDirectory() as out,
+        patch.object(Workers, "gpus", lambda _: ["cuda:0"]),
+        patch("l3fbench.methods.process._working_gpus", {"cuda:0"}),
+    ):
+        scores = run(
+            methods=_METHODS, settings={"seconds": seconds}, jobs=_CORES, report=False, out=out, root=root
         )
-
-    seconds = sleep / (len(setup.scenes) * len(_NETWORKS))
-    return [
-        *(
-            MethodPredictor(record(name), setup.workspace, {**BUILT_IN[name].parameters})
-            for name in _CLASSICAL
-        ),
-        *(
-            SleepingNetwork(
-                record(name), setup.workspace, {"gain": gain}, weights=Path(name), seconds=seconds
-            )
-            for gain, name in enumerate(_NETWORKS, 10)
-        ),
-    ]
-
-
-def _run(setups: list[EvalSetup], sleep: float, jobs: int) -> Scores:
-    predictors = [each for setup in setups for each in _predictors(setup, sleep / len(setups))]
-    with TemporaryDirectory() as folder, patch.dict(os.environ, OMP_NUM_THREADS=str(jobs)):
-        unfinished = [replace(setup, folder=Path(folder)) for setup in setups]
-        return np.asarray(evaluate(unfinished, predictors, StandInWorkers(jobs)).value, np.float64)
-
-
-def _uncached_run(setups: list[EvalSetup], sleep: float) -> Scores:
-    setups[0].workspace.cache.clear()
-    return _run(setups, sleep, _CORES)
-
-
-def _serial_run(setup: EvalSetup) -> tuple[Scores, float]:
-    """The scores without sleep, and their CPU time on one thread: waiting threads would add to it."""
-    threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
-        start = time.process_time()
-        return _run([setup], 0, jobs=1), time.process_time() - start
-    finally:
-        cv2.setNumThreads(threads)
+    return np.sort(scores.value.to_numpy(np.float64))
 
 
 def cases(quick: bool) -> list[SpeedCase]:
     scratch = TemporaryDirectory(prefix="l3fbench-")
-    # A dataset for each core, so that the serial runs can go side by side.
-    datasets, scenes, size = (1, 1, (48, 64)) if quick else (_CORES, 10, (192, 256))
-    workspace = Workspace.at(scratch.name)
-    setups = [_setup(workspace, range(each * scenes, (each + 1) * scenes), size) for each in range(datasets)]
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        serial = joblib.Parallel(datasets)(map(joblib.delayed(_serial_run), setups))
-    expected = np.concatenate([scores for scores, _ in serial])
-    share = sum(seconds for _, seconds in serial) / _CORES
+    root, (scenes, size) = Path(scratch.name).resolve(), (1, (48, 64)) if quick else (20, (192, 256))
+    _write_workspace(root, scenes, size)
+    serial = ["-m", "l3fbench", "run", "--methods", _METHODS, "--jobs", "1", "--device", "cpu", "--no-report"]
+    one_thread = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+    share = run_python("The serial run", [*serial, "--out", "serial"], root, **one_thread)[0] / _CORES
+    expected = np.sort(pd.read_csv(root / "serial" / "scores.csv").value.to_numpy(np.float64))
 
     def ideal(sleep: float, _keep_alive: object = scratch) -> Scores:
         time.sleep(max(sleep, share))
@@ -135,7 +80,7 @@ def cases(quick: bool) -> list[SpeedCase]:
             f"A run with a stand-in accelerator, {mix}",
             "its ideal time on two cores",
             partial(ideal, factor * share),
-            partial(_uncached_run, setups, factor * share),
+            partial(_run_beside_gpu, root, factor * share / (2 * scenes)),
         )
         for mix, factor in list(_MIXES.items())[: 1 if quick else None]
     ]

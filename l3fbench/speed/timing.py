@@ -16,8 +16,8 @@ import pandas as pd
 import psutil
 
 from l3fbench import progress
-from l3fbench.benchmark.restorer import measuring_cost
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
+from l3fbench.isolation.restoring import measuring_cost
 from l3fbench.speed import RELEASES, STAGES
 
 # L3F's views, as its protocol crops them.
@@ -62,14 +62,15 @@ def run_python(what: str, arguments: Sequence[str], folder: Path, **variables: s
         command, environment = [sys.executable, *arguments], os.environ | variables
         with psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as started:
             while started.poll() is None:
-                # By command line: a child that is yet to start its own program shares its parent's memory.
-                resident = {}
+                held = 0
                 with suppress(psutil.Error):
                     for process in (started, *started.children(recursive=True)):
                         seconds[process.pid] = sum(process.cpu_times()[:2])
-                        words = tuple(process.cmdline())
-                        resident[words] = process.memory_info().rss
-                peak = max(peak, sum(resident.values()))
+                        # Proportional sizes, so that what a forked child shares with its parent counts once.
+                        memory = process.memory_full_info()
+                        is_starting = process.pid != started.pid and process.cmdline() == started.cmdline()
+                        held += 0 if is_starting else getattr(memory, "pss", memory.rss)
+                peak = max(peak, held)
                 time.sleep(_SAMPLE_SECONDS)
         if started.returncode:
             log.seek(0)
@@ -84,7 +85,9 @@ def _run_and_time(work: Callable[[], Any], repeats: int) -> SelfTimed:
         result = timed = None  # freed first, so that it does not hide the next peak
         with measuring_cost() as cost:
             result = work()
-        timed = result if isinstance(result, SelfTimed) else SelfTimed(result, cost.seconds, cost.peak_mb)
+        timed = (
+            result if isinstance(result, SelfTimed) else SelfTimed(result, cost.seconds, cost.peak_mb or 0)
+        )
         seconds, peak_mb = [*seconds, timed.seconds], max(peak_mb, timed.peak_mb)
     assert timed
     return SelfTimed(timed.result, min(seconds), peak_mb)

@@ -31,6 +31,13 @@ _NPY_HEADER_BYTES = 128
 _FULL_AFTER_EVICTION = 0.95
 
 
+def _link(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # FAT and some network drives have no links
+        shutil.copyfile(source, target)
+
+
 @dataclass(frozen=True)
 class Cache:
     """A size-limited cache folder. Each entry has a `kind` (its subfolder) and a `key` (its file name)."""
@@ -55,14 +62,29 @@ class Cache:
             return None
 
     def save_array(self, kind: str, key: str, array: NDArray[Any]) -> None:
-        """Store the array, unless it exceeds the size limit or would leave too little disk for results."""
-        if array.nbytes > self.limit_bytes:
-            return
-        self._make_room(array.nbytes + _NPY_HEADER_BYTES)
-        if shutil.disk_usage(self.folder).free < array.nbytes + _DISK_LEFT_FREE_BYTES:
-            return
-        with atomic_file(self.folder / kind / f"{key}.npy") as scratch:
-            np.save(scratch, array)
+        if self._has_room(array.nbytes + _NPY_HEADER_BYTES):
+            with atomic_file(self.folder / kind / f"{key}.npy") as scratch:
+                np.save(scratch, array)
+
+    def adopt(self, kind: str, key: str, file: Path) -> None:
+        """Store the array of a .npy file on the same disk. The file stays, whatever the cache evicts."""
+        if self._has_room(file.stat().st_size):
+            with atomic_file(self.folder / kind / f"{key}.npy") as scratch:
+                _link(file, scratch)
+
+    def lend(self, kind: str, key: str, file: Path) -> bool:
+        """Make `file` hold the stored array, whatever the cache evicts later. False if there is none."""
+        if self.load_array(kind, key) is not None:
+            with suppress(FileNotFoundError):
+                _link(self.folder / kind / f"{key}.npy", file)
+        return file.exists()
+
+    def _has_room(self, size: int) -> bool:
+        """Make room for an array, unless it exceeds the limit or would leave too little disk for results."""
+        if size > self.limit_bytes:
+            return False
+        self._make_room(size)
+        return shutil.disk_usage(self.folder).free >= size + _DISK_LEFT_FREE_BYTES
 
     def array(self, kind: str, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """The array under `key`, computed only if absent. It is memory-mapped if it fits the cache."""
@@ -115,7 +137,7 @@ class Cache:
 
     def _files(self) -> list[tuple[Path, os.stat_result]]:
         files = []
-        for path in self.folder.glob("*/*"):
+        for path in self.folder.glob("[!.]*/*"):
             with suppress(FileNotFoundError):  # another process may evict it first
                 files.append((path, path.stat()))
         return files

@@ -30,11 +30,6 @@ def hash_values(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
-def hash_sources(*paths: Path) -> str:
-    files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
-    return hash_values([hash_file(file) for file in files])
-
-
 @cache
 def code_version() -> str:
     """A hash of all of l3fbench's source. Cache keys include it, so that an edit never gets an old value."""

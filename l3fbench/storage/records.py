@@ -1,7 +1,9 @@
 """JSON files that are validated on reading."""
 
+import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
@@ -32,12 +34,14 @@ def describe_invalid(path: Path, error: ValidationError) -> L3FBenchError:
     return L3FBenchError(f"{path} is not valid: {'; '.join(lines)}.")
 
 
-def read_record(path: Path, kind: type[AnyRecord]) -> AnyRecord:
+def read_record(path: Path, kind: type[AnyRecord], migrate: Callable[[Any], Any] | None = None) -> AnyRecord:
+    """Read and validate a JSON file. `migrate` first converts its content to today's format."""
     try:
-        return kind.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return kind.model_validate(migrate(json.loads(text))) if migrate else kind.model_validate_json(text)
     except ValidationError as error:
         raise describe_invalid(path, error) from None
-    except (OSError, UnicodeDecodeError) as error:
+    except (OSError, ValueError) as error:
         raise L3FBenchError(f"Cannot read {path} as UTF-8 JSON: {error}") from None
 
 

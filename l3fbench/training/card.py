@@ -11,7 +11,9 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid
 from l3fbench.methods.spec import Budget
 from l3fbench.storage.atomic import write_text
+from l3fbench.storage.migration import migrate_card
 from l3fbench.storage.records import Record, describe_invalid
+from l3fbench.wording import grid_text
 
 
 class SeenScene(Record):
@@ -44,7 +46,7 @@ class CurvePoint(Record):
 
 
 class Card(Record):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[3] = 3
     method: str
     name: str
     # custom is `recipe_name` with another number of steps.
@@ -59,7 +61,8 @@ class Card(Record):
     recipe: dict[str, JsonValue]
     datasets: tuple[str, ...]
     scenes: tuple[SeenScene, ...]
-    source_hash: str | None
+    # What a user's network used while it trained; see `results.inputs`.
+    inputs: dict[str, str]
 
     parameters: dict[str, JsonValue]
     # The recipe's patch, fitted to the scenes and to the network.
@@ -73,7 +76,7 @@ class Card(Record):
     environment: dict[str, str]
     curve: tuple[CurvePoint, ...]
     # A small grey image of each scene that the weights saw, by its reference's hash and key. Scoring compares
-    # them with the test scenes. Format 1 has none.
+    # them with the test scenes.
     thumbnails: dict[str, str] = {}
 
     # For fine-tuned weights: the hash of the first weights, and the scenes that they and their forebears saw.
@@ -85,7 +88,7 @@ class Card(Record):
     authors_trained_on: str | None = None
 
     val_scenes: tuple[SeenScene, ...] = ()
-    # False where the curve's validation PSNR is of patches, as in format 1.
+    # False where the curve's validation PSNR is of patches.
     validated_whole: bool = False
     # The step that the weights are from, if validation chose it.
     best_step: int | None = None
@@ -94,6 +97,19 @@ class Card(Record):
     def seen(self) -> tuple[SeenScene, ...]:
         """Every scene that the weights can depend on."""
         return (*self.scenes, *self.val_scenes, *self.inherited)
+
+    @property
+    def summary(self) -> str:
+        """What tells these weights from the method's others."""
+        settings = [f"{name}={value}" for name, value in self.settings.items()] or ["default settings"]
+        trained = f"{self.name} on {'+'.join(self.datasets)}{', fine-tuned' if self.init_sha256 else ''}"
+        views = f"{grid_text(self.views)} views"
+        return ", ".join([trained, *settings, views, f"{self.steps} steps", f"seed {self.seed}"])
+
+    @property
+    def custom_steps(self) -> int | None:
+        """The steps, if they were not the recipe's own."""
+        return self.steps if self.budget == "custom" else None
 
     @property
     def precision(self) -> str:
@@ -107,7 +123,7 @@ def read_card(weights: Path) -> dict[str, Any] | None:
             description = (file.metadata() or {}).get("l3fbench")
     except SafetensorError:
         return None
-    return None if description is None else json.loads(description)["card"]
+    return None if description is None else migrate_card(json.loads(description)["card"] or {}) or None
 
 
 def load_card(weights: Path) -> Card:

@@ -27,8 +27,8 @@ SUFFIX = ".safetensors"
 class TrainConfig:
     """The options of one training, as the user gave them."""
 
-    # The window of views to restore.
-    views: Grid
+    # The window of views to restore. Only `restore` may leave it open.
+    views: Grid | None
     # The row that the weights belong to; by default the method's own.
     name: str | None = None
     # Parameters of the network, and fields of the recipe.
@@ -86,7 +86,7 @@ class TrainingPlan:
     network: Network
     name: str
     datasets: tuple[Dataset, ...]
-    folder: Path
+    workspace: Workspace
     views: Grid
     # Those that are None are still to be fitted.
     parameters: dict[str, Any]
@@ -100,8 +100,8 @@ class TrainingPlan:
     asked_precision: str | None = None
 
     @property
-    def quick_steps(self) -> int:
-        return self.network.recipes.get("quick", Recipe()).steps
+    def folder(self) -> Path:
+        return self.workspace.weights_folder(self.name, "+".join(each.name for each in self.datasets))
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -120,7 +120,9 @@ class TrainingPlan:
     def short(self) -> bool:
         """Fewer steps than the published recipe or, where there is none, no more than the quick one."""
         paper = self.network.recipes.get("paper")
-        return self.recipe.steps <= self.quick_steps if paper is None else self.recipe.steps < paper.steps
+        return (
+            self.recipe.steps <= self.method.quick_steps if paper is None else self.recipe.steps < paper.steps
+        )
 
     @property
     def precision(self) -> str | None:
@@ -199,7 +201,7 @@ class TrainingPlan:
         """A hash of all that an interrupted training must share with the one that continues it."""
         scenes = [scene.model_dump() for scene in (*self.scenes, *self.val_scenes)]
         recipe = deciding_fields(self.recipe.flat())
-        return hash_values(self.path.name, recipe, scenes, self.method.source_hash)
+        return hash_values(self.path.name, recipe, scenes)
 
 
 def sorted_pairs(dataset: Dataset, split: Split) -> list[Scene]:
@@ -236,6 +238,7 @@ def make_plan(
 ) -> TrainingPlan:
     """Check what the user asked for, without reading any image."""
     budget, seed, views = config.budget, config.seed, config.views
+    assert views is not None
     if method.network is None:
         raise UsageError(f"{method.name} is not a network, so there is nothing to train.")
     if budget is not None and budget not in get_args(Budget):
@@ -258,13 +261,14 @@ def make_plan(
     if init and "start" in changes:
         raise UsageError("start would have no effect, as --init gives the first weights. Leave it out.")
     steps_set = changes.pop("steps", None)
-    name = config.name or method.name
+    if steps_set is not None and config.steps is not None:
+        raise UsageError(f"The steps of {method.name} are given twice: with --steps, and as a setting.")
     return TrainingPlan(
         method=method,
         network=method.network,
-        name=name,
+        name=config.name or method.name,
         datasets=tuple(ordered),
-        folder=workspace.weights_folder(name, "+".join(dataset.name for dataset in ordered)),
+        workspace=workspace,
         views=(views[0], views[1]),
         parameters=parameters,
         recipe_changes=changes,

@@ -18,10 +18,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 from l3fbench import progress
 from l3fbench.errors import L3FBenchError
+from l3fbench.isolation import recording
 from l3fbench.methods.hooks import Phase
 from l3fbench.methods.recipe import Recipe
+from l3fbench.methods.usage import hashes_now, used_inputs
+from l3fbench.results.inputs import USED_KINDS, first_change, of_kinds
 from l3fbench.storage.atomic import write_bytes
 from l3fbench.training.card import CurvePoint
+from l3fbench.training.config import TrainingPlan
 from l3fbench.training.data import Batch, PatchSource
 from l3fbench.training.logs import TrainingLog
 from l3fbench.training.objectives import Objective
@@ -40,6 +44,8 @@ class TrainingState:
     """Everything needed to resume an interrupted training run."""
 
     fingerprint: str
+    # What a user's network has used so far.
+    inputs: dict[str, str] = field(default_factory=dict)
     # Number of completed steps.
     step: int = 0
     module: dict[str, Any] | None = None
@@ -62,6 +68,10 @@ class TrainingState:
     def points(self) -> tuple[CurvePoint, ...]:
         return tuple(CurvePoint(**point) for point in self.curve)
 
+    def note_inputs(self, plan: TrainingPlan) -> None:
+        if plan.method.user:
+            self.inputs |= of_kinds(used_inputs(recording.report(), plan.workspace), *USED_KINDS)
+
     def save(self, path: Path) -> None:
         # Serialise in memory first, since torch reports a full disk as an internal error.
         content = io.BytesIO()
@@ -69,12 +79,15 @@ class TrainingState:
         write_bytes(path, content.getvalue())
 
     @classmethod
-    def resumed(cls, path: Path, fingerprint: str) -> "TrainingState":
-        """Load the state in `path` if its fingerprint matches; otherwise return a new state."""
+    def resume(cls, path: Path, plan: TrainingPlan) -> "TrainingState":
+        """Load the state in `path` if it is of this very training; otherwise return a new state."""
+        fingerprint = plan.fingerprint
         if not path.exists():
             return cls(fingerprint)
         state = cls(**torch.load(path, map_location="cpu", weights_only=True))
-        if state.fingerprint != fingerprint:
+        if state.fingerprint != fingerprint or first_change(
+            state.inputs, hashes_now(state.inputs, plan.workspace)
+        ):
             log.info("Starting afresh: the data, code or recipe has changed since training was interrupted.")
             return cls(fingerprint)
         log.info(f"Continuing from step {state.step}.")
@@ -212,5 +225,6 @@ class Loop:
         if perf_counter() - self._saved_at >= SECONDS_BETWEEN_SAVES:
             self.state.module = self.objective.module.state_dict()
             self.state.optimiser = optimisation.state_dict()
+            self.state.note_inputs(self.objective.plan)
             self.state.save(self.state_path)
             self._saved_at = perf_counter()

@@ -45,14 +45,19 @@ class Processes:
 
         from l3fbench.methods.inference.devices import choose_device
 
-        place = choose_device(device)
+        # Each tries only its own GPU: in exclusive-process mode, trying another's would take it away.
+        on_cuda = device in ("auto", "cuda") and torch.cuda.is_available()
+        place = (
+            torch.device(device)
+            if ":" in device
+            else choose_device(f"cuda:{self.local_rank}" if on_cuda else device)
+        )
         if place.type == "mps" or ":" in device:
             raise UsageError(
                 f"{self.count} processes cannot share the device {place}. Pass --device cpu, or "
                 "--device cuda and choose the GPUs with CUDA_VISIBLE_DEVICES."
             )
         if place.type == "cuda":
-            place = choose_device(f"cuda:{self.local_rank}")
             torch.cuda.set_device(place)
         if not distributed.is_initialized():
             distributed.init_process_group("nccl" if place.type == "cuda" else "gloo", timeout=_LONGEST_WAIT)

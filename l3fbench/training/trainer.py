@@ -11,6 +11,7 @@ from torch import nn
 
 from l3fbench import __version__
 from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.methods import self_loading
 from l3fbench.methods.fitting import fitted_parameters
 from l3fbench.methods.hooks import TrainingContext
 from l3fbench.methods.inference.devices import (
@@ -50,19 +51,15 @@ def _deterministic(device: torch.device, seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def _readable_errors(plan: TrainingPlan, device: torch.device) -> Iterator[None]:
+def _explaining_lack_of_memory(plan: TrainingPlan, device: torch.device) -> Iterator[None]:
     try:
         yield
-    except (L3FBenchError, OSError):
-        raise
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise L3FBenchError(
-                f"Device {device} has too little memory to train {plan.name}. Set a smaller patch or batch."
-            ) from None
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise L3FBenchError(
-            f"{plan.method.name} failed in training: {type(error).__name__}: {error}"
-        ) from error
+            f"Device {device} has too little memory to train {plan.name}. Set a smaller patch or batch."
+        ) from None
 
 
 def _first_network(
@@ -91,13 +88,17 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
     with (
         _deterministic(device, plan.seed),
         exact_float32(),
-        _readable_errors(plan, device),
+        _explaining_lack_of_memory(plan, device),
         safe_layout(device),
     ):
         with processes.first_goes_first():
             loss = ImageLoss(recipe, device)
             scenes = load_scenes(plan)
             module, parameters, start_gain = _first_network(plan, scenes)
+        origin = plan.init.card_fields if plan.init else {}
+        if not plan.init and (plan.method.pretrained or self_loading.first_loaded()):
+            # Weights that the network loaded itself may have seen any scene.
+            origin = {"unrecorded_start": not (plan.method.user and plan.method.user.pretrained is False)}
         module.to(device).train()
         if plan.network.channels_last:
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -129,7 +130,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
                 f"so {plan.name} learns detail from the references and keeps the gain's tone."
             )
         state_path = scratch / "state.pt"
-        state = processes.from_first(lambda: TrainingState.resumed(state_path, plan.fingerprint))
+        state = processes.from_first(lambda: TrainingState.resume(state_path, plan))
         validation = Validation(plan, parameters, device) if processes.is_first else None
         with (
             closing(TrainingLog(plan, state.points, state.step))
@@ -146,6 +147,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
                 f"{plan.name} has no best weights: it returned NaN or infinity in every validation."
             )
         module.load_state_dict(state.best_module)
+    state.note_inputs(plan)
     card = Card(
         method=plan.method.name,
         name=plan.name,
@@ -160,7 +162,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         datasets=tuple(names),
         scenes=plan.scenes,
         thumbnails=training_thumbnails(plan),
-        source_hash=plan.method.source_hash,
+        inputs=state.inputs,
         parameters={
             name: list(value) if isinstance(value, tuple) else value
             for name, value in parameters.items()
@@ -181,7 +183,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         val_scenes=plan.val_scenes,
         validated_whole=True,
         best_step=state.best_step,
-        **(plan.init.card_fields if plan.init else {}),
+        **origin,
     )
     # Move the weights into place last, with a rename, which works even on a full disk.
     finished = scratch / plan.path.name

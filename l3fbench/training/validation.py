@@ -13,10 +13,10 @@ from torch import nn
 
 from l3fbench import progress
 from l3fbench.errors import L3FBenchError
+from l3fbench.isolation.seeding import seeded
 from l3fbench.lightfield import StoredViews, to_float
 from l3fbench.methods.inference.adapter import restore_with_network
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
-from l3fbench.methods.seeding import seeded
 from l3fbench.metrics.comparison import Comparison, NoValueError, Subject
 from l3fbench.metrics.measuring import measure
 from l3fbench.metrics.registry import METRICS

@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 import l3fbench
-from l3fbench.benchmark.workers import _free_gpu
 from l3fbench.results.folder import read_results
 from tests.benchmark.running import add_method
 
@@ -122,14 +121,14 @@ def add_dying_method(root):
     (root / "baselines" / "fragile.py").write_text(DIES_ONCE)
 
 
-def test_a_killed_local_worker_is_reported_and_the_run_can_be_repeated(tiny, cli):
+def test_a_killed_method_is_reported_and_the_run_can_be_repeated(tiny, cli):
     add_dying_method(tiny)
     first = cli(*ARGUMENTS, "--methods", "fragile", "--jobs", 2)
-    assert first.status == 1 and "worker process was killed" in first.output
+    assert first.status == 1 and "fragile was killed by SIGKILL" in first.output
     assert cli(*ARGUMENTS, "--methods", "fragile", "--jobs", 1).status == 0
 
 
-def test_a_dask_cluster_survives_a_killed_worker(tiny, expected):
+def test_on_a_dask_cluster_a_killed_method_fails_alone(tiny, expected):
     distributed = pytest.importorskip("distributed")
     add_dying_method(tiny)
     with distributed.LocalCluster(
@@ -137,17 +136,18 @@ def test_a_dask_cluster_survives_a_killed_worker(tiny, expected):
     ) as cluster:
         methods = ["gain", "fragile", "he"]
         scores = l3fbench.run(methods=methods, scheduler=cluster.scheduler_address, root=tiny, **OPTIONS)
-    assert (tiny / "baselines" / "fragile.died").exists() and set(scores.status) == {"ok"}
+    assert set(scores.method[scores.status != "ok"]) == {"fragile"}
     lines = tables(tiny / "reports" / "results")[0].splitlines()
     assert [line for line in lines if "fragile" not in line] == expected[0].splitlines()
 
 
-def test_workers_claim_different_gpus(tmp_path):
-    gpus = ["cuda:0", "cuda:1"]
-    with _free_gpu(gpus, tmp_path) as first, _free_gpu(gpus, tmp_path) as second:
-        assert (first, second) == ("cuda:0", "cuda:1")
-    with _free_gpu(gpus, tmp_path) as again:
-        assert again == "cuda:0"
+def test_a_cache_without_room_changes_no_score_and_keeps_no_scratch_files(tiny, expected, monkeypatch):
+    monkeypatch.setenv("L3FBENCH_CACHE_GB", "0")
+    abandoned = tiny / ".l3fbench-cache" / ".run-killed"
+    abandoned.mkdir(parents=True)
+    l3fbench.run(methods=["gain", "he"], jobs=1, root=tiny, **OPTIONS)
+    assert tables(tiny / "reports" / "results") == expected
+    assert not [*tiny.glob(".l3fbench-cache/.run-*"), *tiny.glob(".l3fbench-cache/predictions/*.npy")]
 
 
 SLEEPS = """

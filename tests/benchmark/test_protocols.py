@@ -91,10 +91,10 @@ def test_scores_agree_with_scikit_image(tiny, protocol):
 
 
 def test_truncation_keeps_every_8_bit_value():
-    from l3fbench.benchmark.scene_evaluator import _truncated_to_8_bits
+    from l3fbench.isolation.restoring import truncate_to_8_bits
 
     levels = np.arange(256, dtype=np.float32) / np.float32(255)
-    assert _truncated_to_8_bits(levels).tolist() == list(range(256))
+    assert truncate_to_8_bits(levels).tolist() == list(range(256))
 
 
 def test_aligned_undoes_a_planted_shift(tmp_path):

@@ -205,7 +205,7 @@ def test_help_and_list_load_nothing_heavy(tiny, arguments):
 def test_the_cost_table_gives_the_threads_that_each_row_was_timed_with(tiny, monkeypatch):
     monkeypatch.setattr("cv2.getNumThreads", lambda: 8)
     for method, cores in (("gamma", 4), ("he", 1)):
-        monkeypatch.setattr("l3fbench.benchmark.restorer.usable_cores", lambda cores=cores: cores)
+        monkeypatch.setattr("l3fbench.benchmark.predictions.usable_cores", lambda cores=cores: cores)
         run(tiny, [method])
     folder = l3fbench.report(tiny / "reports" / "results", figures=False)
     (table,) = (folder / "tables").glob("cost_*.md")
@@ -219,7 +219,7 @@ def test_a_rows_identity_follows_the_version_and_not_the_source(tiny, monkeypatc
         return saved(tiny).run.methods[0].fingerprint
 
     first = fingerprint()
-    monkeypatch.setattr("l3fbench.benchmark.predictors.code_version", lambda *parts: "edited")
+    monkeypatch.setattr("l3fbench.benchmark.predictions.code_version", lambda *parts: "edited")
     assert fingerprint() == first
     monkeypatch.setitem(BUILT_IN, "gamma", replace(BUILT_IN["gamma"], version=2))
     assert fingerprint() != first

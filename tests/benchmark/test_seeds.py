@@ -7,11 +7,9 @@ import pandas as pd
 import pytest
 
 import l3fbench
-from l3fbench.benchmark import trainings
-from l3fbench.benchmark.workers import Workers
 from l3fbench.errors import UsageError
 from l3fbench.results.previews import has_preview
-from tests.benchmark.running import NETWORK, add_method, run, saved
+from tests.benchmark.running import COUNTING, NETWORK, add_method, calls, run, saved
 
 NOISY = """
 import numpy as np
@@ -28,6 +26,12 @@ FAILS = (
         return (self(dark) - reference).abs().mean()
 """
 )
+
+FAILS_UNDER_SEED_1 = """
+    def configure_training(self, context):
+        import torch
+        assert torch.initial_seed() != 1
+"""
 
 
 @pytest.fixture
@@ -77,7 +81,7 @@ def test_later_seeds_add_up_unless_they_are_trained_otherwise(root, caplog):
     assert set(more.seed) == {1, 2} and list(means(root).seeds) == [3, 3]
     run(root, ["net"], steps=3, seeds=[1])
     assert means(root).seeds.to_dict() == {"net": 1, "noisy": 3}
-    assert "Dropped outdated scores of net (seed 2)" in caplog.text
+    assert "Dropped stale scores of net (seed 2)" in caplog.text
     assert [each.seed for each in saved(root).run.methods if each.method == "net"] == [1]
     with pytest.raises(UsageError, match="--budget quick --steps 50"):
         l3fbench.train("net", "synthetic-20", steps=50, views=(3, 3), root=root)
@@ -106,9 +110,8 @@ def test_given_weights_run_once_under_their_own_seed(root):
     assert means(root).seeds["net"] == 2
 
 
-def test_a_failed_seed_leaves_its_row_without_a_mean(root, monkeypatch):
-    train = trainings.train_weights
-    monkeypatch.setattr(trainings, "train_weights", lambda plan: 1 / 0 if plan.seed == 1 else train(plan))
+def test_a_failed_seed_leaves_its_row_without_a_mean(root):
+    add_method(root, "net", NETWORK + FAILS_UNDER_SEED_1)
     run(root, ["net", "gain"], steps=2, seeds=[0, 1])
     run(root, ["net"], steps=2, seeds=[2])
     found = means(root)
@@ -129,49 +132,34 @@ def stored_weights(root):
     return {path.name: path.read_bytes() for path in root.glob("baselines/net/*/*.safetensors")}
 
 
-def test_a_dask_cluster_trains_and_one_failure_fails_its_row_alone(root, monkeypatch):
+def test_a_dask_cluster_trains_and_one_crash_fails_its_row_alone(root):
     distributed = pytest.importorskip("distributed")
-    add_method(root, "broken", FAILS.format("raise ValueError('no good')"))
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-        ) as cluster,
-        monkeypatch.context() as patch,
-    ):
-        patch.setattr(trainings, "train_weights", lambda plan: pytest.fail("trained in the calling process"))
-        address = cluster.scheduler_address
-        scores = run(root, ["broken", "net"], steps=2, seeds=[0, 1], jobs=None, scheduler=address)
+    add_method(root, "broken", FAILS.format("os._exit(9)"))
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        options = {"jobs": None, "scheduler": cluster.scheduler_address, "device": "cpu"}
+        scores = run(root, ["broken", "net"], steps=2, seeds=[0, 1], **options)
     assert (scores.status == "ok").groupby(scores.method).mean().to_dict() == {"broken": 0, "net": 1}
-    assert scores.status[scores.method == "broken"].str.contains("no good").all()
+    assert scores.status[scores.method == "broken"].str.contains("exit status 9").all()
     assert len(set(stored_weights(root).values())) == 2
 
 
-def on_a_pretended_gpu(workspace, task, device):
-    """Runs in a worker process: note the GPU, wait until another is in use too, and train on the CPU."""
-    import time
-
-    from l3fbench.benchmark.trainings import _train_in_worker
-
-    (workspace.root / f"{device[-1]}.gpu").touch()
-    deadline = time.monotonic() + 60
-    while len(list(workspace.root.glob("*.gpu"))) < 2 and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return _train_in_worker(workspace, task, "cpu")
+def test_a_function_that_draws_no_random_numbers_has_one_seed(root):
+    add_method(root, "mine", COUNTING.format(factor=9.0))
+    scores = run(root, ["mine", "noisy"], seeds=[0, 1, 2, 3, 4])
+    assert calls(root) == 2 * 2 and scores.groupby("method").seed.nunique().to_dict() == {
+        "mine": 1,
+        "noisy": 5,
+    }
+    run(root, ["mine"], seeds=[7])
+    assert means(root).seeds.to_dict() == {"mine": 1, "noisy": 5} and pd.isna(means(root).seed_std["mine"])
 
 
-@pytest.mark.parametrize("methods", [["net"], pytest.param(["killer", "net"], marks=pytest.mark.slow)])
-def test_trainings_take_a_gpu_each_and_outlive_one_that_kills_its_worker(root, monkeypatch, methods):
-    add_method(root, "killer", FAILS.format("os._exit(9)"))
-    spread = trainings.train_all
-
-    def on_two_gpus(plans, _, workspace):
-        with monkeypatch.context() as patch:
-            patch.setattr(Workers, "gpus", lambda _: ["cuda:0", "cuda:2"])
-            patch.setattr(trainings, "_train_in_worker", on_a_pretended_gpu)
-            yield from spread(plans, Workers(jobs=2), workspace)
-
-    monkeypatch.setattr("l3fbench.benchmark.row_plans.train_all", on_two_gpus)
-    scores = run(root, methods, steps=2, seeds=[0, 1] if methods == ["net"] else None)
-    assert {path.stem for path in root.glob("*.gpu")} == {"0", "2"}
-    assert set(scores.status[scores.method == "net"]) == {"ok"}
-    assert scores.status[scores.method == "killer"].str.contains("killed its worker").all()
+def test_seeds_trained_in_different_precisions_are_marked(root):
+    for seed, precision in enumerate(("fp32", "bf16")):
+        l3fbench.train(
+            "net", "synthetic-20", steps=2, seed=seed, precision=precision, views=(3, 3), root=root
+        )
+    run(root, ["net"], steps=2, seeds=[0, 1])
+    assert "precision" in means(root).marks["net"]

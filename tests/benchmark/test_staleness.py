@@ -275,18 +275,35 @@ ROWS = {
     "mine": {"methods": ["mine"]},
     "net": {"methods": ["net"]},
     "net (width=1)": {"methods": ["net"], "settings": {"width": 1}},
+    "reader": {"methods": ["reader"]},
     "other": {"methods": ["other"], "weights": {"other": "other.pt"}},
 }
 
 
-def edit_at_random(root, rng):
+def edit_at_random(root, outside, rng):
     import torch
 
     dataset = l3fbench.load_dataset("night", root=root)
     scene = rng.choice(dataset.manifest.scenes)
     can_leave = scene.excluded is None and len(dataset.scenes(scene.split)) > 1
-    kind = rng.choice(["method", "helper", "weights", "split", "exclusion", "exclusion", "files", "comment"])
-    if kind == "method":
+    kind = rng.choice(
+        [
+            "method",
+            "helper",
+            "weights",
+            "split",
+            "exclusion",
+            "exclusion",
+            "files",
+            "comment",
+            "outside",
+            "outside",
+        ]
+    )
+    if kind == "outside":
+        name, text = rng.choice([("scale.py", "GAIN = {}"), ("offset.txt", "0.0{}")])
+        (outside / name).write_text(text.format(rng.randint(2, 9)))
+    elif kind == "method":
         add_method(root, "net", NET.replace("views * 10", f"views * {rng.randint(4, 6)}"))
     elif kind == "helper":
         add_method(root, "helper", f"FACTOR = {rng.randint(4, 6)}")
@@ -314,7 +331,15 @@ def test_after_any_edits_a_row_is_as_from_scratch_or_is_named(night, caplog, cli
 
     add_method(night, "other", NET)
     torch.save({"mix.weight": torch.full((3, 3, 3, 3), 0.03), "mix.bias": torch.zeros(3)}, "other.pt")
-    rng, made = random.Random(seed), set()
+    rng, made, outside = random.Random(seed), set(), tmp_path_factory.mktemp("outside")
+    (outside / "scale.py").write_text("GAIN = 8")
+    (outside / "offset.txt").write_text("0")
+    reader = (
+        f"import sys\nsys.path.append({str(outside)!r})\ndef restore(dark):\n    from scale import GAIN\n"
+    )
+    add_method(
+        night, "reader", f"{reader}    return dark * GAIN + float(open(sys.path[-1] + '/offset.txt').read())"
+    )
 
     def from_scratch():
         fresh = tmp_path_factory.mktemp("fresh")
@@ -329,14 +354,21 @@ def test_after_any_edits_a_row_is_as_from_scratch_or_is_named(night, caplog, cli
 
     for _ in range(3):
         for _ in range(2):
-            protocol, name = rng.choice(["3x3", "3x3", "single"]), rng.choice(list(ROWS))
+            protocol, name = (
+                rng.choice(["3x3", "3x3", "single"]),
+                rng.choice(list(ROWS)) if made else "reader",
+            )
             run(night, protocol=protocol, **ROWS[name])
             made.add((protocol, name))
-            edit_at_random(night, rng)
+            edit_at_random(night, outside, rng)
         (means, notices), expected = reported(night, caplog), from_scratch()
         named = {
             (re.search(r"--protocol (\S+)", each)[1], re.search("'(.*?)' on", each)[1]) for each in notices
         }
         assert means == {row: expected[row] for row in made - named}
+        for unrelated in ("scale.py", "offset.txt", "third/helper.py", "third/net.py"):
+            (night / unrelated).parent.mkdir(exist_ok=True)
+            (night / unrelated).write_text(f"GAIN = FACTOR = {rng.random()}")
+        assert reported(night, caplog) == (means, notices)
     renew(cli, notices)
     assert reported(night, caplog) == (expected, [])

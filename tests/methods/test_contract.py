@@ -4,35 +4,37 @@ import numpy as np
 import pytest
 import torch
 
-from l3fbench.benchmark.restorer import Restorer
 from l3fbench.methods.networks.checkpoints import build_network, save_weights
+from l3fbench.methods.process import Here
 from l3fbench.methods.registry import BUILT_IN
+from l3fbench.methods.restorer import Model, restore_field
 
 
-def restorer(method, views, folder):
+def model(method, views, folder):
     if method.network is None:
-        return Restorer.load(method, method.parameters, None, "cpu", "fp32")
+        return Model(method, views, method.parameters)
     parameters = {**method.parameters, **({"gain": 8.0} if "gain" in method.parameters else {})}
     torch.manual_seed(0)
     save_weights(
         folder / "w.safetensors", build_network(method, parameters, views), method, parameters, views, {}
     )
-    return Restorer.load(method, {}, folder / "w.safetensors", "cpu", "fp32")
+    return Model(method, views, {}, folder / "w.safetensors")
 
 
 @pytest.mark.parametrize(("views", "size"), [((2, 3), (19, 23)), ((1, 1), (7, 5))])
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_any_shape_gives_a_finite_repeatable_field_and_leaves_the_input(name, views, size, tmp_path):
     method = BUILT_IN[name]
-    ready = restorer(method, views, tmp_path)
+    ready, process = model(method, views, tmp_path), Here(name)
+    ready.start(process, "cpu")
     grid = [count + 2 * method.rings for count in views]
     dark = np.random.default_rng(0).random((*grid, *size, 3), np.float32) / 20
     given = dark.copy()
-    first = np.array(ready.compute(given)[0])
+    first = np.array(process.ask("compute", given)[0])
     assert np.array_equal(given, dark)
     assert first.shape == (*views, *size, 3) and first.dtype == np.float32 and np.isfinite(first).all()
-    assert np.array_equal(ready.restore(dark, views).views, first.clip(0, 1))
-    assert np.isfinite(ready.compute(np.zeros_like(dark))[0]).all()
+    assert np.array_equal(restore_field(ready, dark, "cpu").views, first.clip(0, 1))
+    assert np.isfinite(process.ask("compute", np.zeros_like(dark))[0]).all()
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -1,6 +1,7 @@
 """What can be shown about GPUs without one, for every network in the registry."""
 
 import sys
+import time
 from contextlib import nullcontext
 from functools import cache
 
@@ -11,14 +12,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from l3fbench.api.methods import train
-from l3fbench.benchmark import restorer
-from l3fbench.benchmark.workers import Workers
 from l3fbench.errors import L3FBenchError
+from l3fbench.isolation.restoring import measuring_cost
 from l3fbench.methods.inference import adapter, devices
 from l3fbench.methods.inference.tiler import Runner
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
+from l3fbench.methods.process import _gpus_here
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.training import trainer
+from l3fbench.training.processes import Processes
 from tests.methods.networks.specimens import SMALL_L3FNET, noise
 from tests.training.workspaces import add_network, make_dataset
 
@@ -171,7 +173,7 @@ def gpus(monkeypatch):
 def test_auto_passes_over_a_gpu_that_runs_no_kernel_and_says_why(gpus, caplog):
     gpus.append(False)
     assert devices.choose_device() == devices.choose_device() == torch.device("cpu")
-    assert caplog.text.count("no kernel image") == 1 and Workers().gpus() == []
+    assert caplog.text.count("no kernel image") == 1 and _gpus_here("auto") == []
     with pytest.raises(L3FBenchError, match="no kernel image"):
         devices.choose_device("cuda")
 
@@ -190,25 +192,36 @@ def test_choosing_a_device_touches_no_other_gpu_that_works(gpus, monkeypatch, na
 def test_work_is_spread_over_the_gpus_that_work(gpus):
     gpus += [False, True, True]
     assert devices.choose_device() == torch.device("cuda:1")
-    assert Workers().gpus() == ["cuda:1", "cuda:2"] and Workers(device="cuda:2").gpus() == ["cuda:2"]
+    assert _gpus_here("auto") == ["cuda:1", "cuda:2"] and _gpus_here("cuda:2") == ["cuda:2"]
 
 
-def test_a_time_on_a_gpu_is_of_a_warm_and_finished_run(monkeypatch):
-    events = []
+def test_under_torchrun_a_process_touches_only_its_own_gpu(gpus, monkeypatch):
+    gpus += [True, True]
+    kernel, seen = torch.ones, []
+    monkeypatch.setattr(
+        torch, "ones", lambda size, device: seen.append(device) or kernel(size, device=device)
+    )
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: seen.append(str(device)))
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    assert Processes(1, 2, 1).join("auto") == "cuda:1" and set(seen) == {"cuda:1"}
 
-    def compute(dark):
-        events.append(dark.shape[2])
-        return dark, {}
 
-    monkeypatch.setattr(restorer, "_warm", set())
-    monkeypatch.setattr(restorer, "_cuda_peak", lambda *_: nullcontext())
-    monkeypatch.setattr(restorer.time, "perf_counter", lambda: events.append("clock") or 0)
-    monkeypatch.setattr(torch.accelerator, "synchronize", lambda _: events.append("wait"))
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "NVIDIA A100")
-    ready, dark = restorer.Restorer(BUILT_IN["sid"], compute, "cuda:1"), noise((1, 1), (40, 40))
-    for warm_up_side in (40, 32):
-        ready.warm_up(dark, (1, 1))
-        assert warm_up_side in events
-        events.clear()
-        assert ready.restore(dark, (1, 1)).device == "cuda, NVIDIA A100"
-        assert events == ["wait", "clock", 40, "wait", "clock"]
+def test_a_time_on_a_gpu_includes_the_work_that_it_queued_and_no_earlier_work(monkeypatch):
+    queued, allocated = [0.3], [0]
+    pretended = {
+        "is_initialized": lambda: True,
+        "synchronize": lambda: time.sleep(queued.pop()),
+        "reset_peak_memory_stats": lambda: None,
+        "memory_allocated": lambda: 0,
+        "max_memory_allocated": lambda: allocated[0],
+        "current_device": lambda: 0,
+        "get_device_name": lambda _: "NVIDIA A100",
+    }
+    for name, function in pretended.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    started = time.perf_counter()
+    with measuring_cost("cuda:0") as cost:
+        queued.append(0.05)
+        allocated[0] = 7e6
+    assert 0.05 <= cost.seconds <= time.perf_counter() - started - 0.3
+    assert (cost.gpu, cost.peak_mb) == ("cuda, NVIDIA A100", 7)

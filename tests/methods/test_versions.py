@@ -12,9 +12,10 @@ import pytest
 import torch
 from scipy.ndimage import gaussian_filter
 
-from l3fbench.benchmark.restorer import Restorer
 from l3fbench.methods.networks.checkpoints import build_network, save_weights
+from l3fbench.methods.process import Here
 from l3fbench.methods.registry import BUILT_IN
+from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import resolve
 
 PINNED = json.loads((Path(__file__).parent / "versions.json").read_text())
@@ -48,9 +49,12 @@ def digest(method, folder):
     fitted = resolve(method.fit)([(dark, reference)], None) if method.fit else {}
     parameters = {name: fitted.get(name, default) for name, default in method.parameters.items()}
     weights = method.network and planted_weights(method, parameters, folder / "w.safetensors")
-    restorer = Restorer.load(method, {} if weights else parameters, weights, "cpu", "fp32")
+    process = Here(method.name)
+    Model(method, (3, 3), {} if weights else parameters, weights).start(process, "cpu")
     margin = 1 - method.rings
-    output = np.array(restorer.compute(dark[margin : 5 - margin, margin : 5 - margin])[0], float).ravel()
+    output = np.array(
+        process.ask("compute", dark[margin : 5 - margin, margin : 5 - margin])[0], float
+    ).ravel()
     directions = np.random.RandomState(1).standard_normal((4, output.size)) / np.sqrt(output.size)
     return [output.mean(), output.std(), *directions @ (output - output.mean())]
 

@@ -91,8 +91,19 @@ def test_a_new_run_adds_to_stored_results(stored):
     assert values(pd.read_csv(folder / "scores.csv")) == pytest.approx(before | values(added))
 
 
-@pytest.mark.parametrize(("folder", "method"), [("tones", "gain"), ("mine", "mine")])
-def test_a_stored_row_and_a_new_one_of_the_same_method_are_one_row(stored, folder, method):
+def test_a_stored_row_of_a_users_method_is_restored_afresh(stored):
+    folder = stored / "reports" / "mine"
+    options = {"methods": ["mine"], "jobs": 1, "report": False, "out": folder, "root": stored}
+    before = values(pd.read_csv(folder / "scores.csv"))
+    added = values(l3fbench.run(metrics=["mse"], **options))
+    # Before format 3 such rows may be wrong, so none of their scores stays beside the new ones.
+    kept = before if stored.name >= "3" else {}
+    assert values(pd.read_csv(folder / "scores.csv")) == pytest.approx(kept | added)
+    assert values(l3fbench.run(metrics=["psnr"], **options)) == pytest.approx(before)
+
+
+def test_a_stored_row_and_a_new_one_of_the_same_method_are_one_row(stored):
+    folder, method = "tones", "gain"
     old, new = stored / "reports" / folder, stored / "new"
     options = {"methods": [method], "metrics": ["mse"], "jobs": 1, "report": False, "root": stored}
     before = values(pd.read_csv(old / "scores.csv"))

@@ -11,8 +11,15 @@ from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainConfig, make_plan
 from l3fbench.training.seen import weights_overlaps
-from l3fbench.training.weights import ensure_weights, train_weights
-from tests.training.workspaces import SMALL_L3FNET, TINY_NETWORK, add_network, edit_scene, make_dataset
+from l3fbench.training.weights import train_weights
+from tests.training.workspaces import (
+    SMALL_L3FNET,
+    TINY_NETWORK,
+    add_network,
+    edit_scene,
+    make_dataset,
+    trained_weights,
+)
 
 
 @pytest.fixture
@@ -28,7 +35,7 @@ def request(function, *datasets, method="mine", views=(3, 3), **options):
 
 
 def ensure(*datasets, **options):
-    return request(ensure_weights, *datasets, **options)
+    return request(trained_weights, *datasets, **options)
 
 
 def test_weights_are_trained_once_and_say_how(dataset, tmp_path):
@@ -187,7 +194,7 @@ def test_a_wrong_request_is_refused(dataset, tmp_path, options, message):
     [
         ("self.layers(images)[..., 1:]", "must return a tensor of shape"),
         ("self.layers(images) * float('nan')", "diverged at step 1"),
-        ("1 / 0", "mine failed in training: ZeroDivisionError"),
+        ("1 / 0", "mine raised ZeroDivisionError.* in forward: return 1 / 0"),
     ],
 )
 def test_a_faulty_network_fails_with_its_reason(dataset, tmp_path, result, message):
@@ -213,12 +220,12 @@ import sys
 from l3fbench.data.index import open_dataset
 from l3fbench.methods.registry import find_method
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.weights import ensure_weights
+from l3fbench.training.weights import choose_weights
 from l3fbench.training.config import TrainConfig
 here = Workspace.at(".")
 method, datasets = find_method("l3fnet", here), [open_dataset("tiny", here)]
 config = TrainConfig((3, 3), settings={SMALL_L3FNET})
-print(ensure_weights(method, datasets, here, config), "torch" in sys.modules)
+print(choose_weights("run", method, config, datasets, here).path, "torch" in sys.modules)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.strip() == f"{path} False"

@@ -10,6 +10,7 @@ from l3fbench.lightfield import to_uint8
 from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
+from l3fbench.training.weights import choose_weights, train_weights
 
 SMALL_L3FNET = {"channels": 24, "stage1_blocks": 1, "stage2_blocks": 1, "transposed_channels": 8}
 
@@ -72,7 +73,7 @@ def make_dataset(root, name="tiny", *, gain=10, train=2, test=1, first_seed=0, *
     return Dataset.load(folder, workspace.cache)
 
 
-def edit_scene(dataset, name, **changes):
+def edit_scene(dataset, name, /, **changes):
     scenes = [
         each.model_copy(update=changes) if each.name == name else each for each in dataset.manifest.scenes
     ]
@@ -85,3 +86,9 @@ def edit_scene(dataset, name, **changes):
 def add_network(root, source=TINY_NETWORK, name="mine"):
     (root / "baselines").mkdir(parents=True, exist_ok=True)
     (root / "baselines" / f"{name}.py").write_text(source)
+
+
+def trained_weights(method, datasets, workspace, config):
+    """The weights that `run` would use, trained now if there are none."""
+    weights = choose_weights("run", method, config, datasets, workspace)
+    return train_weights(weights.plan) if weights.source == "untrained" else weights.path

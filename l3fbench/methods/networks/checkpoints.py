@@ -15,10 +15,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
+from l3fbench.isolation.seeding import seeded
 from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import require_spelt_hooks
 from l3fbench.methods.networks.checkpoint_files import StandIn, is_safetensors, read_checkpoint
-from l3fbench.methods.seeding import seeded
 from l3fbench.methods.spec import Method, Network, resolve
 from l3fbench.storage.atomic import write_bytes
 from l3fbench.storage.records import Record, describe_invalid

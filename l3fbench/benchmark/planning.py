@@ -1,0 +1,257 @@
+"""What each row of a run learns from, and fitting or training it before anything is restored."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from l3fbench import progress
+from l3fbench.benchmark.experiment import Experiment
+from l3fbench.benchmark.provenance import row_inputs, weights_record
+from l3fbench.benchmark.rows import RowSpec
+from l3fbench.benchmark.setup import MISORDERED, EvalSetup
+from l3fbench.benchmark.workers import Slot, Workers, keep_busy
+from l3fbench.curation.leakage import confirm_command, split_overlaps
+from l3fbench.curation.validation import validate
+from l3fbench.data.dataset import Dataset
+from l3fbench.data.index import dataset_names, open_dataset
+from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.methods.fitting import fitted_parameters, fitted_to_weights
+from l3fbench.methods.process import MethodFailedError, method_process
+from l3fbench.methods.restorer import network_facts
+from l3fbench.methods.self_loading import own_checkpoint
+from l3fbench.results.run_record import Overlap
+from l3fbench.storage.workspace import Workspace
+from l3fbench.training.card import read_card
+from l3fbench.training.config import TrainConfig, TrainingPlan
+from l3fbench.training.seen import weights_overlaps
+from l3fbench.training.weights import choose_weights, train_weights
+
+log = logging.getLogger(__name__)
+
+# Each dataset of a run, with its rows.
+Plan = list[tuple[EvalSetup, list[RowSpec]]]
+
+_L3F_LEVELS = ("L3F-20", "L3F-50", "L3F-100")
+# PyTorch's random numbers belong to the process, and a Dask worker may have several threads.
+_ONE_TRAINING_AT_A_TIME = threading.Lock()
+
+
+def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experiment, device: str) -> Plan:
+    """Give each row its training data and its weights on each dataset, and check both. Nothing is trained."""
+    everyone = [setup.dataset for setup in setups]
+    plan = []
+    for setup in setups:
+        choose = partial(_with_weights, setup, everyone, experiment, device)
+        planned = [_failing_alone(choose, row) for row in rows]
+        _require_equal_training(planned)
+        plan.append((setup, [_with_overlaps_of_weights(setup, row) for row in planned]))
+    return plan
+
+
+def prepare_rows(plan: Plan, workers: Workers) -> Plan:
+    """Train each network that has no weights, which can take hours. Then fit each row's open parameters."""
+    untrained = {
+        row.weights.plan.path: row.weights.plan
+        for _, rows in plan
+        for row in rows
+        if row.weights and row.weights.plan and row.weights.source == "untrained" and not row.failure
+    }
+    errors = _train_all(list(untrained.values()), workers)
+
+    def prepare(setup: EvalSetup, row: RowSpec) -> RowSpec:
+        if row.weights and row.weights.path in errors:
+            raise errors[row.weights.path]
+        return _with_parameters(setup, row, workers.device)
+
+    prepared = [
+        (setup, [_failing_alone(partial(prepare, setup), row) for row in rows]) for setup, rows in plan
+    ]
+    return [
+        (setup, [replace(row, inputs=row_inputs(row, setup)) for row in rows]) for setup, rows in prepared
+    ]
+
+
+def _failing_alone(step: Callable[[RowSpec], RowSpec], row: RowSpec) -> RowSpec:
+    """Return `step(row)`. An error becomes this row's failure, unless it shows that the command is wrong."""
+    try:
+        return row if row.failure else step(row)
+    except L3FBenchError as error:
+        # A file or a setting that the user named is a wrong call, which stops the run.
+        is_wrong_call = row.given_weights is not None or isinstance(error, UsageError)
+        if is_wrong_call and not isinstance(error, MethodFailedError):
+            raise
+        return replace(row, failure=str(error))
+
+
+def _with_weights(
+    setup: EvalSetup, everyone: list[Dataset], experiment: Experiment, device: str, row: RowSpec
+) -> RowSpec:
+    method, scored, workspace = row.method, setup.dataset, setup.workspace
+    if method.needs_true_parallax and any(scene.name in setup.misordered for scene in setup.scenes):
+        raise L3FBenchError(MISORDERED)
+    # A file of weights holds the parameters that the user did not set.
+    has_file = method.network is not None and (row.given_weights is not None or not method.pretrained)
+    own = {name: value for name, value in row.settings.items() if name in method.parameters}
+    row = replace(row, parameters=own if has_file else {**method.parameters, **own})
+    trains = has_file and row.given_weights is None
+    if trains or (not has_file and method.fit and None in row.parameters.values()):
+        train_sets = _train_sets(row, scored, everyone, workspace, trains=trains)
+        overlaps = [each for one in train_sets for each in _check_train_set(one, scored, trains=trains)]
+        row = replace(row, train_sets=tuple(train_sets), overlaps=tuple(overlaps))
+    if method.network is None:
+        return row
+    config = TrainConfig(
+        setup.protocol.views,
+        settings=row.settings,
+        budget=experiment.budget,
+        steps=experiment.steps,
+        seed=row.seed,
+        device=device,
+        precision=experiment.precision,
+    )
+    weights = choose_weights(
+        "run", method, config, row.train_sets, workspace, given=row.given_weights, scored=scored
+    )
+    row = replace(row, weights=weights)
+    if weights.source in ("given", "released") and weights.path:
+        _facts(setup, row)
+        learnt_here = scored.name in (read_card(weights.path) or {}).get("datasets", ())
+        return replace(row, train_sets=(scored,) if learnt_here else (), overlaps=())
+    if weights.source == "untrained" and weights.plan:
+        _require_no_own_checkpoint(weights.plan)
+    return row
+
+
+def _with_overlaps_of_weights(setup: EvalSetup, row: RowSpec) -> RowSpec:
+    """Existing weights say what they have seen. If that is a test scene, the whole run stops."""
+    if row.failure or row.weights is None or row.weights.path is None or row.weights.source == "untrained":
+        return row
+    return replace(row, overlaps=tuple(weights_overlaps(row.weights.path, setup.dataset, setup.workspace)))
+
+
+def _require_no_own_checkpoint(plan: TrainingPlan) -> None:
+    """Training a published network further by accident would put another method under its name."""
+    if plan.method.user is None or plan.method.user.pretrained is False:
+        return
+    with method_process(plan.method, None) as (process, _):
+        checkpoint = process.call(own_checkpoint, plan.method, plan.parameters, plan.views)
+    if checkpoint:
+        raise UsageError(
+            f"{plan.name} loads {checkpoint} by itself. Should it be scored as it is, or trained further? To "
+            f'score it, say in its file what it learnt from, as in PRETRAINED = "LOL-v1". To train it, set '
+            "PRETRAINED = False, or use `l3fbench train`."
+        )
+
+
+def _has_training_pairs(dataset: Dataset) -> bool:
+    return any(scene.reference for scene in dataset.scenes("train"))
+
+
+def _train_sets(
+    row: RowSpec, scored: Dataset, everyone: list[Dataset], workspace: Workspace, *, trains: bool
+) -> list[Dataset]:
+    """The datasets whose training scenes the row learns from. `everyone` is all the datasets of the run."""
+    if row.train_on:
+        return [open_dataset(name, workspace) for name in row.train_on]
+    if not trains:
+        return [scored]
+    pools = row.method.pools_datasets
+    if scored.name == "L3F-wild" and set(_L3F_LEVELS) <= set(dataset_names(workspace)):
+        # As in the paper. A network for one level takes the darkest.
+        return [open_dataset(name, workspace) for name in _L3F_LEVELS[0 if pools else -1 :]]
+    if pools and (pooled := list(filter(_has_training_pairs, everyone))):
+        return pooled
+    if not _has_training_pairs(scored):
+        raise L3FBenchError(
+            f"{scored.name} has no training scenes. Move some there with `l3fbench split`, or pass "
+            f"--train-on DATASET or --weights {row.method.name}=FILE."
+        )
+    return [scored]
+
+
+def _check_train_set(train_set: Dataset, scored: Dataset, *, trains: bool) -> list[Overlap]:
+    """Validate the scenes to learn from, and return what they share with the test scenes. A leak raises."""
+    if not _has_training_pairs(train_set):
+        return []
+    validate(train_set, "train")
+    if trains and train_set.scenes("val"):
+        validate(train_set, "val")
+    overlaps = split_overlaps(scored, train_set)
+    for leak in (each for each in overlaps if each.is_leak):
+        kind = "validation" if train_set.scene(leak.train).split == "val" else "training"
+        raise L3FBenchError(
+            f"The test scene '{leak.test}' of {scored.name} is the {kind} scene '{leak.train}' of "
+            f"{train_set.name}. Give both datasets the same split with `l3fbench split`, exclude one of the "
+            f"two, or accept that in every table with {confirm_command(scored, leak)}."
+        )
+    return overlaps
+
+
+def _require_equal_training(rows: list[RowSpec]) -> None:
+    """Without a budget each seed takes its longest stored weights, and those may differ."""
+    for name in dict.fromkeys(row.name for row in rows):
+        plans = [row.weights.plan for row in rows if row.name == name and row.weights and row.weights.plan]
+        if len({(each.recipe_name, each.recipe.steps) for each in plans}) > 1:
+            longest = max(plans, key=lambda each: each.recipe.steps)
+            steps = f" --steps {longest.recipe.steps}" * (longest.budget == "custom")
+            raise UsageError(
+                f"Seed {longest.seed} of {longest.name} is trained for {longest.recipe.steps} steps, and not "
+                f"every other seed is. Pass --budget {longest.recipe_name}{steps} to train them alike."
+            )
+
+
+def _train(plan: TrainingPlan, device: str | None, threads: int | None) -> Iterator[L3FBenchError]:
+    """Carry out one training, and yield its error if it has one."""
+    try:
+        with nullcontext() if ":" in str(device) else _ONE_TRAINING_AT_A_TIME:
+            train_weights(replace(plan, device=device or "cpu"))
+    except L3FBenchError as error:
+        yield error
+
+
+def _train_all(plans: Sequence[TrainingPlan], workers: Workers) -> dict[Path, L3FBenchError]:
+    """Train on each GPU or Dask worker at once, or else in turn. Returns the errors, by file of weights."""
+    # Longest first, so that no worker starts a long one when the others are finishing.
+    waiting = sorted(plans, key=lambda plan: -plan.recipe.steps)
+    errors: dict[Path, L3FBenchError] = {}
+
+    def train_next(slot: Slot) -> bool:
+        try:
+            plan = waiting.pop(0)
+        except IndexError:
+            return False
+        errors.update((plan.path, error) for error in slot.run(_train, plan))
+        advance()
+        return True
+
+    if plans:
+        gpus = workers.gpus()[: len(plans)]
+        with progress.bar("Training", len(plans)) as advance, workers.slots(0 if gpus else 1, gpus) as slots:
+            keep_busy(slots[: len(plans)], train_next, waiting.clear)
+    return errors
+
+
+def _facts(setup: EvalSetup, row: RowSpec) -> dict[str, object]:
+    areas = [setup.protocol.area(scene.size) for scene in setup.scenes]
+    sizes = sorted((rows.stop - rows.start, columns.stop - columns.start) for rows, columns in areas)
+    return network_facts(row.model(setup.protocol.views), sizes, setup.workspace.cache)
+
+
+def _with_parameters(setup: EvalSetup, row: RowSpec, device: str) -> RowSpec:
+    """Fit the parameters that are still open, and look at a network with its weights."""
+    file = row.weights.path if row.weights else None
+    if file is None:
+        parameters = fitted_parameters(row.method, row.parameters, row.train_sets)
+    else:
+        parameters = fitted_to_weights(
+            row.method, file, row.parameters, row.train_sets, setup.protocol.views, device
+        )
+    row = replace(row, parameters=parameters, weights_record=weights_record(row, setup.workspace))
+    if row.method.network and row.weights_record:
+        # Where no seed was chosen, the weights tell.
+        return replace(row, facts=_facts(setup, row), seed=row.weights_record.seed)
+    return row

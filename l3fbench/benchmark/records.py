@@ -1,0 +1,159 @@
+"""Turning a run's results into the lines of scores.csv and its companions, and into run.json."""
+
+import math
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from l3fbench import __version__
+from l3fbench.benchmark.provenance import dataset_argument, dataset_record, training_inputs
+from l3fbench.benchmark.rows import RowSpec
+from l3fbench.benchmark.setup import EvalSetup
+from l3fbench.benchmark.workers import usable_cores
+from l3fbench.lightfield import Window
+from l3fbench.results.folder import COSTS, DARKNESS, OK, SCORES, VIEWS, Results
+from l3fbench.results.inputs import USED_KINDS, merged_inputs, of_kinds, shared_inputs
+from l3fbench.results.run_record import (
+    Conditions,
+    MethodRecord,
+    MetricRecord,
+    ProtocolRecord,
+    RunRecord,
+    seed_text,
+)
+from l3fbench.results.scene_result import SceneResult
+from l3fbench.storage.hashing import hash_values
+
+FAILED = "failed"
+_LIBRARIES = ("numpy", "scipy", "torch", "scikit-image", "opencv-python-headless")
+Lines = list[tuple[object, ...]]
+
+
+def environment() -> dict[str, str]:
+    return {
+        "l3fbench": __version__,
+        "python": platform.python_version(),
+        **{library: version(library) for library in _LIBRARIES},
+        "system": f"{platform.system()} {platform.machine()}",
+        "cores": str(usable_cores()),
+    }
+
+
+def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -> MethodRecord:
+    """The stored record of a row, with all that it used to make these `results`."""
+    method, outputs = row.method, row.outputs
+    used = (of_kinds(result.used, *USED_KINDS) for result in results)
+    return MethodRecord(
+        dataset=setup.dataset.name,
+        protocol=setup.protocol.name,
+        method=row.name,
+        base=method.name,
+        label=row.label,
+        citation=method.citation,
+        fidelity="outside" if outputs else method.fidelity,
+        joins_views=None if outputs else method.joins_views,
+        parameters=row.facts.get("parameters", row.parameters),
+        changes=row.changes,
+        weights=row.weights_record,
+        precision=row.precision,
+        device=" and ".join(sorted({result.device for result in results if result.device})) or None,
+        parameter_count=row.facts.get("parameter_count"),
+        operations=row.facts.get("operations"),
+        version=method.version,
+        fingerprint=hash_values(list(map(outputs.content_key, setup.scenes)))
+        if outputs
+        else ""
+        if row.failure
+        else row.fingerprint,
+        overlaps=tuple(each for each in row.overlaps if each not in setup.overlaps),
+        inputs=merged_inputs(row.inputs, *used),
+        command=(
+            *row.command,
+            "--dataset" if outputs else "--datasets",
+            dataset_argument(setup.dataset, setup.workspace),
+        ),
+        seed=row.seed,
+    )
+
+
+def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult]) -> RunRecord:
+    protocol, workspace = setup.protocol, setup.workspace
+    dataset = dataset_record(setup.dataset, workspace).model_copy(update={"overlaps": setup.overlaps})
+    training = training_inputs([setup.dataset], workspace)
+    blank_views = {result.scene: result.blank_views for result in results if result.failure is None}
+    metrics = [
+        MetricRecord(**{field: getattr(metric, field) for field in MetricRecord.model_fields})
+        for metric in setup.metrics
+    ]
+    for name in sorted({name for result in results for name in result.measurements}):
+        metrics.append(MetricRecord(name=name, label=name.capitalize(), higher_is_better=None, digits=2))
+    by_row: dict[tuple[str, int | None], list[SceneResult]] = {}
+    for result in results:
+        by_row.setdefault((result.method, result.seed), []).append(result)
+    # A row that an interruption kept from starting leaves its earlier scores as they are.
+    methods = [_method_record(row, setup, own) for row in rows if (own := by_row.get((row.name, row.seed)))]
+    table: dict[str, Any] = {"dataset": dataset.name, "protocol": protocol.name}
+    return RunRecord(
+        environment=environment(),
+        datasets=(dataset,),
+        protocols=(
+            ProtocolRecord(name=protocol.name, version=protocol.version, description=protocol.description),
+        ),
+        metrics=tuple(metrics),
+        methods=tuple(methods),
+        inputs=training
+        | {name: sha256 for row in methods for name, sha256 in shared_inputs(row.inputs or {}).items()},
+        workspace_id=workspace.identity(create=True),
+        conditions=(
+            *(
+                Conditions(
+                    **table,
+                    metric=m.name,
+                    sha256=setup.metric_conditions(m),
+                    note=protocol.metric_note(m.name),
+                    inputs=training if m.name == "niqe-fit" else {},
+                )
+                for m in setup.metrics
+            ),
+            *(
+                Conditions(
+                    **table,
+                    scene=s.name,
+                    sha256=setup.scene_conditions(s),
+                    blank_views=blank_views.get(s.name),
+                )
+                for s in setup.scenes
+            ),
+        ),
+    )
+
+
+def as_tables(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult]) -> Results:
+    """One dataset's results as the rows of scores.csv and its companions, with their run.json."""
+    scores: Lines = []
+    views: Lines = []
+    costs: Lines = []
+    darkness: dict[str, tuple[object, ...]] = {}
+    for result in results:
+        key = result.dataset, result.scene, result.method, result.protocol
+        seed = seed_text(result.seed)
+        if result.failure is not None:
+            scores += [
+                (*key, metric.name, math.nan, f"{FAILED}: {result.failure}", seed) for metric in setup.metrics
+            ]
+            continue
+        window = Window.central(setup.dataset.scene(result.scene).oriented_grid, setup.protocol.views)
+        for metric in setup.metrics:
+            measured = result.metrics[metric.name]
+            scores.append((*key, metric.name, measured.value, measured.status, seed))
+            for (row, column), value in np.ndenumerate(np.array(measured.per_view or np.empty((0, 0)))):
+                if not math.isnan(value):
+                    views.append((*key, metric.name, window.top + row, window.left + column, value, seed))
+        scores += [(*key, name, value, OK, seed) for name, value in result.measurements.items()]
+        if result.seconds is not None:
+            costs.append((*key, result.seconds, result.peak_mb, seed))
+        darkness[result.scene] = result.dataset, result.scene, result.protocol, result.dark_mean
+    tables = SCORES.of(scores), VIEWS.of(views), COSTS.of(costs), DARKNESS.of(list(darkness.values()))
+    return Results(setup.folder, _run_record(setup, rows, results), *tables)

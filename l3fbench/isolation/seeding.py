@@ -1,0 +1,37 @@
+"""Making a method draw the same random numbers on every run."""
+
+from __future__ import annotations
+
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import numpy as np
+
+# The seed of the latest `seeded` block, for PyTorch if it is first imported inside one.
+latest_seed = 0
+
+
+@contextmanager
+def seeded(seed: int = 0) -> Iterator[None]:
+    """Seed Python, NumPy and, if it is loaded, PyTorch. The caller's generators are restored afterwards."""
+    global latest_seed
+    latest_seed = seed
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        if hasattr(np.random, "bit_generator"):
+            # `default_rng()` without a seed takes its entropy from this function.
+            entropy = random.Random(seed).getrandbits
+            stack.enter_context(patch.object(np.random.bit_generator, "randbits", entropy, create=True))
+        torch = sys.modules.get("torch")
+        if torch:
+            # Reading another GPU's generator would claim that GPU.
+            in_use = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+            stack.enter_context(torch.random.fork_rng(devices=in_use))
+            torch.manual_seed(seed)
+        yield
