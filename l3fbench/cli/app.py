@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from l3fbench import __version__
-from l3fbench.cli import benchmark, curation, data, release, report, takes, training
+from l3fbench.cli import benchmark, curation, data, report
 from l3fbench.errors import L3FBenchError
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "synth": data.synth,
     "convert": data.convert,
     "audit": curation.audit,
-    "takes": takes.takes,
+    "takes": curation.takes,
     "exclude": curation.exclude,
     "include": curation.include,
     "split": curation.split,
@@ -31,9 +31,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "pair": curation.pair,
     "confirm": curation.confirm,
     "align": curation.align,
-    "release": release.release,
-    "verify": release.verify,
-    "train": training.train,
+    "release": curation.release,
+    "verify": curation.verify,
+    "train": benchmark.train,
     "run": benchmark.run,
     "score": benchmark.score,
     "report": report.report,

@@ -1,4 +1,4 @@
-"""The commands that audit, correct and align a dataset."""
+"""The commands that audit, correct, align and release a dataset."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from l3fbench.cli.options import (
     command,
     datasets_argument,
     option,
+    switch,
 )
 from l3fbench.cli.printing import print_frame, say
 
@@ -48,6 +49,18 @@ _ACCURACY = {
 _SCENES = argument("scenes", "SCENE...", "The scenes' names.", list[str])
 _REASON = option("--reason", "TEXT", "The reason, saved in the manifest.", default=REQUIRED)
 
+_TAKES = {
+    "take": "{scene}",
+    "reference": "{reference}",
+    "exposure": "{exposure}",
+    "rank": "{rank}",
+    "penalty": "{penalty:.2f}",
+    "shift": "{shift_px:.2f}",
+    "blur": "{blur_px:.2f}",
+    "moved": "{moved_share:.1%}",
+    "stops": "{exposure_stops:+.2f}",
+}
+
 
 @command(
     argument("target", "DATASET", "A dataset's name or folder, or one light field."),
@@ -77,6 +90,20 @@ def audit(**arguments: Any) -> None:
     say(f"\n{tally.capitalize()}. Wrote {result.folder}")
     if not result.passed:
         raise typer.Exit(1)
+
+
+@command(DATASET, switch("--choose", "Exclude all but the best take of each scene and exposure."), OUT, ROOT)
+def takes(**arguments: Any) -> None:
+    """Rank the dark captures that share a reference by shift, blur, moved objects and exposure.
+
+    \b
+    Examples:
+      l3fbench takes night
+      l3fbench takes night --choose
+    """
+    table = l3fbench.takes(**arguments)
+    print_frame("Takes, best first. Shift and blur are in pixels.", table, _TAKES, left=3)
+    say(f"\n{table['included'].sum()} of {len(table)} takes are included. Wrote {table.attrs['folder']}")
 
 
 def _print_split_sizes(dataset: "Dataset") -> None:
@@ -273,3 +300,47 @@ def align_accuracy(sources: list[Path], **arguments: Any) -> None:
         _ACCURACY,
         left=2,
     )
+
+
+@command(
+    datasets_argument("datasets"),
+    argument("out", "OUT", "A new folder.", Path),
+    option("--licence --license", "TEXT|FILE", "Such as CC-BY-4.0."),
+    option("--citation", "TEXT|FILE", "How to cite the data."),
+    option("--description", "TEXT|FILE", "The camera, the scenes and the purpose."),
+    option("--creator", "NAME", "Who made the data."),
+    option("--url", "URL", "The data's home page."),
+    switch("--keep-metadata", "Publish captures that hold names, places or paths."),
+    ROOT,
+)
+def release(**arguments: Any) -> None:
+    """Write datasets as a self-contained folder, with a datasheet, checksums and Croissant metadata.
+
+    \b
+    Example:
+      l3fbench release night-20,night-100 night-v1 --licence CC-BY-4.0 --citation paper.bib
+    """
+    from l3fbench.publishing.datasheet import DATASHEET_NAME
+
+    folder = l3fbench.release(**arguments)
+    say(f"Wrote {folder}. Read its datasheet, {DATASHEET_NAME}, before you publish it.")
+
+
+@command(argument("folder", "OUT", "A release, or a copy of one.", Path))
+def verify(folder: Path) -> None:
+    """Check a release against its checksums. The exit status is 1 if a file is missing, changed or extra.
+
+    \b
+    Example:
+      l3fbench verify night-v1
+    """
+    result = l3fbench.verify(folder)
+    differences = {"missing": result.missing, "changed": result.changed, "extra": result.extra}
+    for kind, names in differences.items():
+        for name in names:
+            say(f"{kind}: {name}")
+    if not result.passed:
+        tally = ", ".join(f"{len(names)} {kind}" for kind, names in differences.items())
+        say(f"{folder} differs from the release of {result.listed} files: {tally}.")
+        raise typer.Exit(1)
+    say(f"All {result.listed} files of {folder} are as released.")

@@ -23,8 +23,7 @@ from l3fbench.curation.photometry import (
 )
 from l3fbench.curation.signatures import POOLED_VIEWS, Signature, signature_of, stored_signature
 from l3fbench.curation.validation import COPY_CHECK, attempt_each, validation_findings
-from l3fbench.curation.view_order import own_order, switches
-from l3fbench.curation.view_steps import step_problems
+from l3fbench.curation.view_order import own_order, step_problems, switches
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError

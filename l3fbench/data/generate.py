@@ -143,18 +143,17 @@ def _level_folder(workspace: Workspace, level: int) -> Path:
     return workspace.dataset_folder(f"synthetic-{level}")
 
 
-def _existing_demo_datasets(workspace: Workspace) -> list[Dataset]:
-    """The demo's datasets that exist. Raises if other data occupies their folders."""
-    tree = workspace.datasets / TREE_NAME
-    folders = [_level_folder(workspace, level) for level in LEVELS]
+def _existing_demo_datasets(workspace: Workspace, recipe: str) -> list[Dataset]:
+    """Return the demo's datasets that exist. Raises if their folders hold data that `recipe` did not make."""
+    tree, folders = workspace.datasets / TREE_NAME, [_level_folder(workspace, level) for level in LEVELS]
     found = [Dataset.load(folder, workspace.cache) for folder in folders if (folder / MANIFEST_NAME).exists()]
-    ours = {dataset.folder for dataset in found if dataset.manifest.demo}
-    if (tree / RECIPE_NAME).exists() and not (tree / MANIFEST_NAME).exists():
-        ours.add(tree.resolve())
+    ours = set()
+    if (tree / RECIPE_NAME).exists() and (tree / RECIPE_NAME).read_bytes() == recipe.encode():
+        ours = {tree.resolve(), *(dataset.folder for dataset in found if dataset.manifest.demo)}
     for folder in (tree, *folders):
         if folder.exists() and folder.resolve() not in ours and not all(map(is_clutter, folder.iterdir())):
             raise L3FBenchError(
-                f"{folder} was not made by the demo, which needs that name. "
+                f"{folder} was not made by the demo with its present settings, and the demo needs that name. "
                 "Rename it, or give the demo another workspace with --root."
             )
     return found
@@ -203,20 +202,13 @@ def write_demo_datasets(
     """
     options = {"size": size, "grid": grid, "train": train_scenes, "test": test_scenes, "seed": seed}
     recipe = json.dumps(options | {"sensor": [asdict(sensor_preset(level)) for level in LEVELS]})
-    recipe_path = workspace.datasets / TREE_NAME / RECIPE_NAME
     with folder_lock(workspace.datasets):
-        earlier = _existing_demo_datasets(workspace)
-        recorded = recipe_path.read_text("utf-8", "replace") if recipe_path.exists() else None
-        if (earlier or recorded) and recorded != recipe:
-            raise L3FBenchError(
-                f"The demo's data in {workspace.datasets} was made with other settings, and is not replaced. "
-                "Give the demo another workspace with --root, or remove the synthetic-* folders that it made."
-            )
+        earlier = _existing_demo_datasets(workspace, recipe)
         if len(earlier) == len(LEVELS) and all(map(is_intact, earlier)):
             return earlier
         for dataset in earlier:
             (dataset.folder / MANIFEST_NAME).unlink()
-        write_text(recipe_path, recipe)
+        write_text(workspace.datasets / TREE_NAME / RECIPE_NAME, recipe)
         counts: dict[Split, int] = {"train": train_scenes, "test": test_scenes}
         wanted = [(split, index + 1) for split, count in counts.items() for index in range(count)]
         written = [

@@ -10,8 +10,7 @@ from l3fbench.api.methods import restore
 from l3fbench.curation.audit import audit_dataset
 from l3fbench.curation.signatures import signature_of
 from l3fbench.curation.validation import validate
-from l3fbench.curation.view_order import ordered_views, own_order
-from l3fbench.curation.view_steps import step_problems
+from l3fbench.curation.view_order import ordered_views, own_order, step_problems
 from l3fbench.data.manifest import Orientation
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReadOptions

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import l3fbench
+from l3fbench.data.discover import words_of
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage.records import write_record
 from tests.data.trees import is_rightly_paired
@@ -187,3 +188,16 @@ def test_statistics_average_the_takes_first(tmp_path):
     assert "1 scene and 1 take of night excluded" in tables["results"]
     assert "+4.00" in tables["paired"] and "Too few scenes" in tables["paired"]
     assert "3 test scenes (7 takes" in tables["paired"]
+
+
+@pytest.mark.parametrize(
+    ("name", "capitals", "words"),
+    [
+        ("Park10_0.1s-GT", False, ("park", "10", "0.1s", "gt")),
+        ("cafe\N{COMBINING ACUTE ACCENT}2", False, ("café", "2")),
+        ("trainData_LFTest", False, ("traindata", "lftest")),
+        ("trainData_LFTest", True, ("train", "data", "lf", "test")),
+    ],
+)
+def test_the_words_of_a_name(name, capitals, words):
+    assert words_of(name, capitals=capitals) == words

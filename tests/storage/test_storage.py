@@ -10,7 +10,7 @@ import pytest
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage import cache as cache_module
 from l3fbench.storage import change_times
-from l3fbench.storage.atomic import atomic_file
+from l3fbench.storage.atomic import atomic_file, atomic_folder, write_text
 from l3fbench.storage.cache import Cache
 from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.owned_files import OwnedFiles
@@ -175,3 +175,21 @@ def test_windows_remembers_a_hash_only_under_a_settled_change_time(tmp_path, mon
     assert reads_after_writing(b"c", has_writer=False, changed=ticks(30)) == 1
     assert reads_after_writing(b"d", changed=ticks(-3600)) == 2  # not settled yet
     assert reads_after_writing(b"e", changed=0) == 2  # as on FAT
+
+
+def test_a_folder_appears_whole_and_replaces_another_only_if_asked(tmp_path):
+    folder = tmp_path / "views"
+
+    def write(text, **options):
+        with atomic_folder(folder, **options) as staging:
+            write_text(staging / "a.txt", text)
+            if text == "broken":
+                raise OSError("full")
+
+    write("first")
+    for text, options in (("second", {}), ("broken", {"replace": True})):
+        with pytest.raises(OSError):
+            write(text, **options)
+        assert list(tmp_path.iterdir()) == [folder] and (folder / "a.txt").read_text() == "first"
+    write("third", replace=True)
+    assert list(tmp_path.iterdir()) == [folder] and (folder / "a.txt").read_text() == "third"

@@ -1,11 +1,13 @@
-"""Checking that each output shows the scene that it is named after."""
+"""Checking that each output shows the scene that it is named after, or finding the scene that it shows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
+from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.similarity import (
     gaussian_blur,
     rank_transform,
@@ -15,6 +17,7 @@ from l3fbench.geometry.similarity import (
     unit_vector,
 )
 from l3fbench.lightfield import Image
+from l3fbench.wording import listed
 
 _SIDE = 48
 # In the thumbnail of a smaller view, enlarged noise looks like structure.
@@ -32,6 +35,10 @@ _FLIPS_AND_ROTATIONS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "turned clockwise": np.rot90,
     "turned anticlockwise": lambda shapes: np.rot90(shapes, -1),
 }
+
+# The summed resemblance by which the best assignment must beat every one that gives a scene another output.
+_LEAD = 0.1
+_FORBIDDEN = -1e6
 
 
 def thumbnail(view: NDArray[Any]) -> Image:
@@ -126,3 +133,31 @@ def identity_fault(
     if own > RECOGNISED and swaps_red_and_blue(small, guide):
         return "has red and blue exchanged, as when BGR is saved for RGB"
     return None
+
+
+def _best_total(table: NDArray[np.float64]) -> float:
+    return float(table[linear_sum_assignment(table, maximize=True)].sum())
+
+
+def match_by_content(
+    resemblances: NDArray[np.float64], scenes: Sequence[str], files: Sequence[str]
+) -> list[int]:
+    """The index of each scene's file, from a (scene, file) table. Raises if the table leaves a choice."""
+    # Differences between unrelated images are chance, and must decide nothing.
+    table = np.where(resemblances >= RECOGNISED, resemblances, 0)
+    chosen = linear_sum_assignment(table, maximize=True)[1].tolist()
+    total, undecided = _best_total(table), []
+    for row, column in enumerate(chosen):
+        without = table.copy()
+        without[row, column] = _FORBIDDEN
+        if total - _best_total(without) < _LEAD:
+            undecided.append(row)
+    if undecided:
+        settled = {column for row, column in enumerate(chosen) if row not in undecided}
+        left = [name for column, name in enumerate(files) if column not in settled]
+        raise L3FBenchError(
+            f"PFInet numbers its outputs in no fixed order, and the content of {listed(left)} does not "
+            f"decide which is {listed(scenes[row] for row in undecided)}. Name these files after their "
+            "scenes, and pass --saved-by pfinet."
+        )
+    return chosen

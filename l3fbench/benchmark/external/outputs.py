@@ -15,12 +15,12 @@ from l3fbench.benchmark.external.identity import (
     SMALLEST_SIDE,
     Patterns,
     identity_fault,
+    match_by_content,
     pattern,
     resemblance,
     shifted_resemblance,
     thumbnail,
 )
-from l3fbench.benchmark.external.matching import match_by_content
 from l3fbench.benchmark.external.placement import Placed, place
 from l3fbench.benchmark.external.viewpoints import TRANSPOSED, Viewpoints
 from l3fbench.benchmark.protocols import Area
@@ -89,8 +89,10 @@ class ExternalOutputs:
             )
             for scene in self.dataset.scenes("test")
         ]
-        code = code_version()
-        faults = self.dataset.cache.value("checks", hash_values(contents, code, self._names()), self._faults)
+        key = hash_values(
+            contents, code_version(), [(scene, saved.name) for scene, saved in self.saved.items()]
+        )
+        faults = self.dataset.cache.value("checks", key, self._faults)
         if faults:
             raise L3FBenchError(
                 f"Nothing was scored, because in {self.path}:\n  " + listed(faults, separator="\n  ")
@@ -145,9 +147,6 @@ class ExternalOutputs:
 
     def _guide_pattern(self, scene: Scene) -> Image:
         return pattern(centre_view(self._capture(scene, _guide_role(scene))))
-
-    def _names(self) -> list[tuple[str, str]]:
-        return [(scene, saved.name) for scene, saved in self.saved.items()]
 
     def _place_output(self, scene: Scene) -> Placed:
         return place(self.saved[scene.name], scene, self.areas[scene.name], self.views, self.options)

@@ -98,7 +98,7 @@ class Viewpoints:
             if fault:
                 return fault
             # Where parallax is lost, the views are blends or repeats and have no one place.
-            offset = self._tracked_offset() if spacing > 0.6 else None
+            offset = self._window_offset() if spacing > 0.6 else None
         if offset is None:
             found, assumed = (
                 positions_by_noise(self.placed.central(self.shape), self._dark),
@@ -137,7 +137,7 @@ class Viewpoints:
         visible = np.nanmedian(np.linalg.norm(parallax @ whole, axis=1)) > 0.4
         return whole if not whole.any() or (aligned and visible) else None
 
-    def _tracked_offset(self) -> Offset | None:
+    def _window_offset(self) -> Offset | None:
         spare = np.subtract(self.scene.oriented_grid, grid_of(self.placed.views))
         if not spare.any():
             return np.zeros(2)
