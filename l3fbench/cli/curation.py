@@ -1,7 +1,7 @@
 """The commands that audit, correct, align and release a dataset."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import typer
 
@@ -159,7 +159,7 @@ def split(**arguments: Any) -> None:
       l3fbench split night train park --reason "same bench as a training scene"
       l3fbench split night-20,night-100 test --share 0.3 --reason "drawn before any training"
     """
-    for each in l3fbench.split(**arguments):
+    for each in cast("list[Dataset]", l3fbench.split(**arguments)):
         _print_split_sizes(each)
 
 
