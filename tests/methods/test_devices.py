@@ -22,7 +22,7 @@ from l3fbench.methods.registry import BUILT_IN
 from l3fbench.training import trainer
 from l3fbench.training.processes import Processes
 from tests.methods.networks.specimens import SMALL_L3FNET, noise
-from tests.training.workspaces import add_network, make_dataset
+from tests.training.workspaces import make_dataset
 
 NETWORKS = [name for name, method in BUILT_IN.items() if method.network]
 META, aten = torch.device("meta"), torch.ops.aten
@@ -78,10 +78,6 @@ def on_meta(monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
 
 
-class SteppedError(L3FBenchError):
-    pass
-
-
 def train_without_saving(name, root, monkeypatch, mode):
     """Take a step of every phase under `mode`."""
     run = trainer.Loop.run
@@ -89,13 +85,13 @@ def train_without_saving(name, root, monkeypatch, mode):
     def checked(loop):
         with mode:
             run(loop)
-        raise SteppedError
+        raise L3FBenchError("took its steps")
 
     monkeypatch.setattr(trainer.Loop, "run", checked)
     make_dataset(root, grid=(5, 5))
     recipes = BUILT_IN[name].network.recipes
     phased = any(each.own.get("pretraining_share") for each in recipes.values())
-    with pytest.raises(SteppedError):
+    with pytest.raises(L3FBenchError, match="took its steps"):
         train(
             name,
             "tiny",
@@ -145,10 +141,9 @@ def test_a_lack_of_memory_on_mps_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.nn.Module, "to", full)
     with pytest.raises(L3FBenchError, match="no room for the weights"):
         adapter.restore_with_network(method, loaded, dark, device="cpu")
-    add_network(tmp_path)
     make_dataset(tmp_path)
     with pytest.raises(L3FBenchError, match="smaller patch or batch"):
-        train("mine", "tiny", root=tmp_path)
+        train("sgn", "tiny", root=tmp_path)
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ from torch.optim import lr_scheduler
 import l3fbench
 from l3fbench.errors import L3FBenchError
 from l3fbench.methods.recipe import Recipe
-from l3fbench.training import loop
-from l3fbench.training.data import PatchSource
+from l3fbench.training.data import PatchSource, TrainingScene, mapped_pair
 from tests.training.workspaces import add_network, make_dataset
 
 STEPS = 8
@@ -58,6 +57,19 @@ CHAINED_SCHEDULE = """
         decay = lr_scheduler.ExponentialLR(optimiser, 0.8)
         return optimiser, lr_scheduler.SequentialLR(optimiser, [warm_up, decay], [4])
 """
+STOPS_ON_REQUEST = """
+import os
+from l3fbench.training import loop
+
+loop.SECONDS_BETWEEN_SAVES = 0
+_take_step = Network.training_step
+
+def _step_or_stop(self, dark, reference, step):
+    assert str(step) != os.environ.get("STOP_AT"), "asked to stop"
+    return _take_step(self, dark, reference, step)
+
+Network.training_step = _step_or_stop
+"""
 PHASES = """
     def configure_training(self, context):
         self.recipe = context.recipe
@@ -71,9 +83,12 @@ PHASES = """
 
 
 @pytest.fixture
-def train(tmp_path):
-    make_dataset(tmp_path, size=24)
+def dataset(tmp_path):
+    return make_dataset(tmp_path, size=24)
 
+
+@pytest.fixture
+def train(dataset, tmp_path):
     def trained(hooks="", source=TWO_OUTPUTS, **options):
         add_network(tmp_path, source + hooks)
         return l3fbench.train("mine", "tiny", root=tmp_path, **options)
@@ -82,12 +97,13 @@ def train(tmp_path):
 
 
 @pytest.fixture
-def batches(monkeypatch):
-    """The (dark, reference) of each step that the trainer takes."""
-    seen, cut = {}, PatchSource.batch
-    monkeypatch.setattr(PatchSource, "batch", lambda self, step: seen.setdefault(step, cut(self, step)))
+def batches(dataset):
+    """The (dark, reference) of each step, which depend on the seed and the step alone."""
+    pairs = [mapped_pair(dataset, scene, (3, 3), 0) for scene in dataset.scenes("train")]
+    scenes = [TrainingScene(*pair, held_out=False, gain=1, teaches_tone=True) for pair in pairs]
+    source = PatchSource(scenes, Recipe(batch=2), (3, 3), 12, seed=0)
     return lambda step: [
-        each.movedim(-1, -3).contiguous() for each in (seen[step].dark, seen[step].reference)
+        each.movedim(-1, -3).contiguous() for each in source.batch(step).on(torch.device("cpu"))
     ]
 
 
@@ -160,20 +176,14 @@ def test_recipes_give_the_weights_of_pytorchs_own_parts(train, batches, tmp_path
 @pytest.mark.parametrize("hooks", [OWN_OPTIMISER, CHAINED_SCHEDULE, PHASES], ids=["cycle", "chain", "phases"])
 def test_resuming_is_exact_with_a_users_scheduler(train, monkeypatch, caplog, hooks):
     caplog.set_level("INFO", "l3fbench")
-    whole = train(OWN_LOSS + hooks).weights.read_bytes()
-    stops, take_step = [2, 3, 6], loop.Loop._step
-
-    def stopping(loop, *arguments):
-        if stops[:1] == [loop.state.step]:
-            raise OSError(stops.pop(0))
-        take_step(loop, *arguments)
-
-    monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(loop.Loop, "_step", stopping)
-    while stops:
-        with pytest.raises(OSError):
-            train(OWN_LOSS + hooks, force=True)
-    assert train(OWN_LOSS + hooks, force=True).weights.read_bytes() == whole
+    source = OWN_LOSS + hooks + STOPS_ON_REQUEST
+    whole = train(source).weights.read_bytes()
+    for step in ("2", "3", "6"):
+        monkeypatch.setenv("STOP_AT", step)
+        with pytest.raises(L3FBenchError, match="asked to stop"):
+            train(source, force=True)
+    monkeypatch.delenv("STOP_AT")
+    assert train(source, force=True).weights.read_bytes() == whole
     assert "from step 6." in caplog.text
 
 
