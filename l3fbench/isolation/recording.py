@@ -25,7 +25,7 @@ _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _used: dict[str, Any] = {}
 _written: set[str] = set()
 # The modules that the user's code has imported, directly or not, and whose files are still to be noted.
-_imported = {"numpy"}
+_imported: set[str] = set()
 _first_folder = ""
 
 
@@ -140,12 +140,16 @@ def _note_open(file: Any, mode: str = "r", *_: Any, **__: Any) -> None:
     _on_event("open", (file, mode, 0 if "r" in mode else _WRITING))
 
 
+def note_module(name: str) -> None:
+    _imported.add(name)
+
+
 class _ImportWatcher:
     """Is asked first about each new module, and finds none."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if _called_by_user(through_imports=True):
-            _imported.add(name)
+            note_module(name)
 
 
 def start() -> None:

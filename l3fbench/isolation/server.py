@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import gc
 import os
 import pickle
 import select
@@ -81,9 +82,15 @@ def fork(modules: Sequence[str]) -> int | None:
     This process runs nothing itself, so each child starts clean, and without the seconds that imports take.
     """
     for name in modules:
-        import_module(name)
+        with suppress(ImportError):  # the child reports it, if it needs the module
+            import_module(name)
+    # Otherwise the child's first garbage collection touches, and so copies, every object of those modules.
+    gc.freeze()
     child = os.fork()
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) if child else None
+    if child:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    atexit._clear()  # what this process has to do at its exit is not the child's
+    return None
 
 
 def _exit_with_parent() -> None:

@@ -258,6 +258,9 @@ def other_process(
 def load_user_code(process: Here, user: UserCode, device: str) -> None:
     """Load a user's method into `process`, where `device` is to take the place of CUDA."""
     patches = [] if user.python else [self_loading.watch_checkpoints]
+    if user.python:
+        # This one is loaded before the recording starts.
+        process.call(recording.note_module, "numpy")
     process.call(user_module.load, user.location, str(user.workspace.root), device, *patches)
 
 

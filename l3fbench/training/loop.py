@@ -70,7 +70,8 @@ class TrainingState:
 
     def note_inputs(self, plan: TrainingPlan) -> None:
         if plan.method.user:
-            self.inputs |= of_kinds(used_inputs(recording.report(), plan.workspace), *USED_KINDS)
+            used = {**plan.method.user.inputs, **used_inputs(recording.report(), plan.workspace)}
+            self.inputs |= of_kinds(used, *USED_KINDS)
 
     def save(self, path: Path) -> None:
         # Serialise in memory first, since torch reports a full disk as an internal error.

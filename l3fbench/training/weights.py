@@ -237,7 +237,7 @@ def _training_process(plan: TrainingPlan, processes: Processes) -> Iterator[tupl
         return
     device = first_device(plan.device)
     # PyTorch's optimisers import its compiler, which takes seconds.
-    modules = ["l3fbench.training.trainer", "torch._dynamo"]
+    modules = ["l3fbench.training.trainer", "torch._dynamo", "torch.utils.tensorboard"]
     with method_process(plan.method, device, apart=device != "cpu", modules=modules) as started:
         yield started
 
