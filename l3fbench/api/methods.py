@@ -89,9 +89,9 @@ def train(
     Under `torchrun`, all processes share this one training.
     """
     workspace, processes = Workspace.at(root), Processes.of_torchrun()
-    entry = find_method(method, workspace)
     device = processes.join(device)
     with processes.first_goes_first():
+        entry = find_method(method, workspace)
         given = [dataset] if isinstance(dataset, str | Path) else dataset
         datasets = [open_dataset(each, workspace) for each in given]
         if not datasets:

@@ -27,7 +27,10 @@ def watch_checkpoints(torch: Any) -> None:
 
             if is_open:
                 file.seek(start)
-            return read_checkpoint(file if is_open else Path(file))
+            content = read_checkpoint(file if is_open else Path(file))
+            if not isinstance(content, dict | list | tuple):
+                raise  # a whole pickled model cannot be read without running its code
+            return content
 
     def fill(module: Any, *arguments: Any, **keywords: Any) -> Any:
         _loaded.append("a checkpoint")

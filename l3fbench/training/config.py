@@ -183,12 +183,14 @@ class TrainingPlan:
         in_val = len({scene.take_group for _, scene in self.val_pairs})
         wanted = math.ceil(round(self.recipe.validation_share * (len(names) + in_val), 9))
         held_out = names[: max(0, min(wanted - in_val, len(names) - 1))]
-        return tuple(_seen(dataset, scene, scene.take_group in held_out) for dataset, scene in self.pairs)
+        return tuple(
+            seen_scene(dataset, scene, scene.take_group in held_out) for dataset, scene in self.pairs
+        )
 
     @cached_property
     def val_scenes(self) -> tuple[SeenScene, ...]:
         """The card's entries for `val_pairs`."""
-        return tuple(_seen(dataset, scene, held_out=True) for dataset, scene in self.val_pairs)
+        return tuple(seen_scene(dataset, scene, held_out=True) for dataset, scene in self.val_pairs)
 
     @property
     def validation_pairs(self) -> list[tuple[Dataset, Scene]]:
@@ -209,7 +211,8 @@ def sorted_pairs(dataset: Dataset, split: Split) -> list[Scene]:
     return sorted((scene for scene in dataset.scenes(split) if scene.reference), key=lambda scene: scene.name)
 
 
-def _seen(dataset: Dataset, scene: Scene, held_out: bool) -> SeenScene:
+def seen_scene(dataset: Dataset, scene: Scene, held_out: bool = False) -> SeenScene:
+    """Return a card's entry for a scene. Raises if its files have changed since they were ingested."""
     reference = dataset.source(scene, "reference")
     sources = scene.dark, reference
     for source in sources:

@@ -20,7 +20,7 @@ from l3fbench.storage.hashing import hash_file, hash_values
 from l3fbench.storage.migration import earlier_code_hashes, format1_fingerprints
 from l3fbench.storage.workspace import Workspace, file_name
 from l3fbench.training.card import Card, load_card
-from l3fbench.training.config import sorted_pairs
+from l3fbench.training.config import seen_scene, sorted_pairs
 
 
 def _data_then_and_now(card: Card, datasets: Sequence[Dataset]) -> tuple[Inputs, Inputs]:
@@ -32,7 +32,7 @@ def _data_then_and_now(card: Card, datasets: Sequence[Dataset]) -> tuple[Inputs,
             name = input_name(kind, dataset.name)
             then[name] = hash_values(sorted({each.content for each in seen if each.dataset == dataset.name}))
             now[name] = hash_values(
-                sorted({each.content_key(*each.sources) for each in sorted_pairs(dataset, split)})
+                sorted({seen_scene(dataset, each).content for each in sorted_pairs(dataset, split)})
             )
     return then, now
 

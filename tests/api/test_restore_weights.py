@@ -50,5 +50,5 @@ def test_outdated_weights_are_named_and_not_trained_again(cli, tmp_path, train):
     before = weights.read_bytes()
     l3fbench.exclude("tiny", "scene0", reason="wind", root=tmp_path)
     finished = cli(*CALL, "--dataset", "tiny")
-    assert finished.status == 0 and "training scenes have changed" in finished.output
+    assert finished.status == 0 and "training scenes in tiny have changed" in finished.output
     assert weights.read_bytes() == before

@@ -11,7 +11,13 @@ import pytest
 from l3fbench.api.methods import train
 from l3fbench.training import loop
 from l3fbench.training.card import read_card
-from tests.training.workspaces import SMALL_L3FNET, TINY_NETWORK, add_network, make_dataset
+from tests.training.workspaces import (
+    SMALL_L3FNET,
+    TINY_NETWORK,
+    add_network,
+    make_dataset,
+    train_in_this_process,
+)
 
 # Before the parameters below name SIGKILL, which Windows lacks.
 if os.name != "posix":
@@ -31,6 +37,7 @@ def train_mine(root):
 def in_child(root, owner=None, function=None, call=None, stop=None):
     """Train, and send ourselves the signal `stop` at the `call`-th call of a function."""
     loop.SECONDS_BETWEEN_SAVES = 0
+    train_in_this_process(pytest.MonkeyPatch())
     # A shell leaves Ctrl-C ignored in its background jobs.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if owner is not None:
@@ -108,6 +115,7 @@ def test_two_processes_that_train_the_same_weights_do_not_clash(tmp_path, start,
 
 
 def fill_disk(monkeypatch, at_write):
+    train_in_this_process(monkeypatch)
     write, calls = Path.write_bytes, []
 
     def write_until_full(path, content):

@@ -21,6 +21,7 @@ from tests.training.workspaces import (
     edit_scene,
     make_dataset,
     plane_scene,
+    train_in_this_process,
 )
 
 # Its factor rises by 2 at each step, past the scenes' true gain of 10 at the fifth.
@@ -65,6 +66,7 @@ def run(root, methods=("mine",), **options):
 
 
 def stop_once(monkeypatch, at_step):
+    train_in_this_process(monkeypatch)
     stops, take_step = [at_step], loop.Loop._step
 
     def stopping(self, *arguments):
@@ -207,6 +209,7 @@ def precisions(dataset, tmp_path, monkeypatch):
         seen.append("bf16" if torch.is_autocast_enabled("cpu") else "fp32")
         return terms(*arguments)
 
+    train_in_this_process(monkeypatch)
     monkeypatch.setattr(trainer, "has_native_bf16", lambda device: True)
     monkeypatch.setattr(trainer.Objective, "terms", watched)
     add_network(tmp_path, OVERSHOOTING + 'PAPER_RECIPE = {"steps": 9}')

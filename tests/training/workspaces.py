@@ -1,16 +1,22 @@
 """Tiny datasets and a tiny user's network."""
 
+import runpy
+from contextlib import contextmanager
+from types import SimpleNamespace
+
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import MANIFEST_NAME, Manifest, Scene, Source
 from l3fbench.formats.options import ReadOptions
+from l3fbench.isolation import user_module
 from l3fbench.lightfield import to_uint8
+from l3fbench.methods.process import Here
 from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.weights import choose_weights, train_weights
+from l3fbench.training import weights
 
 SMALL_L3FNET = {"channels": 24, "stage1_blocks": 1, "stage2_blocks": 1, "transposed_channels": 8}
 
@@ -90,5 +96,19 @@ def add_network(root, source=TINY_NETWORK, name="mine"):
 
 def trained_weights(method, datasets, workspace, config):
     """The weights that `run` would use, trained now if there are none."""
-    weights = choose_weights("run", method, config, datasets, workspace)
-    return train_weights(weights.plan) if weights.source == "untrained" else weights.path
+    chosen = weights.choose_weights("run", method, config, datasets, workspace)
+    return weights.train_weights(chosen.plan) if chosen.source == "untrained" else chosen.path
+
+
+def train_in_this_process(patch):
+    """Let a test's patches reach the training of a user's network, which otherwise has its own process."""
+
+    @contextmanager
+    def here(plan, _):
+        if plan.method.user:
+            patch.setattr(
+                user_module, "module", SimpleNamespace(**runpy.run_path(plan.method.user.location)), False
+            )
+        yield Here(plan.method.name), plan.device
+
+    patch.setattr(weights, "_training_process", here)
