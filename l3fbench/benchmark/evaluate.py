@@ -173,7 +173,8 @@ class _Pipeline:
     def _split_tasks(self, slots: Sequence[Slot]) -> None:
         """A row that needs a process of its own stays whole, unless that leaves slots idle.
 
-        The others go scene by scene, so that a scene's predictions are soon there to be scored together.
+        The others go through as many scenes at a time as there are slots. So the slots have equal work, and a
+        scene's predictions are soon there to be scored together.
         """
         gpus = sum(not slot.takes_cpu_work for slot in slots)
         whole = [
@@ -190,7 +191,8 @@ class _Pipeline:
             parts = math.ceil((gpus if gpus and task.row.method.uses_gpu else len(slots) - gpus) / len(whole))
             shares = filter(None, (task.results[start::parts] for start in range(parts)))
             self.to_restore.extend(_Restoring(task.row, share, task.scratch) for share in shares)
-        self.to_restore.extend(sorted(single, key=lambda task: _place(task.results[0])))
+        turns = {place: number // (len(slots) - gpus) for number, place in enumerate(sorted(self.unscored))}
+        self.to_restore.extend(sorted(single, key=lambda task: turns[_place(task.results[0])]))
 
     def _stop(self) -> None:
         with self._changed:

@@ -52,7 +52,7 @@ class MethodEntry(Record):
 
 
 class Experiment(Record):
-    format_version: FormatVersion = 2
+    format_version: FormatVersion = 3
     description: str = ""
     methods: tuple[MethodEntry, ...] = ()
     datasets: tuple[str, ...] = ()

@@ -170,7 +170,7 @@ class Origin(Record):
 
 
 class Manifest(Record):
-    format_version: FormatVersion = 2
+    format_version: FormatVersion = 3
     name: str = Field(min_length=1)
     synthetic: bool = False
     # Made by `demo`, and so left out of a run that has other datasets.

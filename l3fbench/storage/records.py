@@ -10,8 +10,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage.atomic import write_text
 
-# For records to which format 2 only added optional fields, so that one of format 1 is one of format 2 too.
-FormatVersion = Annotated[Literal[1, 2], AfterValidator(lambda _: 2)]
+# For records to which later formats only added optional fields, so that an earlier file is a valid new one.
+FormatVersion = Annotated[Literal[1, 2, 3], AfterValidator(lambda _: 3)]
 
 
 class Record(BaseModel):
