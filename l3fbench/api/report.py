@@ -68,7 +68,8 @@ def report(
     The other options are saved in report.json, and apply until they are given again or `reset` is set.
     `methods`, `datasets` and `metrics` select and order by name. `rename` maps those names, and scene names,
     to labels. `against` is the baseline of the paired comparisons. `scenes` are the scenes shown in figures.
-    `inset` is one or two squares (x, y, size) in pixels of a view, or a mapping from scene names to squares.
+    `inset` is one or two squares (x, y, size) in pixels of a view, or a mapping to squares from "SCENE",
+    "DATASET/SCENE" or "DATASET/". It replaces all earlier insets, and `scenes` drops those of other scenes.
     `quoted` is a CSV file of other papers' numbers for the main table, and `bib` your own .bib file; "" drops
     either. `latex_label` maps names to LaTeX. `one_cell`, `cost` and `row_groups` turn those layouts of the
     main table on or off. `group` maps method names to the headings of their row groups.

@@ -29,7 +29,7 @@ def _parse_insets(texts: list[str] | None) -> dict[str, list[tuple[int, int, int
     from l3fbench.reporting.choices import EVERY_SCENE
 
     insets: dict[str, list[tuple[int, int, int]]] = {}
-    for text in texts or []:
+    for text in filter(None, texts or []):
         scene, _, numbers = text.rpartition("=")
         try:
             x, y, size = map(int, numbers.split(","))
@@ -38,7 +38,7 @@ def _parse_insets(texts: list[str] | None) -> dict[str, list[tuple[int, int, int
                 f"--inset takes X,Y,SIZE or SCENE=X,Y,SIZE in whole pixels, not '{text}'."
             ) from None
         insets.setdefault(scene.strip() or EVERY_SCENE, []).append((x, y, size))
-    return insets or None
+    return insets if texts else None
 
 
 def report(
@@ -69,7 +69,7 @@ def report(
     inset: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[SCENE=]X,Y,SIZE", help="A square to enlarge; X,Y is its top left. Up to two per scene."
+            metavar="[[DATASET/]SCENE=]X,Y,SIZE", help="A square to enlarge, by its top left. Up to two each."
         ),
     ] = None,
     quoted: Annotated[

@@ -49,6 +49,7 @@ class Choices(Record):
     rename: dict[str, str] = {}
     against: str | None = None
     scenes: tuple[str, ...] = ()
+    # By one of the `inset_keys`.
     insets: dict[str, tuple[Inset, ...]] = {}
     # Paths from the folder of report.json. The files are read again for each report.
     quoted: str | None = None
@@ -90,6 +91,11 @@ def _require_known(kind: str, given: str | Collection[str], choices: Collection[
         if name not in choices:
             raise unknown_choice(kind, name, choices)
     return names
+
+
+def inset_keys(dataset: str, scene: str) -> tuple[str, str, str, str]:
+    """The keys under which a scene's insets may be given, most specific first. Two name the scene itself."""
+    return f"{dataset}/{scene}", scene, f"{dataset}/", EVERY_SCENE
 
 
 def _parse_boxes(given: object) -> tuple[Inset, ...]:
@@ -148,12 +154,16 @@ def apply_options(
             }
     for name, latex in given.get("latex_label", {}).items():
         _require_whole_latex(name, latex)
+    keys = [inset_keys(each.name, scene) for each in combined.results.run.datasets for scene in each.scenes]
     if "scenes" in given:
-        changes["scenes"] = _require_known("scene", given["scenes"], known["scene"])
+        scenes = changes["scenes"] = _require_known("scene", given["scenes"], known["scene"])
+        # An earlier inset would bring its scene back into the figures.
+        dropped = {key for each in keys if each[1] not in scenes for key in each[:2]}
+        changes["insets"] = {key: boxes for key, boxes in saved.insets.items() if key not in dropped}
     if "inset" in given:
         by_scene = given["inset"] if isinstance(given["inset"], Mapping) else {EVERY_SCENE: given["inset"]}
-        _require_known("scene", [scene for scene in by_scene if scene != EVERY_SCENE], known["scene"])
-        changes["insets"] = saved.insets | {scene: _parse_boxes(boxes) for scene, boxes in by_scene.items()}
+        _require_known("scene", by_scene, dict.fromkeys(chain(*keys)))
+        changes["insets"] = {scene: _parse_boxes(boxes) for scene, boxes in by_scene.items()}
     choices = saved.model_copy(update=changes)
     _require_known("method", given.get("against", ()), choices.methods.select(known["method"]))
     return choices

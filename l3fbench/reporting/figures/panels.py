@@ -10,7 +10,7 @@ import numpy as np
 from l3fbench.geometry.warping import ImageArray
 from l3fbench.lightfield import grey, to_float
 from l3fbench.metrics.registry import DEPTH
-from l3fbench.reporting.choices import EVERY_SCENE, MOST_INSETS, Inset
+from l3fbench.reporting.choices import MOST_INSETS, Inset, inset_keys
 from l3fbench.reporting.figures.sheet import Label
 from l3fbench.reporting.notation import TIMES, format_number
 from l3fbench.reporting.report import GAIN, ReportRow, ResultGroup
@@ -123,10 +123,9 @@ def depth_panels(
 def figure_scenes(group: ResultGroup) -> list[str]:
     """The scenes that the user named, or else the first with the most previews, whatever its scores."""
     choices = group.report.choices
-    if named := [
-        scene for scene in dict.fromkeys([*choices.scenes, *choices.insets]) if scene in group.scenes
-    ]:
-        return named
+    scenes = {key: scene for scene in group.scenes for key in inset_keys(group.dataset.name, scene)[:2]}
+    if named := [scenes[key] for key in [*choices.scenes, *choices.insets] if key in scenes]:
+        return list(dict.fromkeys(named))
     counts = {}
     for scene in group.scenes:
         counts[scene] = sum(group.preview(scene, row.name) is not None for row in group.rows)
@@ -138,7 +137,9 @@ def figure_scenes(group: ResultGroup) -> list[str]:
 def insets_of(group: ResultGroup, scene: str) -> tuple[list[Inset], list[str]]:
     """Return the user's insets that lie within a scene's views, and an error message for each other one."""
     insets, inside, problems = group.report.choices.insets, [], []
-    for x, y, side in insets.get(scene, insets.get(EVERY_SCENE, ())):
+    for x, y, side in next(
+        (insets[key] for key in inset_keys(group.dataset.name, scene) if key in insets), ()
+    ):
         for height, width in [panel.preview.size for panel in panels_of(group, scene)[:1]]:
             if x + side <= width and y + side <= height:
                 inside.append((x, y, side))
