@@ -1,6 +1,7 @@
 """A release's list of checksums, in the form that `sha256sum -c` reads too."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
@@ -8,7 +9,7 @@ from unicodedata import normalize
 from l3fbench.errors import L3FBenchError
 from l3fbench.progress import track
 from l3fbench.storage.atomic import write_text
-from l3fbench.storage.hashing import hash_file, is_clutter
+from l3fbench.storage.hashing import hash_file
 
 CHECKSUMS_NAME = "SHA256SUMS"
 _LINE = re.compile(r"([0-9a-f]{64}) [ *](.+)")
@@ -30,11 +31,20 @@ class Verification:
         return not (self.missing or self.changed or self.extra)
 
 
-def released_files(folder: Path) -> list[str]:
-    """The files within the folder, without the list itself, locks, caches and what file managers add."""
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    names = (path.as_posix() for path in paths if not any(map(is_clutter, (path, *path.parents))))
-    return sorted(name for name in names if name != CHECKSUMS_NAME)
+def released_files(folder: Path, listed: Collection[str] = ()) -> list[str]:
+    """Every file within the folder, hidden ones too, except the list of checksums.
+
+    A link to a folder counts as a file, unless one of the `listed` files lies in it.
+    """
+    known = {folder / parent for name in listed for parent in Path(name).parents}
+    waiting, names = list(folder.iterdir()), []
+    while waiting:
+        path = waiting.pop()
+        if path.is_dir() and (path in known or not path.is_symlink()):
+            waiting += path.iterdir()
+        elif path != folder / CHECKSUMS_NAME:
+            names.append(path.relative_to(folder).as_posix())
+    return sorted(names)
 
 
 def write_checksums(folder: Path) -> None:
@@ -68,5 +78,5 @@ def verify_checksums(folder: Path) -> Verification:
         changed=[
             name for name in track(present, "Hashing files") if hash_file(folder / name) != hashes[name]
         ],
-        extra=[name for name in released_files(folder) if normalize("NFC", name) not in known],
+        extra=[name for name in released_files(folder, hashes) if normalize("NFC", name) not in known],
     )

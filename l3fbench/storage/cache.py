@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +16,6 @@ from numpy.typing import NDArray
 
 from l3fbench.errors import UsageError
 from l3fbench.storage.atomic import PARTIAL_PREFIX, atomic_file, folder_lock, write_text
-from l3fbench.storage.change_times import change_time_ns
 from l3fbench.storage.hashing import hash_file, hash_values
 
 # The predictions of the whole L3F table, 27 light fields by 15 methods, take 21 GB.
@@ -118,10 +118,11 @@ class Cache:
     def file_hash(self, path: Path) -> str:
         """SHA-256 of a file, cached while its inode, size and change times stay the same."""
         stat = path.stat()
-        changed = None if stat.st_size < _ALWAYS_HASH_BELOW_BYTES else change_time_ns(path, stat)
-        if changed is None or time.time() - changed / 1e9 <= _SETTLED_AFTER_SECONDS:
+        recent = time.time() - stat.st_ctime <= _SETTLED_AFTER_SECONDS
+        # On Windows `st_ctime` is the creation time, which does not show a change.
+        if recent or stat.st_size < _ALWAYS_HASH_BELOW_BYTES or sys.platform == "win32":
             return hash_file(path)
-        key = hash_values(str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, changed)
+        key = hash_values(str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         return str(self.value("hashes", key, lambda: hash_file(path)))
 
     def usage(self) -> dict[str, int]:

@@ -143,8 +143,19 @@ def test_verify_names_each_difference(published, cli, tmp_path):
     copy = shutil.copytree(published[0], tmp_path / "copy")
     for line in (copy / "SHA256SUMS").read_text().splitlines():
         assert hashlib.sha256((copy / line[66:]).read_bytes()).hexdigest() == line[:64]
-    (copy / ".DS_Store").touch()
     assert cli("verify", copy).status == 0
+    (copy / "datasets").rename(tmp_path / "large disk")
+    (copy / "datasets").symlink_to(tmp_path / "large disk")
+    assert cli("verify", copy).status == 0
+    (copy / ".git").mkdir()
+    extras = [".env", ".git/config", "broken", "datasets/.notes", "home"]
+    for name in (".env", ".git/config", "datasets/.notes"):
+        (copy / name).touch()
+    (copy / "broken").symlink_to("nowhere")
+    (copy / "home").symlink_to(tmp_path)
+    assert l3fbench.verify(copy).extra == extras
+    for name in extras:
+        (copy / name).unlink()
     view, manifest = "datasets/night-20/reference/park/3.png", "datasets/night-100/manifest.json"
     (copy / view).rename(copy / "stray.png")
     (copy / manifest).write_text((copy / manifest).read_text().replace("train", "test "))

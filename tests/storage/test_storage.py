@@ -1,7 +1,5 @@
 import errno
 import os
-import time
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,10 +7,8 @@ import pytest
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage import cache as cache_module
-from l3fbench.storage import change_times
 from l3fbench.storage.atomic import atomic_file, atomic_folder, write_text
 from l3fbench.storage.cache import Cache
-from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.tables import read_csv, write_csv
 from l3fbench.storage.workspace import file_name
@@ -133,48 +129,6 @@ def test_an_edit_that_keeps_size_and_date_changes_the_hash(tmp_path, monkeypatch
         path.write_bytes(b"x" * (2 << 20))
         os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert cache.file_hash(path) != before
-
-
-def test_windows_remembers_a_hash_only_under_a_settled_change_time(tmp_path, monkeypatch):
-    def ticks(seconds_ago):
-        return int((time.time() - seconds_ago + 11_644_473_600) * 1e7)
-
-    file, handles, reads = SimpleNamespace(changed=ticks(60), has_writer=False), [], []
-
-    def create(name, access, sharing, *others):
-        if file.has_writer and not sharing & 2:  # FILE_SHARE_WRITE
-            return change_times.wintypes.HANDLE(-1).value
-        handles.append(7)
-        return 7
-
-    def inform(handle, kind, info, size):
-        assert (handle.value, kind, size) == (7, 0, 40)
-        info.contents.ChangeTime = file.changed
-        return 1
-
-    kernel = SimpleNamespace(
-        CreateFileW=create,
-        GetFileInformationByHandleEx=inform,
-        CloseHandle=lambda handle: handles.remove(handle.value),
-    )
-    monkeypatch.setattr(change_times, "_ON_WINDOWS", True)
-    monkeypatch.setattr(change_times, "_kernel32", lambda: kernel)
-    monkeypatch.setattr(cache_module, "hash_file", lambda path: reads.append(1) or hash_file(path))
-    cache, path = Cache(tmp_path / "cache"), tmp_path / "big"
-
-    def reads_after_writing(byte, **state):
-        path.write_bytes(byte * (1 << 20))
-        os.utime(path, (1e9, 1e9))
-        vars(file).update(state)
-        reads.clear()
-        assert cache.file_hash(path) == cache.file_hash(path) == hash_file(path) and not handles
-        return len(reads)
-
-    assert reads_after_writing(b"a") == 1
-    assert reads_after_writing(b"b", has_writer=True) == 2
-    assert reads_after_writing(b"c", has_writer=False, changed=ticks(30)) == 1
-    assert reads_after_writing(b"d", changed=ticks(-3600)) == 2  # not settled yet
-    assert reads_after_writing(b"e", changed=0) == 2  # as on FAT
 
 
 def test_a_folder_appears_whole_and_replaces_another_only_if_asked(tmp_path):
