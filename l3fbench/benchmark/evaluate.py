@@ -110,10 +110,11 @@ def _useful_workers(plan: Plan, *, on_gpu: bool) -> int:
     On the CPU, networks take far the longest and use every thread, so a worker without one would only take
     cores away.
     """
-    return sum(
-        len(setup.scenes) * ((0 if on_gpu else sum(bool(row.method.network) for row in rows)) or len(rows))
-        for setup, rows in plan
-    )
+    total = 0
+    for setup, rows in plan:
+        networks_on_cpu = 0 if on_gpu else sum(row.method.network is not None for row in rows)
+        total += len(setup.scenes) * (networks_on_cpu or len(rows))
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +138,8 @@ class _Pipeline:
         self.unscored: Counter[Place] = Counter()
         self._scratches: dict[str, Scratch] = {}
         self._backlog_bytes = 0
+        # The methods that are running, of those that may run only once at a time.
+        self._occupied: set[str] = set()
         self._changed, self._stopped = threading.Condition(), False
 
     def add(self, row: RowSpec, scratch: Scratch, is_current: Callable[[dict[str, str]], bool]) -> None:
@@ -151,11 +154,12 @@ class _Pipeline:
                 self._finish(failed(empty, row.failure).result if row.failure else saved)
                 continue
             self.unscored[setup.dataset.name, scene.name] += 1
-            if (
-                found := Prediction(saved, row.outputs)
+            found = (
+                Prediction(saved, row.outputs)
                 if row.outputs
                 else cached_prediction(saved, scratch, is_current)
-            ):
+            )
+            if found:
                 self._queue_for_scoring(found)
             else:
                 # A user's method need not repeat itself, so a new output gets all its scores anew.
@@ -188,7 +192,8 @@ class _Pipeline:
         ]
         self.to_restore.clear()
         for task in whole:
-            parts = math.ceil((gpus if gpus and task.row.method.uses_gpu else len(slots) - gpus) / len(whole))
+            places = gpus if gpus and task.row.method.uses_gpu else len(slots) - gpus
+            parts = 1 if task.row.method.one_at_a_time else math.ceil(places / len(whole))
             shares = filter(None, (task.results[start::parts] for start in range(parts)))
             self.to_restore.extend(_Restoring(task.row, share, task.scratch) for share in shares)
         turns = {place: number // (len(slots) - gpus) for number, place in enumerate(sorted(self.unscored))}
@@ -222,7 +227,9 @@ class _Pipeline:
         complete = [place for place in ready if not self._unrestored[place]]
         if not complete and self._backlog_bytes < _BACKLOG_BYTES:
             for task in self.to_restore:
-                if suits(task.row.method.uses_gpu):
+                method = task.row.method
+                if suits(method.uses_gpu) and method.name not in self._occupied:
+                    self._occupied |= {method.name} if method.one_at_a_time else set()
                     self.to_restore.remove(task)
                     return task
         if not ready:
@@ -251,6 +258,9 @@ class _Pipeline:
                 else:
                     self._queue_for_scoring(made)
                 self._changed.notify_all()
+        with self._changed:
+            self._occupied.discard(task.row.method.name)
+            self._changed.notify_all()
 
     def _score(self, predictions: list[Prediction], slot: Slot) -> None:
         # Imported here, so that repeating a finished run loads no metric.

@@ -45,7 +45,7 @@ def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experime
     everyone = [setup.dataset for setup in setups]
     plan = []
     for setup in setups:
-        choose = partial(_with_weights, setup, everyone, experiment, device)
+        choose = partial(_with_data_and_weights, setup, everyone, experiment, device)
         planned = [_failing_alone(choose, row) for row in rows]
         _require_equal_training(planned)
         plan.append((setup, [_with_overlaps_of_weights(setup, row) for row in planned]))
@@ -87,7 +87,7 @@ def _failing_alone(step: Callable[[RowSpec], RowSpec], row: RowSpec) -> RowSpec:
         return replace(row, failure=str(error))
 
 
-def _with_weights(
+def _with_data_and_weights(
     setup: EvalSetup, everyone: list[Dataset], experiment: Experiment, device: str, row: RowSpec
 ) -> RowSpec:
     method, scored, workspace = row.method, setup.dataset, setup.workspace
@@ -118,7 +118,7 @@ def _with_weights(
     )
     row = replace(row, weights=weights)
     if weights.source in ("given", "released") and weights.path:
-        _facts(setup, row)
+        _facts(setup, row)  # raises now, before any training, if the weights do not fit
         learnt_here = scored.name in (read_card(weights.path) or {}).get("datasets", ())
         return replace(row, train_sets=(scored,) if learnt_here else (), overlaps=())
     if weights.source == "untrained" and weights.plan:

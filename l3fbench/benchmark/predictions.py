@@ -164,7 +164,7 @@ def restore_scenes(
             request = replace(
                 model.request(str(dark), scratch.dark_grid, row.facts.get("views")),
                 # A network's seed is its training's, and plays no further part.
-                seed=row.seed or 0 if method.is_users_function else 0,
+                seed=(row.seed or 0) if method.is_users_function else 0,
                 output=str(file),
                 truncate_to_8_bits=setup.protocol.truncate_to_8_bits,
             )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import builtins
 import io
+import math
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -27,6 +29,8 @@ _written: set[str] = set()
 # The modules that the user's code has imported, directly or not, and whose files are still to be noted.
 _imported: set[str] = set()
 _first_folder = ""
+# When the present call of `restore` began, less the 10 ms by which a file's time may lag the clock.
+_call_start = math.inf
 
 
 def site_folder(path: str) -> str | None:
@@ -48,7 +52,7 @@ def as_user(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> A
     return function(*arguments, **keywords)
 
 
-def _called_by_user(*, through_imports: bool = False) -> bool:
+def called_by_user(*, through_imports: bool = False) -> bool:
     """Whether the present call came from the user's code, and not from l3fbench or a library's import."""
     frame: Any = sys._getframe()
     while frame is not None:
@@ -87,6 +91,9 @@ def note(given: Any) -> None:
     if path in _used or standard or path.startswith((_PACKAGE, *_SYSTEM)):
         return
     _used[path] = stamp(path)
+    if _used[path] and _used[path][1] > _call_start and not os.path.isdir(path):
+        # The method wrote it unseen, through another program or a native library.
+        _written.add(path)
     with suppress(OSError):
         if os.path.isdir(path):
             _used[path] = os.listdir(path)
@@ -113,7 +120,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "open" and arguments[2] & _WRITING:
         _written.add(os.path.abspath(os.fsdecode(arguments[0])))
-    elif _called_by_user():
+    elif called_by_user():
         note(arguments[0] or ".")
 
 
@@ -140,6 +147,11 @@ def _note_open(file: Any, mode: str = "r", *_: Any, **__: Any) -> None:
     _on_event("open", (file, mode, 0 if "r" in mode else _WRITING))
 
 
+def begin_call() -> None:
+    global _call_start
+    _call_start = time.time_ns() - 10_000_000
+
+
 def note_module(name: str) -> None:
     _imported.add(name)
 
@@ -148,7 +160,7 @@ class _ImportWatcher:
     """Is asked first about each new module, and finds none."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if _called_by_user(through_imports=True):
+        if called_by_user(through_imports=True):
             note_module(name)
 
 
@@ -174,12 +186,15 @@ def start() -> None:
     else:
         _wrap(builtins, "open", _note_open)
         _wrap(io, "open", _note_open)
+        for name in ("listdir", "scandir"):
+            _wrap(os, name, lambda path=".": _on_event("os.listdir", (path,)))
 
 
 def report() -> dict[str, Any]:
     """What has been used so far, by path. After a relative path, "" holds the folder of the start.
 
-    What the method wrote itself is left out, and so is the listing of a folder that it wrote into.
+    What the method wrote itself is left out. Of a folder that it wrote into, only the names count that
+    end like a file that it read there, under a path such as FOLDER/*.pth.
     """
     while _imported:
         name = _imported.pop()
@@ -187,5 +202,11 @@ def report() -> dict[str, Any]:
         file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
         if isinstance(file, str) and os.path.isabs(file):
             note(file)
-    own = _written | {os.path.dirname(path) for path in _written}
-    return {path: held for path, held in _used.copy().items() if path not in own}
+    used = {path: held for path, held in _used.copy().items() if path not in _written}
+    for folder in {os.path.dirname(path) for path in _written} & used.keys():
+        names = used.pop(folder)
+        for suffix in (
+            {Path(path).suffix for path in used if os.path.dirname(path) == folder} if names else ()
+        ):
+            used[os.path.join(folder, f"*{suffix}")] = [name for name in names if name.endswith(suffix)]
+    return used

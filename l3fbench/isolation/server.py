@@ -111,6 +111,8 @@ def adopt(environment: dict[str, str], folder: str, search_path: list[str] | Non
     faulthandler.enable(open(crash_log, "w"), all_threads=False)  # noqa: SIM115
     if hasattr(select, "poll") and "watchdog" not in (each.name for each in threading.enumerate()):
         threading.Thread(target=_exit_with_parent, name="watchdog", daemon=True).start()
+        # A helper that a method forks must not hold the pipe open after the method has crashed.
+        os.register_at_fork(after_in_child=lambda: os.dup2(0, _answers.fileno(), inheritable=False))
 
 
 def create(factory: Callable[..., Any], *arguments: Any) -> None:

@@ -57,8 +57,11 @@ def load(location: str, workspace: str, device: str, *on_torch: Callable[[Any], 
     Each of `on_torch` is called if PyTorch is ever imported.
     """
     global module
+    visible = {name: value for name, value in os.environ.items() if name == "CUDA_VISIBLE_DEVICES"}
 
     def prepare(torch: Any) -> None:
+        # Published code often names a GPU of its own.
+        os.environ.update(visible)
         for patch in on_torch:
             patch(torch)
         route_cuda(torch, device)
@@ -126,6 +129,7 @@ def _call(name: str, arguments: Sequence[Any], parameters: Mapping[str, Any]) ->
 
 
 def restore(dark: Any, **parameters: Any) -> Any:
+    recording.begin_call()
     return _call("restore", [dark], parameters)
 
 

@@ -25,7 +25,8 @@ from l3fbench.storage.workspace import Workspace
 
 ENTRY_POINT_GROUP = "l3fbench.methods"
 _LONG_TRAINING_STEPS = 100_000
-_GPU_LIBRARIES = re.compile(r"\b(torch|tensorflow|jax|cupy)\b")
+# A wrapper that extends sys.path may import any of the others only when it is called.
+_GPU_LIBRARIES = re.compile(r"\b(torch|tensorflow|jax|cupy|sys\.path)\b")
 
 
 class BrokenMethodError(L3FBenchError):
@@ -175,7 +176,7 @@ def _spec(name: str, user: UserCode, file: Description) -> Method:
         ),
     )
     if file.kind == "restore":
-        return replace(method, function=user_module.restore)
+        return replace(method, function=user_module.restore, one_at_a_time=not file.THREAD_SAFE)
     quick = Recipe.of(file.QUICK_RECIPE)
     network = Network(
         user_module.build_network,

@@ -112,6 +112,7 @@ class Process(Here):
                 while (answer := pickle.load(self._popen.stdout))[0] == "relay":
                     answer[1][0](*answer[1][1:])
                 kind, content = answer
+        # A forked child's clean exit leaves its server fit for the next one.
         self.ended = kind == "ended" and (function is not server.leave or content != 0)
         if self.ended and function is not server.leave:
             self._death = self._death if was_ended else self._last_words(content)
@@ -129,15 +130,17 @@ class Process(Here):
         return self.call(server.ask, name, *arguments)
 
     def used(self) -> Inputs:
-        if self.user is None or self.ended:
+        if self.user is None:
             return {}
         return used_inputs(self.call(recording.report), self.user.workspace, other_python=bool(self.python))
 
-    def kill(self) -> None:
+    def descendants(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
-            for child in psutil.Process(self._popen.pid).children(recursive=True):
-                with suppress(psutil.Error):
-                    child.kill()
+            return psutil.Process(self._popen.pid).children(recursive=True)
+        return []
+
+    def kill(self) -> None:
+        _kill_all(self.descendants())
         self._popen.kill()
 
     def close(self) -> None:
@@ -158,6 +161,12 @@ class Process(Here):
         place = next((f" at {line.strip()}" for line in lines if line.startswith("  File")), "")
         cause = ", most often for lack of memory" * (-code == signal.SIGKILL)
         return f"was killed by {signal.Signals(-code).name}{place}{cause}."
+
+
+def _kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _search_path() -> list[str]:
@@ -246,7 +255,9 @@ def other_process(
         finally:
             try:
                 if not shared:
+                    helpers = process.descendants() if user else []
                     process.call(server.leave)
+                    _kill_all(helpers)
             finally:
                 watched.discard(process)
                 if kind and not process.ended:

@@ -11,7 +11,7 @@ BUILT_IN: dict[str, Method] = {method.name: method for method in (*CLASSICAL, *N
 
 
 def find_method(name: str, workspace: Workspace) -> Method:
-    """The entry of `name`. A user's method is imported by this call."""
+    """The entry of `name`. A user's method is loaded and described by another process."""
     plugins = find_plugins(workspace)
     named = [each for each in plugins if each.name == name and not (name in BUILT_IN and each.is_helper)]
     origins = [plugin.origin for plugin in named] + ["a built-in method"] * (name in BUILT_IN)

@@ -163,6 +163,7 @@ def network_facts(model: Model, sizes: Sequence[tuple[int, int]], cache: Cache) 
                 model.window(facts["views"])
                 with suppress(L3FBenchError):
                     facts["operations"] = process.ask("mean_operations", sizes, real)
+                    facts["used"] = process.used()
                     break
         cache.save_value("networks", key, facts)
         facts = cache.load_value("networks", key)

@@ -5,11 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from l3fbench.isolation.recording import called_by_user
 from l3fbench.lightfield import Grid
 from l3fbench.methods.spec import Method
 
 # What this process has loaded.
 _loaded: list[str] = []
+
+
+def _note(checkpoint: str) -> None:
+    # Training loads some too, such as the VGG of a loss.
+    if called_by_user(through_imports=True):
+        _loaded.append(checkpoint)
 
 
 def watch_checkpoints(torch: Any) -> None:
@@ -18,7 +25,7 @@ def watch_checkpoints(torch: Any) -> None:
 
     def load(file: Any, *arguments: Any, **keywords: Any) -> Any:
         is_open = hasattr(file, "read")
-        _loaded.append("a checkpoint" if is_open else str(file))
+        _note("a checkpoint" if is_open else str(file))
         start = file.tell() if is_open else 0
         try:
             return plain_load(file, *arguments, **keywords)
@@ -33,7 +40,7 @@ def watch_checkpoints(torch: Any) -> None:
             return content
 
     def fill(module: Any, *arguments: Any, **keywords: Any) -> Any:
-        _loaded.append("a checkpoint")
+        _note("a checkpoint")
         return plain_fill(module, *arguments, **keywords)
 
     torch.load, torch.nn.Module.load_state_dict = load, fill

@@ -117,6 +117,8 @@ class Method:
     fit: Code | None = None
     # None for a built-in method.
     user: UserCode | None = None
+    # Two of its processes must not run at once: a wrapper may pass its images through fixed files.
+    one_at_a_time: bool = False
     # Train one model on all the datasets of a run, instead of one per dataset.
     pools_datasets: bool = False
     # The method aligns views by disparity, so it fails if the view axes are transposed or flipped.

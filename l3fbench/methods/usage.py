@@ -126,7 +126,8 @@ def hashes_now(names: Iterable[str], workspace: Workspace) -> Inputs:
                 case "read":
                     now[name] = "a folder" if path.is_dir() else workspace.cache.file_hash(path)
                 case "folder":
-                    now[name] = _listing_hash(each.name for each in path.iterdir())
+                    listed = path.parent.glob(path.name) if path.name.startswith("*") else path.iterdir()
+                    now[name] = _listing_hash(each.name for each in listed)
                 case "package":
                     package, _, site = subject.partition(" in ")
                     where: dict[str, Any] = {"path": [str(workspace.root / site)]} if site else {}

@@ -1,7 +1,8 @@
 """The things that a result is made from, and the one test of whether it is stale.
 
 Outputs, rows, weights and metrics all record a hash for each of their inputs, under a name such as
-`code:./baselines/mine.py`. Each is stale once one of those inputs is known to have another hash.
+`code:./baselines/mine.py`. Each is stale once one of those inputs is known to have another hash. Only a cache
+is stricter: `methods.usage.is_reusable` also counts a deleted file, since the method can simply run again.
 """
 
 from collections.abc import Mapping

@@ -14,7 +14,7 @@ from l3fbench.methods.recipe import deciding_fields
 from l3fbench.methods.registry import find_method
 from l3fbench.methods.spec import Method
 from l3fbench.methods.usage import hashes_now
-from l3fbench.results.inputs import Inputs, first_change, input_name, of_kinds
+from l3fbench.results.inputs import ABSENT, Inputs, first_change, input_name, of_kinds
 from l3fbench.results.run_record import MethodRecord
 from l3fbench.storage.hashing import hash_file, hash_values
 from l3fbench.storage.migration import earlier_code_hashes, format1_fingerprints
@@ -70,6 +70,11 @@ def weights_change(
     now |= hashes_now(card.inputs, workspace)
     if of_kinds(card.inputs, "format1", "format2"):
         now |= earlier_hashes_now(method)
+    elif method.user:
+        # Code that the training did not load at all, under any name, is a change too.
+        loaded = of_kinds(method.user.inputs, "code")
+        recorded |= {name: ABSENT for name, sha256 in loaded.items() if sha256 not in card.inputs.values()}
+        now |= loaded
     if method.network and (recipe := method.network.recipes.get(card.recipe_name)):
         changes = {name: value for name, value in card.settings.items() if name not in method.parameters}
         now |= _recipe_input(recipe.flat() | changes | {"steps": card.custom_steps or recipe.steps})

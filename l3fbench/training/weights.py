@@ -67,7 +67,7 @@ def choose_weights(
     The first of these applies: the weights that were given; those that the network loads itself; the
     training that a budget or steps ask for; stored weights that trained longer than the quick budget; the
     authors' weights for this very dataset; other stored weights; a quick training. `train` always has a
-    budget, so `train_weights` goes straight to the last step, which decides whether stored weights are stale.
+    budget, so `train_weights` goes straight to `_stored_or_untrained`, which checks for stale weights.
     """
     if given is not None:
         file = weights_file(method.name, given, scored.name if scored else None)

@@ -68,7 +68,7 @@ def test_ways_to_type_the_same_file(tmp_path, text):
         (b'method = ["gain"]', "method: Extra inputs"),
         (b'methods = ["gain"', "e.toml as UTF-8 TOML"),
         ('methods = ["gain"]'.encode("utf-16"), "UTF-8"),
-        (b"format_version = 3", "Upgrade l3fbench"),
+        (b"format_version = 4", "Upgrade l3fbench"),
         (b'methods = ["gain", "gain"]', "Two rows are named 'gain'"),
     ],
 )

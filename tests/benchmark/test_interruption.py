@@ -153,6 +153,8 @@ def test_a_cache_without_room_changes_no_score_and_keeps_no_scratch_files(tiny, 
 SLEEPS = """
 import os, pathlib, time
 
+THREAD_SAFE = True
+
 def restore(dark):
     pathlib.Path(__file__).with_suffix(f".{os.getpid()}.started").touch()
     time.sleep(600)

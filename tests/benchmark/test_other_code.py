@@ -149,6 +149,22 @@ def test_a_new_file_that_it_looked_for_counts_and_its_own_log_does_not(root, gai
     assert not shown() and psnr("mine") == {"mine": with_gain(9)}
 
 
+def test_a_wrapper_that_calls_a_script_through_fixed_files_is_scored_rightly_and_stays_current(root):
+    write(root / "exp/4.gain", "4")
+    source = """
+import glob, subprocess, time, numpy as np
+def restore(dark):
+    np.save("exp/in.npy", dark * float(open(max(glob.glob("exp/*.gain"))).read()))
+    time.sleep(0.3)
+    subprocess.run(["cp", "exp/in.npy", "out.npy"])
+    return np.load("out.npy")
+"""
+    write(root / "baselines/mine.py", source)
+    assert psnr("mine", jobs=2) == {"mine": with_gain(4)} and shown() == {"mine"}
+    write(root / "exp/9.gain", "9")
+    assert not shown() and psnr("mine") == {"mine": with_gain(9)}
+
+
 def test_an_installed_package_counts_by_its_version(root, monkeypatch):
     site = root.parent / "site-packages"
     monkeypatch.syspath_prepend(site)
@@ -296,6 +312,15 @@ def test_weights_depend_on_what_their_training_used_and_on_nothing_else(root):
     assert shown() == {"mine"} and psnr("mine") == first and weights.stat().st_mtime_ns == written
     write(root / "baselines/loss.py", "POWER = 2")
     assert not shown() and psnr("mine") != first
+
+
+def test_a_module_that_became_a_package_with_other_code_renews_the_weights(root):
+    write(root / "baselines/mine.py", "from arch import Network, QUICK_RECIPE")
+    write(root / "arch.py", NETWORK.format("pass", "pass"))
+    first = l3fbench.train("mine", "tiny").card
+    (root / "arch.py").unlink()
+    write(root / "arch/__init__.py", NETWORK.format("pass", "h = h * 2"))
+    assert l3fbench.train("mine", "tiny").card.curve != first.curve
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
