@@ -81,7 +81,7 @@ def _failing_alone(step: Callable[[RowSpec], RowSpec], row: RowSpec) -> RowSpec:
         return row if row.failure else step(row)
     except L3FBenchError as error:
         # A file or a setting that the user named is a wrong call, which stops the run.
-        is_wrong_call = row.given_weights is not None or isinstance(error, UsageError)
+        is_wrong_call = isinstance(row.given_weights, Path) or isinstance(error, UsageError)
         if is_wrong_call and not isinstance(error, MethodFailedError):
             raise
         return replace(row, failure=str(error))

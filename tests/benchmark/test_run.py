@@ -129,7 +129,7 @@ def test_a_new_alignment_drops_that_scenes_scores_and_no_others(tiny, caplog):
     run(tiny, ["gain"], protocol="3x3+aligned")
     counts = saved(tiny).scores.groupby("scene").size()
     assert counts.to_dict() == {"test-01": 1, "test-02": 4}
-    assert "Dropped outdated scores of he: psnr, ssim on test-01" in caplog.text
+    assert "Dropped stale scores of he: psnr, ssim on test-01" in caplog.text
 
 
 def test_a_method_does_not_replace_outside_scores(tiny):
