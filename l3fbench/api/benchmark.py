@@ -26,6 +26,7 @@ from l3fbench.benchmark.provenance import row_inputs
 from l3fbench.benchmark.rows import RowSpec, resolve_rows, shared_protocol
 from l3fbench.benchmark.setup import build_setup
 from l3fbench.benchmark.staleness import current_results
+from l3fbench.benchmark.user_metrics import open_metric
 from l3fbench.benchmark.workers import Workers
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
@@ -35,7 +36,7 @@ from l3fbench.errors import UsageError
 from l3fbench.formats.options import ReaderOptions
 from l3fbench.formats.reading import read_options
 from l3fbench.methods.spec import Method
-from l3fbench.metrics.registry import Metric, find_metric
+from l3fbench.metrics.registry import Metric
 from l3fbench.results.folder import read_results
 from l3fbench.results.update import copy_curation_table, require_own_rows
 from l3fbench.storage.atomic import folder_lock
@@ -101,7 +102,7 @@ def run(
         "precision": precision,
     }
     rows = resolve_rows(asked, workspace, partial(_row_command, file, settings or {}, options, workspace))
-    asked_metrics = _metrics(asked.metrics)
+    asked_metrics = _metrics(asked.metrics, workspace)
     folder = _results_folder(out, file, workspace)
     require_own_rows(folder, [row.name for row in rows], external=False)
     scored = datasets_to_score(asked.datasets, workspace)
@@ -142,7 +143,8 @@ def score(
         raise UsageError("--method needs a name for the row.")
     workspace, workers = Workspace.at(root), Workers(jobs)
     options = read_options(reading)
-    asked_metrics, folder = _metrics(name_list(metrics) or ()), _results_folder(out, None, workspace)
+    asked_metrics = _metrics(name_list(metrics) or (), workspace)
+    folder = _results_folder(out, None, workspace)
     opened = open_dataset(dataset, workspace)
     require_outside_captures(folder, workspace, [opened])
     setup = build_setup(opened, workspace, protocol, asked_metrics, folder)
@@ -190,8 +192,8 @@ def _row_command(
     ]
 
 
-def _metrics(names: Sequence[str]) -> list[Metric]:
-    return list(dict.fromkeys(map(find_metric, names)))
+def _metrics(names: Sequence[str], workspace: Workspace) -> list[Metric]:
+    return list(dict.fromkeys(open_metric(name, workspace) for name in names))
 
 
 def _results_folder(out: PathLike | None, experiment: Path | None, workspace: Workspace) -> Path:

@@ -9,15 +9,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from l3fbench.benchmark.user_metrics import open_metric
 from l3fbench.curation.findings import address
 from l3fbench.curation.validation import validate
 from l3fbench.curation.view_order import chosen_orientation, ordered_views, switches
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
+from l3fbench.data.discover import Capture, list_captures
 from l3fbench.data.index import open_dataset
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.options import ReaderOptions
-from l3fbench.formats.reading import read_options, read_stored
+from l3fbench.formats.options import ReaderOptions, ReadOptions
+from l3fbench.formats.reading import read_options, read_stored, read_unscaled
+from l3fbench.formats.suffixes import is_array_file, is_image
+from l3fbench.formats.view_names import numbered_series
 from l3fbench.formats.writing import check_output, require_apart, write_field
 from l3fbench.lightfield import (
     Grid,
@@ -36,7 +40,7 @@ from l3fbench.methods.restorer import Model, restore_field
 from l3fbench.methods.spec import Budget, Method, require_precision, split_settings
 from l3fbench.metrics import measuring
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
-from l3fbench.metrics.registry import find_metric
+from l3fbench.progress import track
 from l3fbench.reporting.figures.loss import loss_figure
 from l3fbench.reporting.figures.style import paper_style
 from l3fbench.storage.atomic import atomic_file
@@ -148,13 +152,14 @@ def restore(
     serpentine: str | None = None,
     root: PathLike = ".",
     **reading: Unpack[ReaderOptions],
-) -> LightField:
+) -> LightField | list[Path]:
     """Restore a dark light field, given as a path or a (row, column, y, x, RGB) array.
 
     `views` is the central window to restore: by default the one that the weights were trained for, else every
     view. `dataset` is the dataset that a gain is fitted on, or that the stored weights were trained on;
     nothing is trained here. Returns (row, column, y, x, RGB) float32 in [0, 1], and also writes it to
-    `output` if that is given.
+    `output` if that is given. A folder of scenes is restored into the folder `output`, a file for each
+    scene, and those files are returned.
 
     `weights` is a file, or "authors" for the one that the authors released.
     `transpose` to `serpentine` correct the order of views, as for `orient`; the result is in the new order.
@@ -173,23 +178,28 @@ def restore(
     if target is not None:
         check_output(target)
         require_outside_captures(target, workspace, train_sets)
-    if isinstance(dark, np.ndarray):
-        capture = checked_field(dark)
-    else:
-        source = Path(dark).expanduser()
-        if target is not None:
-            require_apart(source, target)
-        capture = read_stored(source, options).views
     orientation = chosen_orientation(
         transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
     )
-    label = "The input" if isinstance(dark, np.ndarray) else str(dark)
-    capture = (
-        ordered_views(label, capture, orientation) if entry.uses_parallax else orientation.apply(capture)
-    )
+
+    def read(source: Path | StoredViews, index: int | None = None) -> StoredViews:
+        if isinstance(source, Path):
+            label, capture = str(source), read_stored(source, replace(options, index=index)).views
+        else:
+            label, capture = "The input", checked_field(source)
+        capture = (
+            ordered_views(label, capture, orientation) if entry.uses_parallax else orientation.apply(capture)
+        )
+        if views is not None and not covers(grid_of(capture), views):
+            raise L3FBenchError(f"{label} has {grid_text(grid_of(capture))} views, not {grid_text(views)}.")
+        return capture
+
+    source, scenes = dark if isinstance(dark, np.ndarray) else Path(dark).expanduser(), []
+    if isinstance(source, Path) and target is not None:
+        require_apart(source, target)
+        scenes = _scenes_in(source, target, options)
+    capture = read(scenes[0].path, scenes[0].index) if scenes else read(source)
     available, file = grid_of(capture), None
-    if views is not None and not covers(available, views):
-        raise L3FBenchError(f"The input has {grid_text(available)} views, not {grid_text(views)}.")
     if entry.network is not None:
         own = {name: parameters[name] for name in settings or {}}
         given, scored = None if weights is None else parse_weights(weights), next(iter(train_sets), None)
@@ -218,13 +228,38 @@ def restore(
         if weights is None:
             log.info(f"Using {file}")
         parameters = fitted_to_weights(entry, file, own, train_sets, views or available, device)
-    model = Model(entry, views or available, parameters, file, precision)
-    restoration = restore_field(model, capture, device, trained_window=views is None)
-    for name, value in restoration.measurements.items():
-        log.info(f"{name.capitalize()}: {value:.3g}")
-    if target is not None:
-        write_field(target, restoration.views)
-    return restoration.views
+
+    def restore_one(capture: StoredViews, path: Path | None) -> LightField:
+        model = Model(entry, views or grid_of(capture), parameters, file, precision)
+        restoration = restore_field(model, capture, device, trained_window=views is None)
+        for name, value in restoration.measurements.items():
+            log.info(f"{name.capitalize()}: {value:.3g}")
+        if path is not None:
+            write_field(path, restoration.views)
+        return restoration.views
+
+    if not scenes or target is None:
+        return restore_one(capture, target)
+    # Arrays stay unrounded, and a JPEG would lose detail.
+    paths = [target / f"{each.name}{'.npy' if is_array_file(each.path) else '.png'}" for each in scenes]
+    for scene, path in track(list(zip(scenes, paths, strict=True)), "Restoring"):
+        restore_one(capture if scene is scenes[0] else read(scene.path, scene.index), path)
+    return paths
+
+
+def _scenes_in(source: Path, target: Path, options: ReadOptions) -> list[Capture]:
+    """The scenes of a folder that is to be restored into a folder. Empty if `source` is one light field."""
+    if not source.is_dir() or is_image(target) or is_array_file(target):
+        return []
+    series = max(numbered_series(source).values(), key=len, default=[])
+    if options.layout is None and len(series) > 1:
+        # Numbered images are views, unless they are mosaics.
+        try:
+            if grid_of(read_unscaled(series[0], ReadOptions()).views) == (1, 1):
+                return []
+        except L3FBenchError:
+            return []
+    return [each for each in list_captures(source, options) if each.path != source]
 
 
 def _ask_for_weights(
@@ -265,12 +300,14 @@ def _ask_for_weights(
     )
 
 
-def measure(metric: str, restored: StoredViews, reference: StoredViews | None = None) -> Score:
+def measure(
+    metric: str, restored: StoredViews, reference: StoredViews | None = None, *, root: PathLike = "."
+) -> Score:
     """Compute a metric on (row, column, y, x, RGB) light fields: uint8, uint16, or floats in [0, 1].
 
     Returns a `Score` with `.value` and `.per_view`.
     """
-    entry = find_metric(metric)
+    entry = open_metric(metric, Workspace.at(root))
     if reference is not None and np.shape(reference) != np.shape(restored):
         raise UsageError(f"The shapes differ: {np.shape(restored)} and {np.shape(reference)}.")
     truth = None if reference is None else Subject(to_float(checked_field(reference)))

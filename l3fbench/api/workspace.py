@@ -10,7 +10,7 @@ from l3fbench.methods.plugins import find_plugins
 from l3fbench.methods.registry import BUILT_IN, find_method
 from l3fbench.methods.released import releases_of
 from l3fbench.methods.spec import Method
-from l3fbench.metrics.registry import METRICS, PYIQA_PREFIX
+from l3fbench.metrics.registry import METRICS, PYIQA_PREFIX, metric_files
 from l3fbench.storage.workspace import PathLike, Workspace
 
 Listing = list[dict[str, str]]
@@ -45,7 +45,12 @@ def _metrics(workspace: Workspace) -> Listing:
         for metric in METRICS.values()
     ]
     about = "Any metric of pyiqa, such as pyiqa:lpips; needs the `iqa` extra"
-    return [*built_in, {"name": f"{PYIQA_PREFIX}NAME", "better": "", "reference": "", "about": about}]
+    others = {file.stem: str(file) for file in metric_files(workspace).values()} | {
+        f"{PYIQA_PREFIX}NAME": about
+    }
+    return built_in + [
+        {"name": name, "better": "", "reference": "", "about": others[name]} for name in others
+    ]
 
 
 def _protocols(workspace: Workspace) -> Listing:

@@ -46,7 +46,7 @@ def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experime
     plan = []
     for setup in setups:
         choose = partial(_with_data_and_weights, setup, everyone, experiment, device)
-        planned = [_failing_alone(choose, row) for row in rows]
+        planned = _with_shared_trainings([_failing_alone(choose, row) for row in rows])
         _require_equal_training(planned)
         plan.append((setup, [_with_overlaps_of_weights(setup, row) for row in planned]))
     return plan
@@ -106,6 +106,7 @@ def _with_data_and_weights(
         return row
     config = TrainConfig(
         setup.protocol.views,
+        name=row.given_name,
         settings=row.settings,
         budget=experiment.budget,
         steps=experiment.steps,
@@ -124,6 +125,18 @@ def _with_data_and_weights(
     if weights.source == "untrained" and weights.plan:
         _require_no_own_checkpoint(weights.plan)
     return row
+
+
+def _with_shared_trainings(rows: list[RowSpec]) -> list[RowSpec]:
+    """Rows whose trainings would differ only in their names share one, by preference the method's."""
+
+    def training(row: RowSpec) -> Path | None:
+        plan = row.weights.plan if row.weights and row.weights.source == "untrained" else None
+        return plan and replace(plan, name=row.method.name).path
+
+    owners = sorted(rows, key=lambda row: row.given_name not in (None, row.method.name))
+    shared = {training(row): row.weights for row in reversed(owners)}
+    return [replace(row, weights=shared[training(row)]) if training(row) else row for row in rows]
 
 
 def _with_overlaps_of_weights(setup: EvalSetup, row: RowSpec) -> RowSpec:

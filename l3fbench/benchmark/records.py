@@ -94,6 +94,16 @@ def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult
         by_row.setdefault((result.method, result.seed), []).append(result)
     # A row that an interruption kept from starting leaves its earlier scores as they are.
     methods = [_method_record(row, setup, own) for row in rows if (own := by_row.get((row.name, row.seed)))]
+    metric_inputs = {
+        m.name: merged_inputs(
+            training if m.name == "niqe-fit" else m.inputs,
+            *(result.metrics[m.name].used for result in results if m.name in result.metrics),
+        )
+        for m in setup.metrics
+    }
+    latest = training.copy()
+    for inputs in (*metric_inputs.values(), *(shared_inputs(row.inputs or {}) for row in methods)):
+        latest |= inputs
     table: dict[str, Any] = {"dataset": dataset.name, "protocol": protocol.name}
     return RunRecord(
         environment=environment(),
@@ -103,8 +113,7 @@ def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult
         ),
         metrics=tuple(metrics),
         methods=tuple(methods),
-        inputs=training
-        | {name: sha256 for row in methods for name, sha256 in shared_inputs(row.inputs or {}).items()},
+        inputs=latest,
         workspace_id=workspace.identity(create=True),
         conditions=(
             *(
@@ -113,7 +122,7 @@ def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult
                     metric=m.name,
                     sha256=setup.metric_conditions(m),
                     note=protocol.metric_note(m.name),
-                    inputs=training if m.name == "niqe-fit" else {},
+                    inputs=metric_inputs[m.name],
                 )
                 for m in setup.metrics
             ),

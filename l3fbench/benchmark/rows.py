@@ -43,6 +43,8 @@ class RowSpec:
     # All that makes this a variant: settings, its weights' settings, the seed and the data to learn from.
     changes: dict[str, Any] = field(default_factory=dict)
     given_weights: Path | AuthorsWeights | None = None
+    # The name that the user gave the row, under which its weights are stored.
+    given_name: str | None = None
     train_on: tuple[str, ...] = ()
     # None stands for no chosen seed.
     seed: int | None = None
@@ -147,6 +149,7 @@ def _resolve_entry(entry: MethodEntry, experiment: Experiment, workspace: Worksp
         row,
         name=entry.name or method.name + suffix,
         label=entry.label or entry.name or method.label + suffix,
+        given_name=entry.name,
         settings=settings,
         changes=changes,
         train_on=entry.train_on,

@@ -204,7 +204,7 @@ class SceneScorer:
         except NoValueError as reason:
             return MetricResult(key=key, status=str(reason), settled=not isinstance(reason, UnavailableError))
         per_view = None if score.per_view is None else score.per_view.tolist()
-        return MetricResult(key=key, value=score.value, status=OK, per_view=per_view)
+        return MetricResult(key=key, value=score.value, status=OK, per_view=per_view, used=score.used)
 
     def score(self, prediction: Prediction) -> SceneResult:
         """Add the metrics that the prediction's result lacks, and save it."""

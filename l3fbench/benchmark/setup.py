@@ -16,6 +16,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.geometry.rigid import Rigid
+from l3fbench.methods.usage import is_reusable
 from l3fbench.metrics.comparison import NoValueError
 from l3fbench.metrics.measuring import conditions_hash
 from l3fbench.metrics.registry import METRICS, PYIQA_PREFIX, Metric
@@ -76,9 +77,13 @@ class EvalSetup:
         return hash_values(self.preview_key(scene), self.metric_conditions(metric), code_version())
 
     def missing_metrics(self, scene: Scene, result: SceneResult) -> list[Metric]:
-        return [
-            metric for metric in self.metrics if not result.has(metric.name, self.metric_key(scene, metric))
-        ]
+        def is_final(metric: Metric) -> bool:
+            found = result.metrics.get(metric.name)
+            if found is None or not found.settled or found.key != self.metric_key(scene, metric):
+                return False
+            return is_reusable(found.used, self.workspace)
+
+        return [metric for metric in self.metrics if not is_final(metric)]
 
     def preview_key(self, scene: Scene) -> str:
         return hash_values(scene.score_key, self.scene_conditions(scene), previews.VERSION)

@@ -152,7 +152,7 @@ def score(**arguments: Any) -> None:
 
 
 @command(
-    argument("dark", "INPUT", "A dark light field or image.", Path),
+    argument("dark", "INPUT", "A dark light field or image, or a folder of them.", Path),
     argument("output", "OUTPUT", "An image (tiled), array file or folder.", Path),
     option("--method", "M", "See `l3fbench list methods`.", default=REQUIRED),
     option("--weights", "FILE", "A network's weights, or `authors`."),
@@ -166,15 +166,21 @@ def score(**arguments: Any) -> None:
     ROOT,
 )
 def restore(**arguments: Any) -> None:
-    """Restore one light field.
+    """Restore a light field, or a folder of scenes.
 
     \b
     Examples:
       l3fbench restore dark.jpg restored.png --method lfmerge --views 8x8
       l3fbench restore dark.jpg restored.npy --method l3fnet --weights authors
+      l3fbench restore shots restored --method sid --dataset L3F-100
     """
     restored = l3fbench.restore(**arguments)
-    say("Wrote {}x{} views of {}x{} to ".format(*restored.shape) + str(arguments["output"]))
+    what = (
+        f"{len(restored)} scene(s)"
+        if isinstance(restored, list)
+        else "{}x{} views of {}x{}".format(*restored.shape)
+    )
+    say(f"Wrote {what} to {arguments['output']}")
 
 
 @command(_JOBS, ROOT)

@@ -29,6 +29,8 @@ class Score:
     value: float
     # (row, column), for metrics that are means over views.
     per_view: NDArray[np.float64] | None = None
+    # What a user's metric used to compute it; see `results.inputs`.
+    used: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass

@@ -1,9 +1,12 @@
 """The registry of metrics. A spec refers to its code by name, so listing metrics imports none of it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from l3fbench.errors import unknown_choice
+from l3fbench.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,8 @@ class Metric:
     name: str
     label: str
     summary: str
-    higher_is_better: bool
+    # None for a user's metric that cannot be loaded.
+    higher_is_better: bool | None
     # "package.module:name" of a function from a `Comparison` to a `Score`.
     function: str
     # Decimals in tables.
@@ -29,6 +33,8 @@ class Metric:
     # Change it whenever the metric's values change, so that old and new ones never share a table. For
     # external code, it names the release.
     version: str = ""
+    # What loading a user's metric used; see `results.inputs`.
+    inputs: dict[str, str] = field(default_factory=dict, compare=False)
 
 
 PYIQA_PREFIX = "pyiqa:"
@@ -169,13 +175,18 @@ GEOMETRIC = (
 METRICS: dict[str, Metric] = {metric.name: metric for metric in (*_IMAGE_QUALITY, *GEOMETRIC)}
 
 
-def find_metric(name: str) -> Metric:
-    """Return the spec of a built-in metric or of `pyiqa:NAME`. Names are case-insensitive."""
+def metric_files(workspace: Workspace) -> dict[str, Path]:
+    """The files of the user's metrics, by their names in lower case."""
+    return {file.stem.lower(): file for file in sorted(workspace.root.glob("metrics/[!._]*.py"))}
+
+
+def find_metric(name: str, others: Iterable[str] = ()) -> Metric:
+    """Return the spec of a built-in metric or of `pyiqa:NAME`, in any case. An error also offers `others`."""
     name = name.strip()
     if name.lower().startswith(PYIQA_PREFIX):
         from l3fbench.metrics.pyiqa_bridge import pyiqa_entry
 
         return pyiqa_entry(name[len(PYIQA_PREFIX) :].strip())
     if name.lower() not in METRICS:
-        raise unknown_choice("metric", name, [*METRICS, f"{PYIQA_PREFIX}NAME"])
+        raise unknown_choice("metric", name, [*METRICS, *others, f"{PYIQA_PREFIX}NAME"])
     return METRICS[name.lower()]

@@ -192,7 +192,7 @@ class Conditions(Record):
     metric: str | None = None
     scene: str | None = None
     sha256: str
-    # As a row's `inputs`, for a metric that is fitted to training scenes.
+    # As a row's `inputs`, for a user's metric and for one that is fitted to training scenes.
     inputs: dict[str, str] = {}
     # How many of the scene's views are left out of its means, because its reference shows nothing there.
     blank_views: int | None = None

@@ -16,6 +16,8 @@ class MetricResult(Record):
     per_view: list[list[float]] | None = None
     # False if a later run should try again, as after a failed download.
     settled: bool = True
+    # What a user's metric used to compute the value.
+    used: dict[str, str] = {}
 
 
 class SceneResult(Record):
@@ -44,11 +46,6 @@ class SceneResult(Record):
     @property
     def source(self) -> str:
         return source_name(self.method, self.seed)
-
-    def has(self, metric: str, key: str) -> bool:
-        """Whether `metric` has a final result that was computed under `key`."""
-        found = self.metrics.get(metric)
-        return found is not None and found.key == key and found.settled
 
     def _path(self, folder: Path) -> Path:
         identity = hash_values(self.dataset, self.scene, self.source, self.protocol)

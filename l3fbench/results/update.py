@@ -25,7 +25,7 @@ from l3fbench.results.folder import (
     row_keys,
     without,
 )
-from l3fbench.results.inputs import input_name
+from l3fbench.results.inputs import USED_KINDS, first_change, input_name, of_kinds
 from l3fbench.results.run_record import Conditions, MethodRecord, RunRecord
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.owned_files import amend_file
@@ -67,27 +67,30 @@ def _merged_record(old: RunRecord, new: RunRecord, lost: Keys) -> RunRecord:
 
     gone = _replaced_seeds(old, new) - {record.seed_key for record in new.methods}
     kept = [without_lost(record) for record in old.methods if record.seed_key not in gone]
-    earlier = {_conditions_key(each): each.blank_views for each in old.conditions}
-    conditions = [
-        each.model_copy(update={"blank_views": earlier.get(_conditions_key(each))})
-        if each.blank_views is None
-        else each
-        for each in new.conditions
-    ]
+    earlier = {_conditions_key(each): each for each in old.conditions}
+
+    def with_earlier(now: Conditions) -> Conditions:
+        """Scores that stay may know what this run did not find out, as when its methods all failed."""
+        then = earlier.get(_conditions_key(now), now)
+        inputs = (then.inputs if _same_conditions(then, now) else {}) | now.inputs
+        blank_views = then.blank_views if now.blank_views is None else now.blank_views
+        return now.model_copy(update={"inputs": inputs, "blank_views": blank_views})
+
     return RunRecord(
         environment=new.environment,
         datasets=_latest_of(old.datasets, new.datasets, lambda record: record.name),
         protocols=_latest_of(old.protocols, new.protocols, lambda record: record.name),
         metrics=_latest_of(old.metrics, new.metrics, lambda record: record.name),
         methods=_latest_of(kept, new.methods, lambda record: record.seed_key),
-        conditions=_latest_of(old.conditions, conditions, _conditions_key),
+        conditions=_latest_of(old.conditions, map(with_earlier, new.conditions), _conditions_key),
         inputs=old.inputs | new.inputs,
         workspace_id=new.workspace_id,
     )
 
 
 def _same_conditions(old: Conditions, new: Conditions) -> bool:
-    return old.sha256 == new.sha256 and new.blank_views in (None, old.blank_views or 0)
+    same_code = first_change(of_kinds(old.inputs, *USED_KINDS), new.inputs) is None
+    return old.sha256 == new.sha256 and same_code and new.blank_views in (None, old.blank_views or 0)
 
 
 def _stale_keys(old: RunRecord, new: RunRecord) -> list[tuple[list[str], Keys]]:

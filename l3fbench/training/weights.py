@@ -80,7 +80,7 @@ def choose_weights(
         path, plan = _only_kind(method, config, cards), None
         is_long = path is not None and cards[path].steps > method.quick_steps
     else:
-        plan = _planned_training(make_plan(method, train_sets, workspace, config), config)
+        plan = _under_any_name(make_plan(method, train_sets, workspace, config), config)
         is_long = plan.recipe.steps > method.quick_steps
     if scored and not is_long and (released := _authors_file(method, config, train_sets, scored)):
         return Weights("released", released)
@@ -133,6 +133,20 @@ def longest_stored(like: TrainingPlan, seed: int | None) -> TrainingPlan:
     }
     path = _longest({path: cards[path] for path, plan in plans.items() if plan.path == path})
     return like if path is None else plans[path]
+
+
+def _under_any_name(asked: TrainingPlan, config: TrainConfig) -> TrainingPlan:
+    """A named row's own training, unless the same or a longer one is stored under another name."""
+    plan = _planned_training(asked, config)
+    if asked.name == asked.method.name:
+        return plan
+    alike = _stored_cards(
+        asked.method, asked.workspace.baselines.glob(f"*/{plan.folder.name}/{plan.path.name}")
+    )
+    others = [replace(plan, name=card.name) for card in alike.values()]
+    others.append(_planned_training(replace(asked, name=asked.method.name), config))
+    stored = [each for each in (plan, *others) if each.path.exists()]
+    return max(stored, key=lambda each: each.recipe.steps, default=plan)
 
 
 def _planned_training(asked: TrainingPlan, config: TrainConfig) -> TrainingPlan:
