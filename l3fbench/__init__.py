@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from l3fbench.api.data import write as write
     from l3fbench.api.depth import depth as depth
     from l3fbench.api.depth import refocus as refocus
+    from l3fbench.api.download import download as download
     from l3fbench.api.methods import measure as measure
     from l3fbench.api.methods import restore as restore
     from l3fbench.api.methods import train as train
@@ -49,6 +50,7 @@ _FUNCTIONS = {
     "curation": ("audit", "confirm", "exclude", "include", "orient", "pair"),
     "data": ("convert", "ingest", "load_dataset", "read", "write"),
     "depth": ("depth", "refocus"),
+    "download": ("download",),
     "methods": ("measure", "restore", "train"),
     "patches": ("PatchDataset",),
     "release": ("release", "verify"),

@@ -43,7 +43,7 @@ def _is_spelling_of(text: str, name: str) -> bool:
 def _scene_named(text: str, dataset: Dataset, where: str) -> Scene:
     scenes = [scene for scene in dataset.manifest.scenes if scene.reference]
     fitting = [scene for scene in scenes if scene.name == text]
-    fitting = fitting or [scene for scene in scenes if _is_spelling_of(text, scene.name)]
+    fitting = fitting or [each for each in scenes if _is_spelling_of(text, each.name) or text == each.label]
     if len(fitting) != 1:
         raise L3FBenchError(f"{where}: {unknown_choice('scene', text, [scene.name for scene in scenes])}")
     return fitting[0]

@@ -27,6 +27,8 @@ COLUMNS = [
 ]
 # The last column of alignment.csv and statistics.csv. It may be absent.
 TAKE_COLUMN = "take_of"
+# Tables of earlier releases lack these.
+OPTIONAL_COLUMNS = [TAKE_COLUMN, "paper_name"]
 
 
 def planted_motion(scene: Scene) -> Rigid | None:
@@ -54,6 +56,7 @@ def scene_labels(dataset: Dataset, scene: Scene) -> dict[str, object]:
         "synthetic": dataset.manifest.synthetic,
         "content_key": scene.pair_key,
         TAKE_COLUMN: scene.take_of or "",
+        "paper_name": scene.paper_name or "",
     }
 
 
@@ -89,21 +92,26 @@ def _with_column_types(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def make_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    return _with_column_types(pd.DataFrame(rows, columns=[*COLUMNS, TAKE_COLUMN]))
+    return _with_column_types(pd.DataFrame(rows, columns=COLUMNS + OPTIONAL_COLUMNS))
 
 
 def read_alignment(path: Path) -> pd.DataFrame:
     numbers = [*_COUNTS, *_MEASURES]
     table = read_csv(path, text=[name for name in COLUMNS if name not in numbers], numbers=numbers)
     table = table.reset_index(drop=True)
-    typed = _with_column_types(table.reindex(columns=[*COLUMNS, TAKE_COLUMN], fill_value=""))
+    typed = _with_column_types(table.reindex(columns=COLUMNS + OPTIONAL_COLUMNS, fill_value=""))
     return typed.assign(synthetic=table["synthetic"].str.lower() == "true")
+
+
+def column_or_scene(table: pd.DataFrame, column: str) -> "pd.Series[str]":
+    """Return one of the `OPTIONAL_COLUMNS`, with the scene's name wherever it is empty."""
+    names = table.reindex(columns=[column])[column].astype(object).fillna("")
+    return names.where(names != "", table["scene"]).astype(str).rename("scene")
 
 
 def take_groups(table: pd.DataFrame) -> "pd.Series[str]":
     """The `Scene.take_group` of each row of alignment.csv or statistics.csv."""
-    take_of = table.reindex(columns=[TAKE_COLUMN])[TAKE_COLUMN].astype(object).fillna("")
-    return take_of.where(take_of != "", table["scene"]).astype(str).rename("scene")
+    return column_or_scene(table, TAKE_COLUMN)
 
 
 def has_take_rows(lines: pd.DataFrame) -> bool:

@@ -1,6 +1,5 @@
 """The automatic estimators, run on one scene's views and cached by content."""
 
-import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, get_args
@@ -12,6 +11,7 @@ from pydantic import TypeAdapter
 from l3fbench.alignment.dense import Planes, estimate_dense
 from l3fbench.alignment.estimate import Matches, MotionEstimate
 from l3fbench.alignment.sift import PAPER_AMPLIFICATION, estimate_sift, matching_amplification
+from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.lightfield import (
@@ -70,8 +70,8 @@ def grey_planes(views: StoredViews) -> Planes:
 
 
 def _paper_amplification(dataset: Dataset) -> float | None:
-    level = re.fullmatch(r"L3F-(20|50|100)", dataset.manifest.published_as or dataset.name, re.IGNORECASE)
-    return PAPER_AMPLIFICATION[int(level[1])] if level else None
+    level = l3f.LEVELS.get((dataset.manifest.published_as or dataset.name).upper())
+    return PAPER_AMPLIFICATION[level] if level else None
 
 
 @dataclass(frozen=True)

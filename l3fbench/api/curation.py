@@ -24,6 +24,7 @@ from l3fbench.curation.campaign import campaign_findings, other_datasets
 from l3fbench.curation.corrections import (
     Edit,
     checked_reason,
+    confirm_level,
     correct_dataset,
     reorient_scene,
     swap_dark_captures,
@@ -126,7 +127,7 @@ def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Worksp
     labels = _labels(findings)
     panels = [
         AuditPanel(
-            f"{seen.scene.name} ({seen.scene.split}, \u00d7{seen.amplification:.0f})",
+            f"{seen.scene.label} ({seen.scene.split}, \u00d7{seen.amplification:.0f})",
             seen.thumbnails,
             labels[seen.scene.name],
             seen.changed,
@@ -270,13 +271,24 @@ def pair(dataset: PathLike, scene: str, *, dark: PathLike, reason: str, root: Pa
 
 
 def confirm(
-    dataset: PathLike, scenes: Names, *, copy_of: str | None = None, reason: str, root: PathLike = "."
+    dataset: PathLike,
+    scenes: Names = (),
+    *,
+    copy_of: str | None = None,
+    published_as: str | None = None,
+    reason: str,
+    root: PathLike = ".",
 ) -> Dataset:
     """Accept scenes that a check refuses, for as long as their files stay the same.
 
     That is a pair that the audit cannot verify, or a copy across the splits, which tables then mention.
     `copy_of` is the id that a refusal gives for a scene of another dataset, or of a weights file.
+    Instead of scenes, `published_as` names the level of L3F that the dataset is, if that was not recognised.
     """
+    if published_as is not None:
+        if scenes or copy_of:
+            raise UsageError("--published-as is for a whole dataset. Name no scene, and no --copy-of.")
+        return _correct(dataset, lambda now: confirm_level(now, published_as), reason, root)
 
     def edit(current: Dataset) -> dict[str, list[Scene]]:
         actions: dict[str, list[Scene]] = defaultdict(list)

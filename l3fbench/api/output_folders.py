@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from l3fbench.alignment import manual_points
-from l3fbench.alignment.table import COLUMNS, TABLE_NAME, TAKE_COLUMN
+from l3fbench.alignment.table import COLUMNS, OPTIONAL_COLUMNS, TABLE_NAME
 from l3fbench.curation.audit import STATISTICS_COLUMNS, STATISTICS_NAME
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
@@ -32,7 +32,7 @@ def figure_files(stems: Iterable[str]) -> list[str]:
 def _has_our_header(path: Path) -> bool:
     with suppress(L3FBenchError, KeyError):
         header = read_cells(path, _HEADERS[path.name]).columns
-        return [name for name in header if name not in (TAKE_COLUMN, manual_points.INSIST)] == _HEADERS[
+        return [name for name in header if name not in (*OPTIONAL_COLUMNS, manual_points.INSIST)] == _HEADERS[
             path.name
         ]
     return False

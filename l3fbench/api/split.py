@@ -24,9 +24,9 @@ def _named_takes(datasets: Sequence[Dataset], names: str | Sequence[str]) -> lis
         raise UsageError("Name at least one scene, or draw some with --share.")
     known: dict[str, tuple[Dataset, str]] = {}
     for dataset in datasets:
-        for scene in dataset.manifest.scenes:
-            for name in (scene.name, scene.take_group):
-                known.setdefault(name, (dataset, scene.take_group))
+        for name, scene in dataset.scenes_by_name.items():
+            for each in (name, scene.take_group):
+                known.setdefault(each, (dataset, scene.take_group))
     takes = []
     for name in [names] if isinstance(names, str) else names:
         if name not in known:

@@ -16,6 +16,7 @@ from l3fbench.benchmark.setup import MISORDERED, EvalSetup
 from l3fbench.benchmark.workers import Slot, Workers, keep_busy
 from l3fbench.curation.leakage import confirm_command, split_overlaps
 from l3fbench.curation.validation import validate
+from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.errors import L3FBenchError, UsageError
@@ -27,6 +28,7 @@ from l3fbench.results.run_record import Overlap
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainConfig, TrainingPlan
+from l3fbench.training.released_overlaps import released_overlaps
 from l3fbench.training.seen import weights_overlaps
 from l3fbench.training.weights import choose_weights, train_weights
 
@@ -35,7 +37,6 @@ log = logging.getLogger(__name__)
 # Each dataset of a run, with its rows.
 Plan = list[tuple[EvalSetup, list[RowSpec]]]
 
-_L3F_LEVELS = ("L3F-20", "L3F-50", "L3F-100")
 # PyTorch's random numbers belong to the process, and a Dask worker may have several threads.
 _ONE_TRAINING_AT_A_TIME = threading.Lock()
 
@@ -141,9 +142,15 @@ def _with_shared_trainings(rows: list[RowSpec]) -> list[RowSpec]:
 
 def _with_overlaps_of_weights(setup: EvalSetup, row: RowSpec) -> RowSpec:
     """Existing weights say what they have seen. If that is a test scene, the whole run stops."""
-    if row.failure or row.weights is None or row.weights.path is None or row.weights.source == "untrained":
+    if row.failure or (row.weights and row.weights.source == "untrained"):
         return row
-    return replace(row, overlaps=tuple(weights_overlaps(row.weights.path, setup.dataset, setup.workspace)))
+    if row.weights and row.weights.path:
+        found = weights_overlaps(row.weights.path, setup.dataset, setup.workspace)
+    elif row.method.pretrained:
+        found = released_overlaps(row.name, row.method.pretrained, setup.dataset, setup.workspace)
+    else:
+        return row
+    return replace(row, overlaps=tuple(found))
 
 
 def _require_no_own_checkpoint(plan: TrainingPlan) -> None:
@@ -173,9 +180,9 @@ def _train_sets(
     if not trains:
         return [scored]
     pools = row.method.pools_datasets
-    if scored.name == "L3F-wild" and set(_L3F_LEVELS) <= set(dataset_names(workspace)):
+    if scored.name == "L3F-wild" and set(l3f.LEVELS) <= set(dataset_names(workspace)):
         # As in the paper. A network for one level takes the darkest.
-        return [open_dataset(name, workspace) for name in _L3F_LEVELS[0 if pools else -1 :]]
+        return [open_dataset(name, workspace) for name in list(l3f.LEVELS)[0 if pools else -1 :]]
     if pools and (pooled := list(filter(_has_training_pairs, everyone))):
         return pooled
     if not _has_training_pairs(scored):

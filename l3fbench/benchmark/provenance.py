@@ -10,7 +10,9 @@ from pathlib import Path
 from l3fbench.alignment.manual_points import KEPT_NAME
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
+from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset, source_hash
+from l3fbench.data.manifest import Orientation
 from l3fbench.errors import L3FBenchError
 from l3fbench.methods.recipe import deciding_fields
 from l3fbench.methods.usage import hashes_now
@@ -103,13 +105,18 @@ def weights_record(row: RowSpec, workspace: Workspace) -> WeightsRecord | None:
 
 
 def dataset_record(dataset: Dataset, workspace: Workspace) -> DatasetRecord:
-    manifest = dataset.manifest
+    manifest, tests = dataset.manifest, dataset.scenes("test")
+    assumed = [s for s in tests if (not s.l3f.recognised if s.l3f else manifest.published_as in l3f.LEVELS)]
     return DatasetRecord(
         name=manifest.name,
         synthetic=manifest.synthetic,
         published_as=manifest.published_as,
         exposure=manifest.exposure,
-        scenes={scene.name: scene.score_key for scene in dataset.scenes("test")},
+        scenes={scene.name: scene.score_key for scene in tests},
+        paper_names={scene.name: scene.l3f.name for scene in tests if scene.l3f},
+        unrecognised=tuple(scene.name for scene in assumed),
+        grid=dataset.grid if tests else None,
+        reordered=any(scene.orientation != Orientation() for scene in tests),
         excluded={
             s.name: s.excluded for s in manifest.scenes if s.excluded is not None and s.split == "test"
         },

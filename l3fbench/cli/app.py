@@ -19,6 +19,7 @@ app = typer.Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": benchmark.demo,
     "list": data.list_choices,
+    "download": data.download,
     "ingest": data.ingest,
     "synth": data.synth,
     "convert": data.convert,

@@ -204,18 +204,20 @@ def pair(**arguments: Any) -> None:
 
 @command(
     DATASET,
-    _SCENES,
+    argument("scenes", "[SCENE...]", "The scenes' names.", list[str], default=None),
     _REASON,
     option("--copy-of", "ID", "A training scene from elsewhere, as a refusal names it."),
+    option("--published-as", "LEVEL", "The level of L3F that the dataset is, such as L3F-100."),
     ROOT,
 )
 def confirm(**arguments: Any) -> None:
-    """Accept a pair that the audit cannot verify, or a test scene that training has seen.
+    """Accept an unverified pair, a test scene that training has seen, or a dataset as L3F.
 
     \b
     Examples:
       l3fbench confirm night wall --reason "featureless, but shot seconds apart"
       l3fbench confirm LOL 22 --reason "the public split has it on both sides"
+      l3fbench confirm copy --published-as L3F-100 --reason "from the authors' link"
     """
     _print_split_sizes(l3fbench.confirm(**arguments))
 
@@ -264,11 +266,11 @@ def align(**arguments: Any) -> None:
       l3fbench align L3F-100 --points points.csv
       l3fbench align L3F-100 --export L3F-100-aligned
     """
-    from l3fbench.alignment.table import central_rows, has_take_rows, mean_motions
+    from l3fbench.alignment.table import central_rows, column_or_scene, has_take_rows, mean_motions
 
     table = l3fbench.align(**arguments)
     central = central_rows(table)
-    _print_scenes(central, takes=has_take_rows(table))
+    _print_scenes(central.assign(scene=column_or_scene(central, "paper_name")), takes=has_take_rows(table))
     takes = ", each with its takes averaged" * has_take_rows(table)
     _print_means(f"Mean over the scenes whose status is ok{takes}", "scenes", mean_motions(central))
     if len(table) > len(central):

@@ -24,6 +24,20 @@ _INDEX = option("--index", "N", "Scene index in the file, from 0.", int)
 _TEST = option("--test", "A,B", "The test scenes; the others are for training.", parse=parse_names)
 
 
+@command(argument("name", "NAME", "The dataset: lrt."), ROOT)
+def download(**arguments: Any) -> None:
+    """Fetch a small real dataset into datasets/NAME, and ingest it.
+
+    Every file is checked by its hash. After an interruption, the same command fetches what is missing.
+
+    \b
+    Examples:
+      l3fbench download lrt
+    """
+    dataset = l3fbench.download(**arguments)
+    say(f"{dataset.name} has {dataset.split_sizes}, in {dataset.folder}")
+
+
 @command(
     argument("source", "[SOURCE]", "A folder such as L3F-dataset, or a dataset to update.", default=None),
     option("--name", "NAME", "The dataset's name."),

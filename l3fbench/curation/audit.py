@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.curation.findings import Finding, command, exclusion
+from l3fbench.curation.findings import Finding, command, exclusion, without_advice
 from l3fbench.curation.leakage import find_copies, identify
 from l3fbench.curation.pairs import Region, changed_regions, pair_evidence
 from l3fbench.curation.photometry import (
@@ -24,6 +24,7 @@ from l3fbench.curation.photometry import (
 from l3fbench.curation.signatures import POOLED_VIEWS, Signature, signature_of, stored_signature
 from l3fbench.curation.validation import COPY_CHECK, attempt_each, validation_findings
 from l3fbench.curation.view_order import own_order, step_problems, switches
+from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError
@@ -248,7 +249,16 @@ def audit_dataset(dataset: Dataset) -> tuple[list[Finding], list[SceneAudit]]:
         # What is measured between two different scenes means nothing.
         meaningless = ("movement", "exposure", "shift") if audit.scene.name in mispaired else ()
         findings += [finding for finding in found if finding.check not in meaningless]
-    return findings + _repeat_findings(dataset, [audit.scene for audit in examined]), examined
+    findings += _repeat_findings(dataset, [audit.scene for audit in examined])
+    if dataset.manifest.published_as or l3f.has_published_split(dataset.manifest):
+        # Scores on a public dataset are comparable only with all its scenes.
+        findings = [
+            each._replace(message=without_advice(each.message))
+            if each.severity != "error" and "`l3fbench exclude" in each.message
+            else each
+            for each in findings
+        ]
+    return findings, examined
 
 
 def audit_field(name: str, views: StoredViews, brightness: Brightness) -> list[Finding]:

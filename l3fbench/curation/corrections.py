@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from l3fbench.curation.leakage import copy_confirmation, split_overlaps
 from l3fbench.curation.signatures import clearest_signature
 from l3fbench.curation.view_order import disparity_agreement
 from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import MANIFEST_NAME, Change, Manifest, Orientation, Scene
-from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import centre_view
 from l3fbench.storage.atomic import folder_lock, write_bytes
 from l3fbench.storage.records import write_record
@@ -26,15 +27,10 @@ Edit = Callable[[Dataset], dict[str, list[Scene]]]
 _LEAST_AGREEMENT = 0.2
 
 
-def _published_as(manifest: Manifest, scenes: Sequence[Scene]) -> str | None:
-    """The dataset's `published_as` after an edit: None unless it still has the published test scenes."""
-    if manifest.origin is not None and not manifest.synthetic:
-        return l3f.published_as(manifest.name, scenes, manifest.origin)
-    before, after = (
-        {scene.name for scene in each if scene.split == "test" and not scene.excluded}
-        for each in (manifest.scenes, scenes)
-    )
-    return manifest.published_as if before == after else None
+def _published_as(before: Manifest, after: Manifest) -> str | None:
+    """The dataset's `published_as` after an edit: None unless it has the published test scenes."""
+    old, new = ({scene.name for scene in l3f.tested_scenes(each)} for each in (before, after))
+    return l3f.published_as(after) or (before.published_as if old == new and not before.origin else None)
 
 
 def checked_reason(reason: str) -> str:
@@ -58,12 +54,9 @@ def correct_dataset(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
             Change(date=today, action=action, scenes=tuple(scene.name for scene in touched), reason=reason)
             for action, touched in actions.items()
         ]
-        update = {
-            "scenes": scenes,
-            "changes": (*current.manifest.changes, *logged),
-            "published_as": _published_as(current.manifest, scenes),
-        }
+        update = {"scenes": scenes, "changes": (*current.manifest.changes, *logged)}
         manifest = current.manifest.model_copy(update=update)
+        manifest = manifest.model_copy(update={"published_as": _published_as(current.manifest, manifest)})
         write_record(dataset.folder / MANIFEST_NAME, manifest)
     return replace(current, manifest=manifest)
 
@@ -82,6 +75,18 @@ def correct_datasets(datasets: Sequence[Dataset], edit: Edit, reason: str) -> li
             undo.callback(write_bytes, path, before)
         undo.pop_all()
     return updated
+
+
+def confirm_level(dataset: Dataset, name: str) -> dict[str, list[Scene]]:
+    """The `Edit` by which a user says that the dataset is this level of L3F, with its published split."""
+    if name.upper() not in l3f.LEVELS:
+        raise unknown_choice("level of L3F", name, l3f.LEVELS)
+    if dataset.manifest.synthetic or not l3f.could_be_l3f(dataset.scenes("test")):
+        raise L3FBenchError(f"{dataset.name} cannot be {name}, which has {l3f.TEST_SPLIT}.")
+    actions = {l3f.confirmation(dataset.manifest, name.upper()): dataset.scenes("test")}
+    for leak in (each for each in split_overlaps(dataset) if each.is_leak):
+        actions[copy_confirmation(dataset, leak.test, leak.content_id)] = [dataset.scene(leak.test)]
+    return actions
 
 
 def _central_index(scene: Scene) -> int:

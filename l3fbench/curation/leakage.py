@@ -9,12 +9,14 @@ import numpy as np
 
 from l3fbench.curation.findings import command
 from l3fbench.curation.signatures import decode_thumbnail, stored_thumbnail
+from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
+from l3fbench.data.l3f_recognition import best_match, likeness
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.overlap import FeatureImage, candidate_pairs, in_common
 from l3fbench.geometry.similarity import Gallery, shrink
-from l3fbench.lightfield import to_uint8
+from l3fbench.lightfield import Image, to_uint8
 from l3fbench.results.run_record import Overlap
 from l3fbench.storage.hashing import code_version, hash_values
 
@@ -39,6 +41,8 @@ class SceneIdentity:
     key: str | None
     # As `stored_thumbnail` gives it. None where no image was read.
     thumbnail: str | None = None
+    # As its manifest has it, if it is a scene of L3F.
+    paper_name: str | None = None
 
     @property
     def files(self) -> list[tuple[str, str | None]]:
@@ -56,13 +60,25 @@ class SceneIdentity:
     def image(self) -> FeatureImage | None:
         return None if self.thumbnail is None else FeatureImage(to_uint8(decode_thumbnail(self.thumbnail)))
 
+    @cached_property
+    def l3f_name(self) -> str | None:
+        """Which of L3F's scenes it is, even if it is mirrored or turned, or has no manifest."""
+        if self.paper_name or self.image is None:
+            return self.paper_name
+        return best_match(*map(likeness, _orientations(shrink(self.image.pixels, _COMPARED_SIDE))))
+
+
+def _orientations(image: Image) -> list[Image]:
+    return [
+        np.ascontiguousarray(np.rot90(each, turns)) for each in (image, image[::-1]) for turns in range(4)
+    ]
+
 
 def identify(dataset: Dataset, scene: Scene, *, read: bool = True) -> SceneIdentity:
     """Return the scene's identity. Without `read`, no file is opened and it has no thumbnail."""
     clearest, thumbnail = scene.reference or scene.dark, stored_thumbnail(dataset, scene) if read else None
-    return SceneIdentity(
-        dataset.name, scene.name, scene.dark.sha256, clearest.sha256, clearest.options.key, thumbnail
-    )
+    files = scene.dark.sha256, clearest.sha256, clearest.options.key
+    return SceneIdentity(dataset.name, scene.name, *files, thumbnail, scene.paper_name)
 
 
 def reference_id(dataset: Dataset, scene: Scene) -> str:
@@ -94,9 +110,8 @@ def find_copies(
     for scene in scenes:
         found = [each for mark in (*scene.files, (scene.dataset, scene.name)) for each in known_by[mark]]
         if scene.image is not None:
-            small = shrink(scene.image.pixels, _COMPARED_SIDE)
-            for turned in (np.rot90(each, turns) for each in (small, small[::-1]) for turns in range(4)):
-                rated = gallery.search(np.ascontiguousarray(turned), scene.image.stored.shape[:2], least=0.5)
+            for turned in _orientations(shrink(scene.image.pixels, _COMPARED_SIDE)):
+                rated = gallery.search(turned, scene.image.stored.shape[:2], least=0.5)
                 found += [each for score, each in rated if score > COPY_SCORE]
         copies += [(scene, original) for original in dict.fromkeys(found) if original is not scene]
     return copies
@@ -117,7 +132,8 @@ def _overlaps(tests: Sequence[SceneIdentity], seen: Sequence[SceneIdentity]) -> 
             train=train.name,
             train_set=train.dataset,
             content_id=train.content_id,
-            same_content=same,
+            # L3F's own overlaps are separate captures, however alike, and its split must stay usable.
+            same_content=same and (test.l3f_name, train.l3f_name) not in l3f.OVERLAPS.items(),
         )
         for (test, train), same in same_content.items()
     ]
@@ -144,12 +160,17 @@ def find_overlaps(dataset: Dataset, seen: Sequence[SceneIdentity], *, read: bool
     found = dataset.cache.value(
         "overlaps", key, lambda: [each.model_dump() for each in _overlaps(tests, seen)]
     )
+    return with_confirmations(dataset, [Overlap(**each) for each in found])
+
+
+def with_confirmations(dataset: Dataset, overlaps: Iterable[Overlap]) -> list[Overlap]:
+    """Return the overlaps, each with the reason for which the user accepted it, if there is one."""
     reasons = {change.action: change.reason for change in dataset.manifest.changes}
     return [
-        Overlap(
-            **each | {"confirmed": reasons.get(copy_confirmation(dataset, each["test"], each["content_id"]))}
+        each.model_copy(
+            update={"confirmed": reasons.get(copy_confirmation(dataset, each.test, each.content_id))}
         )
-        for each in found
+        for each in overlaps
     ]
 
 

@@ -98,13 +98,15 @@ class Dataset:
         return f"{train} training{f', {val} validation' if val else ''} and {test} test scenes"
 
     @cached_property
-    def _by_name(self) -> dict[str, Scene]:
-        return {scene.name: scene for scene in self.manifest.scenes}
+    def scenes_by_name(self) -> dict[str, Scene]:
+        """Every scene by its own name, and also by its paper's name if no scene is called that."""
+        scenes = self.manifest.scenes
+        return {each.l3f.name: each for each in scenes if each.l3f} | {each.name: each for each in scenes}
 
     def scene(self, name: str) -> Scene:
-        if name not in self._by_name:
-            raise unknown_choice(f"scene of {self.name}", name, list(self._by_name))
-        return self._by_name[name]
+        if name not in self.scenes_by_name:
+            raise unknown_choice(f"scene of {self.name}", name, list(self.scenes_by_name))
+        return self.scenes_by_name[name]
 
     def source(self, scene: Scene, role: Role) -> Source:
         source = scene.dark if role == "dark" else scene.reference

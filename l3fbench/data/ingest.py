@@ -272,6 +272,8 @@ def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request
     options, reference_key = request.options or known.options, request.reference_key or known.reference_key
     scenes = TreeScan(tree, options, reference_key, workspace.cache, manifest_path).scenes()
     names = dict.fromkeys(name for scene in scenes for name in (scene.take_group, scene.name))
+    stored = {scene.paper_name: scene.name for scene in scenes if scene.paper_name not in names}
+    request = replace(request, test=[stored.get(name, name) for name in request.test or ()])
     for name in request.test or ():
         if name not in names:
             raise unknown_choice("scene in --test", name, names)
@@ -309,19 +311,21 @@ def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request
             request.exposure,
             previous and previous.exposure,
             tree.exposure,
-            l3f.nominal_exposure(tree.name),
+            l3f.LEVELS.get(tree.name.upper()),
         )
         manifest = Manifest(
             name=tree.name,
             synthetic=synthetic,
             demo=bool(previous and previous.demo),
-            published_as=None if synthetic else l3f.published_as(tree.name, scenes, origin),
             exposure=next((exposure for exposure in exposures if exposure), None),
             scenes=tuple(scenes),
             changes=(*(_renamed_log(previous, records) if previous else ()), *differences),
             origin=origin,
         )
+        manifest = manifest.model_copy(update={"published_as": l3f.published_as(manifest)})
         write_record(folder / MANIFEST_NAME, manifest)
+    if advice := l3f.unpublished_advice(manifest):
+        log.info(advice)
     for change in differences:
         log.info(f"{tree.name}: {change.reason} for {', '.join(change.scenes)}.")
     return Dataset(folder.resolve(), manifest, workspace.cache)

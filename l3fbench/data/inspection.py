@@ -17,6 +17,7 @@ from natsort import natsorted
 from l3fbench.data import l3f
 from l3fbench.data.dataset import source_hash
 from l3fbench.data.discover import Capture
+from l3fbench.data.l3f_recognition import likeness
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.images import read_header, read_image
 from l3fbench.formats.options import ReadOptions, StoredField, UndecidedError
@@ -49,6 +50,9 @@ class Form(Record):
     levels: ValueRange
     # The central view's `sketch`, row by row.
     sketch_values: tuple[float, ...]
+    # The central view's mean as it is stored, and its likeness to each of L3F's scenes.
+    mean: float
+    l3f_likeness: dict[str, float]
 
     @property
     def sketch(self) -> Image:
@@ -93,6 +97,8 @@ def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: boo
             size=view.shape[:2],
             levels=measure(capture.path, stored.views, stored.stated_white),
             sketch_values=tuple(sketch(view).ravel().tolist()),
+            mean=float(view.mean(dtype=float)),
+            l3f_likeness=likeness(view),
         ).model_dump(mode="json")
 
     # Cached, so that an interrupted ingest continues and L3F's levels share their references.

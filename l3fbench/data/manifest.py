@@ -67,6 +67,17 @@ class Planted(Record):
     darkening: dict[str, JsonValue] = {}
 
 
+class L3FScene(Record):
+    """Which of L3F's scenes a scene is."""
+
+    # The paper's name of a test scene, such as Forest, or L3F-train-01 to L3F-train-18.
+    name: str
+    # False if the name only follows from the other scenes of its split.
+    recognised: bool
+    # Of the dark capture's central view, which tells the levels apart.
+    dark_mean: float
+
+
 class Scene(Record):
     """A dark capture, its reference if there is one, and their metadata."""
 
@@ -88,6 +99,15 @@ class Scene(Record):
     take_of: str | None = None
     # The ratio of the two exposure times, if the files' names give them.
     exposure: PositiveFloat | None = None
+    l3f: L3FScene | None = None
+
+    @property
+    def paper_name(self) -> str | None:
+        return self.l3f.name if self.l3f else None
+
+    @property
+    def label(self) -> str:
+        return self.paper_name or self.name
 
     @property
     def take_group(self) -> str:
@@ -175,7 +195,7 @@ class Manifest(Record):
     synthetic: bool = False
     # Made by `demo`, and so left out of a run that has other datasets.
     demo: bool = False
-    # Set if this is a complete public dataset, such as "L3F-100". Published scores appear only then.
+    # Set if this has the test scenes of a public dataset, such as "L3F-100".
     published_as: str | None = None
     # Nominal ratio of the reference's exposure to the dark capture's.
     exposure: PositiveFloat | None = None

@@ -11,6 +11,7 @@ from natsort import natsorted
 from l3fbench.data import l3f, pairing
 from l3fbench.data.discover import Capture, Part, Tree, list_captures, paired_keys, scene_paths
 from l3fbench.data.inspection import Form, inspect_dark, inspect_leading, neighbour_similarity
+from l3fbench.data.l3f_recognition import name_scenes
 from l3fbench.data.manifest import Scene, Source
 from l3fbench.data.takes import DarkCaptures, list_dark_captures, with_unique_groups
 from l3fbench.errors import L3FBenchError, UsageError
@@ -74,6 +75,11 @@ class TreeScan:
         scenes = []
         for part, its_pairs in zip(self.tree.parts, pairs, strict=True):
             found = _name_takes([self._scene(part, *pair, whites) for pair in its_pairs], its_pairs)
+            found = name_scenes(
+                found,
+                [(reference or dark)[1].l3f_likeness for dark, reference in its_pairs],
+                [dark.mean / whites[dark.levels] for (_, dark), _ in its_pairs],
+            )
             # L3F keeps its authors' order, by which their scripts number the outputs.
             scenes += found if self.tree.l3f_tree else natsorted(found, key=lambda scene: scene.name)
         return with_unique_groups(_with_unique_names(scenes))

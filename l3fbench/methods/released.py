@@ -36,7 +36,7 @@ RELEASES: tuple[Release, ...] = (
             git_blob="8e43b6fd7e2637f7445995381d14d59c68beb55f",
             local_name="l3fnet-L3F-100.pth",
         ),
-        "see the repository MohitLamba94/L3Fnet, and ask the authors before any use beyond research",
+        "MIT licence",
     ),
     *(
         Release(

@@ -2,15 +2,24 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from l3fbench.data import l3f
 from l3fbench.reporting.notation import authors_note
-from l3fbench.results.run_record import Overlap, RunRecord
+from l3fbench.results.run_record import DatasetRecord, Overlap, RunRecord
 from l3fbench.wording import listed
 
 
+def published_overlaps(dataset: DatasetRecord) -> list[str]:
+    """Return the test scenes that are known to overlap L3F's training split."""
+    return [scene for scene, name in dataset.paper_names.items() if name in l3f.OVERLAPS]
+
+
 def _overlap_sentences(
-    overlaps: Iterable[Overlap], scenes: Mapping[str, str], dataset: str, seen: str
+    overlaps: Iterable[Overlap], scenes: Mapping[str, str], dataset: str, seen: str, known: Collection[str]
 ) -> list[str]:
-    shown = [each for each in overlaps if each.test in scenes]
+    """Describe the overlaps. That the `known` scenes share objects is said elsewhere."""
+    shown = [
+        each for each in overlaps if each.test in scenes and (each.same_content or each.test not in known)
+    ]
     copied: dict[str | None, dict[str, None]] = {}
     for each in shown:
         if each.same_content:
@@ -40,14 +49,24 @@ def caveats(
     """
     names = labels or {}
     record = next(each for each in run.datasets if each.name == dataset)
-    scenes, label = {scene: names.get(scene, scene) for scene in record.scenes}, names.get(dataset, dataset)
-    sentences = _overlap_sentences(record.overlaps, scenes, label, "its training split")
+    scenes, label = record.scene_labels(names), names.get(dataset, dataset)
+    known = {scene: scenes[scene] for scene in published_overlaps(record)}
+    sentences = _overlap_sentences(record.overlaps, scenes, label, "its training split", known)
+    if known:
+        sentences.append(
+            f"Test scenes that overlap L3F's published training split: {listed(known.values())}."
+        )
+    if record.unrecognised:
+        assumed = listed(scenes[scene] for scene in record.unrecognised)
+        sentences.append(f"Scenes of {label} that are taken for L3F's, but were not recognised: {assumed}.")
     by_origin: dict[str, dict[str, None]] = {}
     for row in run.methods:
         if (row.dataset, row.protocol) == (dataset, protocol) and (methods is None or row.method in methods):
             seen = f"the training data of {names.get(row.method, row.label)}"
-            sentences += _overlap_sentences(row.overlaps, scenes, label, seen)
+            sentences += _overlap_sentences(row.overlaps, scenes, label, seen, known)
             if origin := authors_note(row):
+                if record.reordered and record.published_as and row.joins_views:
+                    origin += ", given views in another order than the published one"
                 by_origin.setdefault(origin, {})[names.get(row.method, row.label)] = None
     sentences += [f"{', '.join(rows)} on {label}: {origin}." for origin, rows in by_origin.items()]
     blank = {

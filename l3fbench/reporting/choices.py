@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 from l3fbench.errors import UsageError, unknown_choice
 from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME
 from l3fbench.reporting.load import ReportInput
-from l3fbench.results.run_record import MethodRecord
+from l3fbench.results.run_record import DatasetRecord, MethodRecord
 from l3fbench.storage.records import FormatVersion, Record
 from l3fbench.storage.workspace import PathLike
 
@@ -121,6 +122,24 @@ def _require_whole_latex(name: str, latex: str) -> None:
         )
 
 
+def _with_stored_scenes(options: Mapping[str, Any], datasets: Sequence[DatasetRecord]) -> dict[str, Any]:
+    """Return the options with the stored names of the scenes that they call by their paper's names."""
+    stored: dict[str, list[str]] = defaultdict(list)
+    for dataset in datasets:
+        for scene, name in dataset.paper_names.items():
+            if not any(name in each.scenes for each in datasets):
+                stored[name].append(scene)
+                stored[inset_keys(dataset.name, name)[0]].append(inset_keys(dataset.name, scene)[0])
+    changed = dict(options)
+    for option in options.keys() & {"scenes", "inset", "rename", "latex_label"}:
+        if isinstance(given := options[option], Mapping):
+            changed[option] = {each: given[name] for name in given for each in stored.get(name, [name])}
+        elif option == "scenes":
+            names = [given] if isinstance(given, str) else given
+            changed[option] = [each for name in names for each in stored.get(name, [name])]
+    return changed
+
+
 def apply_options(
     saved: Choices,
     options: Mapping[str, Any],
@@ -133,6 +152,7 @@ def apply_options(
     An unknown name is an error. The options may also name `quoted` rows, and `recorded` ones that are stale.
     """
     given, known = {name: value for name, value in options.items() if value is not None}, dict(combined.names)
+    given = _with_stored_scenes(given, combined.results.run.datasets)
     for kind in ("method", "dataset"):
         known[kind] = list(dict.fromkeys([*known[kind], *(getattr(row, kind) for row in recorded)]))
     changes = {name: value for name, value in given.items() if name in _SAVED_AS_GIVEN}

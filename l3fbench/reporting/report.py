@@ -102,6 +102,12 @@ class ResultGroup:
     def estimate(self, row: ReportRow, metric: MetricRecord) -> MeanEstimate:
         return estimate(self.samples(row, metric))
 
+    def mean_over(self, scenes: Sequence[str], row: ReportRow, metric: MetricRecord) -> float:
+        """Return the mean score on some of the test scenes, with each scene's takes averaged first."""
+        values = dict(zip(self.scenes, self.values(row, metric), strict=True))
+        groups = [self.dataset.take_group(scene) for scene in scenes]
+        return float(mean_of_takes(np.array([values[scene] for scene in scenes]), groups).mean())
+
     def part_of(self, table: pd.DataFrame) -> pd.DataFrame:
         """The rows of a results table that belong to this group, with each method's seeds averaged."""
         here = (table.dataset == self.dataset.name) & (table.protocol == self.protocol.name)
@@ -247,7 +253,7 @@ def _build_group(report: Report, dataset: DatasetRecord, protocol: ProtocolRecor
         dataset=dataset,
         protocol=protocol.model_copy(update={"description": description}),
         label=report.datasets[dataset.name],
-        scenes=_distinct_labels({scene: choices.rename.get(scene, scene) for scene in dataset.scenes}),
+        scenes=_distinct_labels(dataset.scene_labels(choices.rename)),
         rows=tuple(rows.values()),
         all_rows=all_rows,
         metrics=metrics,

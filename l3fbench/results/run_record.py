@@ -1,5 +1,6 @@
 """run.json: what the numbers of a results folder were measured on, and how."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import JsonValue
@@ -40,6 +41,17 @@ class DatasetRecord(Record):
     overlaps: tuple[Overlap, ...] = ()
     # The reference's name, for each of these that shares it with other takes.
     take_of: dict[str, str] = {}
+    # The default label of each test scene that its paper names.
+    paper_names: dict[str, str] = {}
+    # The test scenes that are taken for a public dataset's although their content was not recognised.
+    unrecognised: tuple[str, ...] = ()
+    # The rows and columns of views that all test scenes have, and whether `orient` reordered any.
+    grid: tuple[int, int] | None = None
+    reordered: bool = False
+
+    def scene_labels(self, renamed: Mapping[str, str]) -> dict[str, str]:
+        """Return each test scene's label: the user's, or else its paper's name, or else its own."""
+        return {scene: renamed.get(scene, self.paper_names.get(scene, scene)) for scene in self.scenes}
 
     def take_group(self, scene: str) -> str:
         return self.take_of.get(scene, scene)

@@ -1,4 +1,4 @@
-"""Third-party model files: read from `L3FBENCH_MODELS`, or else downloaded once, and checked by hash."""
+"""Third-party models and data: read from `L3FBENCH_MODELS`, or else downloaded once, and checked by hash."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ class ModelFile:
     url: str
     sha256: str = ""
     git_blob: str = ""
-    # For a file whose own name would not tell it from others.
+    # For a file whose own name would not tell it from others. It may have folders.
     local_name: str = ""
 
     @property
@@ -94,6 +94,11 @@ def _download(file: ModelFile) -> Path:
         cause = failure if isinstance(error, OSError) else f"its {file.hash_name} differs"
         _failed_downloads[file] = f"Cannot download {file.name} ({cause})."
         raise L3FBenchError(_failed_downloads[file]) from None
+
+
+def forget_failures() -> None:
+    """Let the downloads that failed be tried again."""
+    _failed_downloads.clear()
 
 
 def model_path(file: ModelFile) -> Path:

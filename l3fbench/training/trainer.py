@@ -99,6 +99,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         if not plan.init and (plan.method.pretrained or self_loading.first_loaded()):
             # Weights that the network loaded itself may have seen any scene.
             origin = {"unrecorded_start": not (plan.method.user and plan.method.user.pretrained is False)}
+            origin["authors_trained_on"] = plan.method.pretrained
         module.to(device).train()
         if plan.network.channels_last:
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

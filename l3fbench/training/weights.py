@@ -70,7 +70,7 @@ def choose_weights(
     budget, so `train_weights` goes straight to `_stored_or_untrained`, which checks for stale weights.
     """
     if given is not None:
-        file = weights_file(method.name, given, scored.name if scored else None)
+        file = weights_file(method.name, given, scored and (scored.manifest.published_as or scored.name))
         return Weights("released" if isinstance(given, AuthorsWeights) else "given", file)
     if method.pretrained:
         return Weights("pretrained")
@@ -180,12 +180,17 @@ def _authors_file(
     elsewhere = any(each.folder != scored.folder for each in train_sets)
     if release is None or config.settings or elsewhere or any(each is not None for each in options):
         return None
-    window = method.network.checkpoint_views if method.network else None
+    window, margin = method.network.checkpoint_views if method.network else None, 2 * method.rings
     try:
         if window and config.views and not covers(window, config.views):
             raise L3FBenchError(
                 f"The authors' weights of {method.name} restore {grid_text(window)} views, and so need "
                 f"--protocol {grid_text(window)}."
+            )
+        if window and not covers(scored.grid, read := (window[0] + margin, window[1] + margin)):
+            raise L3FBenchError(
+                f"The authors' weights of {method.name} read {grid_text(read)} views, and {scored.name} has "
+                f"{grid_text(scored.grid)}."
             )
         return release_path(release)
     except L3FBenchError as error:

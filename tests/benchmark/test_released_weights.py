@@ -10,6 +10,7 @@ import threading
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from itertools import product
 
 import numpy as np
 import pytest
@@ -83,10 +84,11 @@ def _l3f(tmp_path_factory):
 
 @pytest.fixture
 def l3f(_l3f, tmp_path, monkeypatch):
-    """A miniature that passes for the published L3F-100, with a quick budget of one step."""
+    """A miniature that is confirmed as L3F-20 and L3F-100, with a quick budget of one step."""
     root = shutil.copytree(_l3f, tmp_path / "workspace")
-    path = root / "datasets" / "L3F-100" / MANIFEST_NAME
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"published_as": "L3F-100"}))
+    monkeypatch.setattr("l3fbench.data.l3f.could_be_l3f", lambda tests: len(tests) == 1)
+    for level in ("L3F-20", "L3F-100"):
+        l3fbench.confirm(level, published_as=level, reason="a stand-in", root=root)
     recipes = BUILT_IN["l3fnet"].network.recipes
     monkeypatch.setitem(recipes, "quick", replace(recipes["quick"], steps=1, patch=8))
     return root
@@ -159,6 +161,27 @@ def test_they_are_the_default_on_their_own_level_until_longer_training_exists(se
     assert l3fnet_row(l3f).weights.steps == 2
 
 
+def test_reordered_views_are_no_reproduction(server, l3f):
+    for flipped in (False, True):
+        l3fbench.orient("L3F-100", flip_rows=flipped, flip_columns=flipped, reason="x", root=l3f)
+        assert l3fnet_row(l3f).weights.budget == "authors"
+        tables = l3fbench.report(root=l3f, figures=False) / "tables"
+        assert (tables / "reproduction.md").exists() != flipped
+        assert ("in another order" in (tables / "results_3x3.md").read_text()) == flipped
+
+
+def test_a_copy_of_7x7_views_gets_the_weights_that_read_no_more(server, l3f, caplog):
+    full = l3fbench.load_dataset("L3F-100", root=l3f)
+    for scene, (folder, role) in product(full.scenes(), {"low": "dark", "gt": "reference"}.items()):
+        path = l3f / "datasets" / "copy" / scene.split / folder / f"{scene.name}.mat"
+        l3fbench.write(path, full.views(scene, role)[4:11, 4:11])
+    l3fbench.confirm("copy", published_as="L3F-100", reason="a stand-in", root=l3f)
+    run(l3f, ["l3fnet", "msp"], datasets=["copy"], protocol="msp")
+    weights = {row.method: row.weights for row in saved(l3f).run.methods}
+    assert (weights["msp"].authors_trained_on, weights["l3fnet"].budget) == ("L3F-100", "quick")
+    assert "read 10x10 views, and copy has 7x7" in caplog.text
+
+
 def test_without_the_file_one_line_says_how_to_supply_it(server, l3f, monkeypatch, caplog):
     monkeypatch.setenv("L3FBENCH_MODELS", str(l3f))
     assert l3fnet_row(l3f).weights.budget == "quick"
@@ -195,7 +218,7 @@ def test_they_are_never_scored_on_a_scene_of_l3fs_training_split(server, l3f, ho
         trained = l3fbench.train("l3fnet", "L3F-20", init="authors", root=l3f)
         weights = trained.weights
         assert trained.card.init_sha256 == hash_file(weights_file("l3fnet", "authors"))
-    with pytest.raises(L3FBenchError, match=f"L3F's training split, and so from {moved}"):
+    with pytest.raises(L3FBenchError, match=f"learnt from L3F-100, and so from '{moved}'"):
         run(l3f, ["l3fnet"], datasets=["L3F-20"], weights={"l3fnet": weights})
 
 

@@ -3,9 +3,7 @@ import shutil
 import pytest
 
 from l3fbench.api.data import ingest
-from l3fbench.data import l3f
 from l3fbench.data.index import dataset_names, open_dataset, workspace_datasets
-from l3fbench.data.manifest import Scene, Source
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.storage.workspace import Workspace
 from tests.data.trees import is_rightly_paired, save_l3f, save_pair, save_pairs
@@ -73,19 +71,6 @@ def test_generated_files_stay_synthetic_under_any_name(workspace):
     folder = save_pairs(workspace.datasets / "made", ["a"])
     (folder / "recipe.json").write_text("{}")
     assert ingest(folder, name="night", root=workspace.root)[0].manifest.synthetic
-
-
-def test_only_the_whole_dataset_is_published_as_l3f():
-    def scene(number, size=(433, 625)):
-        dark, reference = (Source(path="", sha256=f"{role}{number}") for role in "dr")
-        split = "train" if number < 18 else "test"
-        return Scene(name=str(number), split=split, grid=(15, 15), size=size, dark=dark, reference=reference)
-
-    whole = [scene(number) for number in range(27)]
-    assert l3f.published_name("L3F-100", whole) == "L3F-100"
-    assert l3f.published_name("synthetic-100", whole) is None
-    for other in (whole[1:], [whole[1], *whole[1:]], [scene(number, (43, 62)) for number in range(27)]):
-        assert l3f.published_name("L3F-100", other) is None
 
 
 @pytest.mark.parametrize(

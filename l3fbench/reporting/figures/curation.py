@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from l3fbench.alignment.estimate import OK
 from l3fbench.alignment.scenes import SceneAlignment
-from l3fbench.alignment.table import central_rows, has_take_rows
+from l3fbench.alignment.table import central_rows, column_or_scene, has_take_rows
 from l3fbench.reporting.figures.drawing import add_footer
 from l3fbench.reporting.figures.sheet import Label, Sheet
 from l3fbench.reporting.figures.style import (
@@ -101,7 +101,8 @@ def _label_scenes(axes: Axes, scenes: pd.DataFrame) -> None:
     axes.set_xlim(0.5, len(scenes) + 0.5)
     if len(scenes) <= _MOST_NAMED_SCENES:
         # Names often differ at their ends, so long ones lose their middle.
-        cut = [name if len(name) <= 16 else f"{name[:7]}…{name[-8:]}" for name in scenes["scene"]]
+        labels = column_or_scene(scenes, "paper_name")
+        cut = [name if len(name) <= 16 else f"{name[:7]}…{name[-8:]}" for name in labels]
         names = [*map(plain_label, cut)]
         upright = len(names) * max(map(len, names)) <= 48
         axes.set_xticks(range(1, len(names) + 1), names, rotation=0 if upright else 90, fontsize=7)

@@ -171,7 +171,7 @@ function refresh() {
   const [text, isAlarming] = verdict(fit);
   Object.assign(element("verdict"), { textContent: text, className: isAlarming ? "far" : "" });
   data.scenes.forEach((each, index) => {
-    element("scene").options[index].text = each.name + (each.doubtful ? " (check)" : "") + (isEdited(each) ? " (edited)" : "");
+    element("scene").options[index].text = each.label + (each.doubtful ? " (check)" : "") + (isEdited(each) ? " (edited)" : "");
   });
   element("inspected").checked = inspected;
   Object.assign(element("insist"), { checked: insist, disabled: !insist && !(fit && scene.dense) });

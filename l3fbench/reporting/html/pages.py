@@ -73,6 +73,7 @@ def _inspection_scene(alignment: SceneAlignment) -> dict[str, Any]:
     has_failed_points = "manual" in rows and rows["manual"]["status"] != OK
     return {
         "name": alignment.scene.name,
+        "label": alignment.scene.label,
         "key": alignment.key,
         "size": alignment.scene.size,
         "radius": rms_radius(alignment.scene.size),

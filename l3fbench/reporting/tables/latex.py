@@ -215,8 +215,8 @@ def _tabular(table: Table, rows: range) -> list[str]:
         if any(spreads := [_spreads(column, row) for column in columns]):
             padded = (tex(text) + _room_for_marks(each) for text, each in zip(spreads, columns, strict=True))
             body.append(" & ".join(padded) + r" \\")
-    if table.has_total and rows.stop == table.length and len(rows) > 1:
-        body.insert(-1, r"\midrule")
+    if table.totals and rows.stop == table.length and len(rows) > table.totals:
+        body.insert(-table.totals, r"\midrule")
     alignments = "".join("l" if column.words else "c" if column.parts else "r" for column in columns)
     return [
         rf"\setlength{{\tabcolsep}}{{{_PADDING}pt}}%",

@@ -82,8 +82,8 @@ class Table:
     citations: Sequence[str] = ()
     # Leading columns for the CSV, which has no caption to carry them.
     context: Mapping[str, str] = field(default_factory=dict)
-    # Whether the last row is a summary of the others, set under a rule and not sorted.
-    has_total: bool = False
+    # How many of the last rows are summaries of the others, set under a rule and not sorted.
+    totals: int = 0
     # The heading of each row's group, or none at all. A group's rows are adjacent.
     row_groups: Sequence[str] = ()
     # Whether LaTeX joins each column group's numbers in one cell. None joins them if that saves room.

@@ -16,18 +16,44 @@ def published_sources() -> dict[str, dict[str, Any]]:
     return tomllib.loads(files("l3fbench.reporting").joinpath("published.toml").read_text(encoding="utf-8"))
 
 
+def _applies(source: dict[str, Any], group: ResultGroup) -> bool:
+    """Whether the source's numbers are for the group's dataset, and that has the views which they need."""
+    dataset = group.dataset
+    has_views = dataset.grid is None or min(dataset.grid) >= source.get("views", 1)
+    return dataset.published_as in source["datasets"] and has_views and not dataset.synthetic
+
+
+def published_scene_columns(group: ResultGroup, summaries: int) -> tuple[list[Column], list[str]]:
+    """Return the L3Fnet paper's scores of each scene and their notes, if the group has that paper's protocol.
+
+    The columns follow the group's scenes, and end in `summaries` empty cells.
+    """
+    source = published_sources()["l3fnet-scenes"]
+    if group.protocol.name != "l3f" or not _applies(source, group) or not group.dataset.paper_names:
+        return [], []
+    scores = {name: texts for name, _, *texts in source["rows"]}
+    lines = [scores.get(group.dataset.paper_names.get(scene)) for scene in group.scenes] + [None] * summaries
+    columns = []
+    for index, (method, metric) in enumerate(title.split() for title in source["columns"]):
+        cells = [number(float(line[index]), 2) if line else Cell() for line in lines]
+        citation = group.report.bibliography.key_for(source["source"])
+        columns.append(Column(Cell(f"{metric} ↑"), cells, Cell(f"{method}, published", citation=citation)))
+    return columns, ["Published columns are quoted from Table VI of the L3Fnet paper, and are not ranked."]
+
+
 def published_tables(report: Report) -> Iterator[Table]:
-    real, key_for = (
-        [each for each in report.groups if not each.dataset.synthetic],
-        report.bibliography.key_for,
-    )
+    groups, key_for = report.groups, report.bibliography.key_for
     beside = {
-        None: real,
-        "variants": [group for group in real if any(row.record.changes for row in group.rows)],
-        "amplification": [group for group in real if AMPLIFICATION in (each.name for each in group.metrics)],
+        None: groups,
+        "variants": [group for group in groups if any(row.record.changes for row in group.rows)],
+        "amplification": [
+            each for each in groups if AMPLIFICATION in (metric.name for metric in each.metrics)
+        ],
     }
     for name, source in published_sources().items():
-        present = {group.dataset.published_as for group in beside[source.get("needs")]}
+        present = {
+            each.dataset.published_as for each in beside[source.get("needs")] if _applies(source, each)
+        }
         labels, citations, *numbers = zip(*source["rows"], strict=True)
         headings = [(dataset, title) for dataset in source["datasets"] for title in source["columns"]]
         columns = [
@@ -70,7 +96,9 @@ def reproduction_table(report: Report) -> Table | None:
         if (weights := row.record.weights)
         and (weights.budget, weights.authors_trained_on) == ("authors", group.dataset.published_as)
         and row.record.base in sources
-        and not group.dataset.synthetic
+        and _applies(sources[row.record.base], group)
+        # The weights were trained on the published order of views.
+        and not group.dataset.reordered
     ]
     if not found:
         return None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from l3fbench.reporting.caveats import published_overlaps
 from l3fbench.reporting.comparisons import SAME_METHOD, paired_metrics, pairs
 from l3fbench.reporting.notation import format_range, heading
 from l3fbench.reporting.report import AMPLIFICATION, ResultGroup
@@ -17,6 +18,7 @@ from l3fbench.reporting.tables.building import (
     table_for,
 )
 from l3fbench.reporting.tables.model import Cell, Column, Table, number, text_column
+from l3fbench.reporting.tables.published import published_scene_columns
 
 
 def _sample_phrase(group: ResultGroup) -> str:
@@ -43,25 +45,34 @@ def metrics_table(group: ResultGroup) -> Table | None:
 
 def scenes_table(group: ResultGroup) -> Table:
     """The headline scores of each test scene, and their means."""
+    overlapping = published_overlaps(group.dataset)
+    means = {"Mean": list(group.scenes)}
+    if overlapping and (apart := [scene for scene in group.scenes if scene not in overlapping]):
+        means["Mean without overlaps"] = apart
     cells = {}
     for metric in group.headline:
-        values = [[*group.values(row, metric), group.estimate(row, metric).mean] for row in group.rows]
+        values = [
+            [*group.values(row, metric), *(group.mean_over(each, row, metric) for each in means.values())]
+            for row in group.rows
+        ]
         cells[metric.name] = [ranked_cells(of_scene, metric) for of_scene in zip(*values, strict=True)]
-    columns = [text_column("Take" if group.has_takes else "Scene", [*group.scenes.values(), "Mean"])]
+    columns = [text_column("Take" if group.has_takes else "Scene", [*group.scenes.values(), *means])]
     for index, row in enumerate(group.rows):
         for metric in group.headline:
             title = Cell(heading(metric.model_copy(update={"unit": ""})))
-            *scores, mean = (line[index] for line in cells[metric.name])
+            own = [line[index] for line in cells[metric.name]]
             linked = [
                 replace(cell, opens=(group.dataset.name, group.protocol.name, scene, row.name))
-                for cell, scene in zip(scores, group.scenes, strict=True)
+                for cell, scene in zip(own, group.scenes, strict=False)
             ]
-            columns.append(Column(title, [*linked, mean], group=method_cell(row)))
+            columns.append(Column(title, [*linked, *own[len(linked) :]], group=method_cell(row)))
     foot = [f"{metric.label} is in {metric.unit}." for metric in group.headline if metric.unit]
     foot += notes.on_ranks(columns) + notes.on_seeds([group])
     foot += notes.on_missing_values(columns) + notes.on_takes([group])
     caption = f"Results for each {'take' if group.has_takes else 'test scene'} of {group.label}."
-    return replace(table_for(group, "scenes", caption, columns, foot), has_total=True)
+    quoted, quoted_notes = published_scene_columns(group, len(means))
+    table = table_for(group, "scenes", caption, columns + quoted, foot + quoted_notes)
+    return replace(table, totals=len(means))
 
 
 def amplification_table(groups: Sequence[ResultGroup]) -> Table | None:
