@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser import chromium
+from tests.browser import running_browser
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -38,17 +38,17 @@ def live_models(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def _chromium(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("profile")) as running:
+def _browser(tmp_path_factory):
+    with running_browser(tmp_path_factory.mktemp("browser")) as running:
         yield running
 
 
 @pytest.fixture
-def browser(_chromium):
+def browser(_browser):
     """The one browser that all tests share. A test fails if its page logs an error."""
-    yield _chromium
-    messages = _chromium.messages()
-    _chromium.call("/url", url="about:blank")
+    yield _browser
+    messages = _browser.messages()
+    _browser.call("/url", url="about:blank")
     # Only a test's own reading of pixels may be remarked on.
     assert [message for message in messages if "getImageData" not in message] == []
 

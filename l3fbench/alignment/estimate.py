@@ -21,9 +21,9 @@ RANSAC_CONFIDENCE = 0.99
 # The paper gives no threshold. This is OpenCV's default for its own RANSAC fits.
 INLIER_PIXELS = 3.0
 _MAX_ITERATIONS = 2000
-_LARGEST_UNCERTAINTY = 2.0
+LARGEST_UNCERTAINTY = 2.0
 # The standard deviation of rounding to whole pixels.
-_CLICK_PIXELS = 12**-0.5
+CLICK_PIXELS = 12**-0.5
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def estimate_from_matches(matches: Matches, size: Size, least_scatter: float = 0
     spread = max(np.sum((matches[:, :2] - centroid) ** 2), 1e-12)
     lever = rms_radius(size) ** 2 + np.sum((centroid - view_centre(size)) ** 2)
     uncertainty = scatter * math.sqrt(2 / count + lever / spread)
-    if uncertainty > _LARGEST_UNCERTAINTY:
+    if uncertainty > LARGEST_UNCERTAINTY:
         return MotionEstimate("points too few or too close together", evidence=evidence)
     return MotionEstimate(OK, motion, uncertainty, evidence)
 
@@ -106,5 +106,5 @@ def estimate_manual(matches: Matches, size: Size) -> MotionEstimate:
     if errors.max() > INLIER_PIXELS:
         x, y = matches[errors.argmax(), :2]
         return MotionEstimate(f"points disagree, most at dark x {x:.0f} y {y:.0f}", evidence=evidence)
-    fit = estimate_from_matches(matches, size, _CLICK_PIXELS)
+    fit = estimate_from_matches(matches, size, CLICK_PIXELS)
     return MotionEstimate(fit.status, fit.motion, fit.uncertainty, evidence | fit.evidence)

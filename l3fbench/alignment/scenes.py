@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 _MOST_TRUSTED_FIRST = ("dense", "manual")
 OVERRULED = "overruled by manual"
 # The page saves coordinates with three decimals.
-_SAME_POINT_PIXELS = 1e-3
+SAME_POINT_PIXELS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _fit_manual(points: Matches, sift_matches: Matches, size: Size) -> MotionEst
     """Fit a motion to the points. If all are SIFT's own matches, SIFT's least number of inliers applies."""
     if len(points) < LEAST_INLIERS:
         gaps = np.abs(points[:, None] - sift_matches).max(axis=2)
-        if (gaps <= _SAME_POINT_PIXELS).any(axis=1).all():
+        if (gaps <= SAME_POINT_PIXELS).any(axis=1).all():
             return MotionEstimate("too few matches", evidence={"matches": len(points)})
     return estimate_manual(points, size)
 

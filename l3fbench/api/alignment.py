@@ -35,6 +35,7 @@ from l3fbench.reporting.figures.style import PAGE_WIDTH, freeing_figures, save_f
 from l3fbench.reporting.html.pages import write_inspection_page
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
+from l3fbench.wording import option_words
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +92,9 @@ def align(
         for scene in track(scenes, f"Aligning {opened.name}")
     ]
     table = pd.concat([alignment.table for alignment in alignments], ignore_index=True)
+    source = opened.name if dataset == opened.name else workspace.portable(opened.folder)
+    options = {"views": "all" if views == "all" else None, "out": out and workspace.portable(folder.path)}
+    command = ["l3fbench", "align", source, *option_words(options)]
 
     def write(staging: Path) -> None:
         every = table
@@ -104,7 +108,7 @@ def align(
             save_figure(alignment_figure(PAGE_WIDTH, every), staging / _FIGURE)
         for alignment in track(alignments, "Drawing matches"):
             save_matches(alignment, staging / _match_image(opened, alignment.scene))
-        write_inspection_page(staging / _page_name(opened), opened, alignments)
+        write_inspection_page(staging / _page_name(opened), opened, alignments, command)
 
     # The rows, match images and pages of other datasets stay in the folder.
     folder.write(names, write, keep=lambda name: not name.startswith(f"matches/{file_name(opened.name)}/"))

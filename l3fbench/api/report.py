@@ -120,7 +120,11 @@ def report(
             log.warning(f"{problem} An automatic inset is used instead.")
         if choices != saved:
             write_record(target / CHOICES_NAME, choices)
-        publish(report, target, figures=figures, pdf=pdf)
+        where = [
+            *map(workspace.portable, given),
+            *["--out", workspace.portable(target)] * (given != [target]),
+        ]
+        publish(report, target, ["l3fbench", "report", *where], figures=figures, pdf=pdf)
     return target
 
 

@@ -44,8 +44,8 @@ def _write(texts: dict[str, str], frames: dict[str, pd.DataFrame], folder: Path)
         write_csv(folder / name, frame)
 
 
-def publish(report: Report, folder: Path, *, figures: bool, pdf: bool) -> None:
-    """Write the report. With `figures=False`, up-to-date figures are kept and stale ones are removed."""
+def publish(report: Report, folder: Path, command: list[str], *, figures: bool, pdf: bool) -> None:
+    """Write the report, which `command` makes again. `figures=False` keeps only up-to-date figures."""
     outputs = OwnedFiles(folder)
     run, labels = report.combined.results.run, report.latex_labels
     # A quoted source of several words is text, and was not meant as a key.
@@ -79,7 +79,7 @@ def publish(report: Report, folder: Path, *, figures: bool, pdf: bool) -> None:
     sources = [*texts, *(name for each in drawings for name in each.files if name.endswith(".pdf"))]
     paper_key = hash_values(texts, [each.key for each in drawings])
     texts |= {f"tables/{table.name}.md": to_markdown(table) for table in tables}
-    viewer = build_viewer(report) if figures else Viewer()
+    viewer = build_viewer(report, command) if figures else Viewer()
     texts["index.html"] = page(report, sections, drawings, viewer)
 
     names = [*texts, *frames, *viewer.side_files, *(name for each in drawings for name in each.files)]

@@ -1,7 +1,9 @@
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from l3fbench.alignment import sift
@@ -27,7 +29,6 @@ class User:
     def __init__(self, browser, root):
         self.browser, self.root = browser, root
         self.dataset = make_dataset(root, {"007": (1, 0, 0), NAME: (0, 2, 0), "black": None}, grid=(1, 1))
-        browser.devtools("Page.setDownloadBehavior", behavior="allow", downloadPath=str(root / "downloads"))
 
     def write(self, text):
         (self.root / "typed.csv").write_text(text, "utf-8")
@@ -40,7 +41,8 @@ class User:
         return scene_motions(self.dataset, Workspace.at(self.root))["007"].tx
 
     def save(self):
-        saved = self.root / "downloads/points.csv"
+        """Save the points, and return the file that the page's command names."""
+        saved = self.browser.downloads / self.browser.text("#command").split("/")[-1]
         self.browser.click("#save")
         wait_until(lambda: saved.exists() and saved.stat().st_size)
         return saved.replace(self.root / "saved.csv")
@@ -137,9 +139,89 @@ def test_edits_and_the_scene_survive_reload_and_back(browser, user, tmp_path):
     assert user.points() == before
 
 
+def test_undo_after_a_reload_takes_back_one_step(browser, user):
+    user.align(user.write(WRONG))
+    steps = [user.points()]
+    for control in ("#points button:last-child", "#clear"):
+        browser.click(control)
+        steps.append(user.points())
+    user.load(user.write(HEADER + "007,7,7,8,7\n007,99,70,100,70\n"))
+    for earlier in reversed(steps):
+        browser.call("/refresh")
+        browser.click("#undo")
+        assert user.points() == earlier
+    assert browser.evaluate("element('undo').disabled")
+
+
+def test_two_tabs_keep_each_others_edits(browser, user):
+    user.align()
+    count = len(user.points())
+    with browser.second_tab() as switch:
+        for tab in (1, 0, 1):
+            switch(tab)
+            wait_until(lambda left=count: len(user.points()) == left)
+            browser.click("#points button:last-child")
+            count -= 1
+    browser.call("/refresh")
+    assert len(user.points()) == count
+
+
+def test_zoom_survives_reload_and_back(browser, user, tmp_path):
+    user.align()
+    browser.click("#points button")
+    browser.click("#pooled")
+    picture = "element('dark').toDataURL()"
+    before = browser.evaluate(picture)
+    for go in (lambda: browser.call("/refresh"), lambda: browser.leave_and_return(tmp_path / "other.html")):
+        go()
+        assert browser.evaluate("element('zoom').value") == "3"
+        wait_until(lambda: browser.evaluate(picture) == before)
+
+
+def test_the_command_on_the_first_screen_reads_the_file_that_was_saved_last(browser, user, cli, monkeypatch):
+    align("pairs", points=user.write(WRONG), out="my folder", views="all")
+    browser.open(user.root / "my folder/inspect-pairs.html")
+    assert browser.is_on_first_screen("#command")
+    monkeypatch.setenv("HOME", str(user.root))
+    (user.root / "Downloads").symlink_to(browser.downloads)
+    for control in ("#insist", "#points button:last-child"):
+        browser.click(control)
+        browser.click("#save")
+        command = shlex.split(browser.text("#command"))
+        saved = Path(command[-1]).expanduser()
+        wait_until(lambda file=saved: file.exists() and file.stat().st_size)
+    assert command[:-1] == shlex.split("l3fbench align pairs --views all --out './my folder' --points")
+    assert cli(*command[1:]).status == 0
+    assert (user.root / "my folder/manual-points.csv").read_text("utf-8").count("yes") == 2
+
+
+def test_the_page_and_align_agree_on_which_points_are_enough(browser, user):
+    user.align()
+    browser.click("#inspected")
+    sifts = pd.read_csv(user.save()).iloc[:, 2:6].to_numpy().tolist()
+    spread = sifts[:: len(sifts) // 5][:5]
+    far, near = ([(x, y, x + 1, y) for x, y in own] for own in ([(9, 9), (120, 90)], [(60, 40), (63, 40)]))
+    for points, status in (
+        (far, "ok"),
+        (far[:1], "too few points"),
+        (far[:1] * 2, "too few points"),
+        (near, "points too few or too close together"),
+        ([*far, (60, 40, 70, 40)], "points disagree"),
+        (spread[:4], "too few matches"),
+        ([*spread[:3], far[0]], "ok"),
+        (spread, "ok"),
+    ):
+        path = user.write(HEADER + "".join(f"007,{','.join(map(str, point))}\n" for point in points))
+        user.load(path)
+        refusal = re.match(r"align will not use these points: (.*?)\.", browser.text("#verdict"))
+        table = align("pairs", points=path, root=user.root)
+        assert (refusal[1] if refusal else "ok") == status
+        assert table["status"][table["estimator"] == "manual"].item().split(",")[0] == status
+
+
 def test_a_double_click_on_an_image_deletes_one_point(browser, user):
     user.align(user.write(HEADER + "007,64,48,65,48\n007,65,48,66,48\n"))
-    browser.press(browser.place("#dark"), times=2, button="right")
+    browser.press(browser.place("#dark"), times=2, button=2)
     assert user.points() == {2: 65}
 
 

@@ -1,4 +1,6 @@
 import io
+import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -8,9 +10,10 @@ from PIL import Image
 
 import l3fbench
 from l3fbench.reporting import publish
+from l3fbench.reporting.figures.plan import all_drawings
 from l3fbench.reporting.html import viewer
 from l3fbench.results import previews
-from tests.browser import wait_until
+from tests.browser import CONTROL, wait_until
 from tests.reporting.folders import AWKWARD, Folder, generated
 
 SCRIPT = AWKWARD[1]
@@ -125,8 +128,8 @@ def test_dragging_the_line_wipes_and_keeps_the_view(page):
 
 def test_space_flips_and_never_scrolls_after_the_slider_is_used(page):
     page.click("#wipe")
-    before = page.evaluate("scrollY")
     for blue in (160, 40, 160):
+        before = page.evaluate("scrollY")
         page.press_keys(" ")
         assert page.evaluate("scrollY") == before
         assert shown(page, 0.25)[2] == blue
@@ -147,11 +150,11 @@ def test_zoom_and_pan_show_the_same_exact_pixels_on_both_sides(browser, tmp_path
     assert pixels_at(0.2, 0.7) == [[0, 14, 12], [1, 14, 44]]
     pointer = browser.place("#canvas", 0.2, 0.3)
     for step in range(1, 9):
-        browser.mouse("mouseWheel", pointer, deltaX=0, deltaY=-100)
+        browser.scroll(pointer, -100)
         wait_until(lambda zoom=step / 4: float(browser.evaluate("element('zoom').value")) == zoom)
     # Four times larger: half of the width is 8 px, and the pixel under the pointer has stayed.
     assert pixels_at(0.2, 0.7) == [[0, 14, 12], [1, 14, 20]]
-    width = browser.evaluate("canvas.clientWidth")
+    width = browser.evaluate("element('canvas').clientWidth")
     browser.drag(browser.place("#canvas", 0.9, 0.6), -width / 2, -width / 8)
     assert pixels_at(0.2, 0.7) == [[0, 16, 20], [1, 16, 28]]
     browser.click("#a option:last-child")
@@ -167,15 +170,133 @@ def test_a_central_view_that_is_shrunk_to_fit_says_so(page):
     assert page.text("#warning") == ""
 
 
-def test_back_and_reload_return_to_the_scene_that_the_menus_name(page, tmp_path):
+def what_is_shown(browser):
+    menus = [browser.chosen(f"#{name}") for name in ("scene", "a", "b", "mode")]
+    outline = browser.evaluate("document.querySelector('.square').style.cssText")
+    # The outline's place on the screen tells the zoom and the pan.
+    place = [round(float(number)) for number in re.findall(r"(-?[\d.]+)px", outline)]
+    return menus, place, browser.text("#view"), browser.text("#command"), shown(browser, 0.05)
+
+
+def test_reload_back_and_the_top_menu_lose_nothing(page, tmp_path):
+    page.click("nav a[href='#Viewer']")
     page.click("#scene option:last-child")
     page.click("#b option[value=gain]")
-    page.click("#mode option[value=flip]")
-    for go in (lambda: page.leave_and_return(tmp_path / "other.html"), lambda: page.call("/refresh")):
+    page.click("#add")
+    for key in ("+", "+", RIGHT_ARROW, " "):
+        page.type("#canvas", key)
+    page.drag(page.place("#canvas", 0.9, 0.9), -150, -80)
+    before = what_is_shown(page)
+    assert before[0][2:] == ["gain", "flipping"] and before[-1] == (1, 3, 120)
+
+    def reload():
+        page.call("/refresh")
+
+    def use_menu():
+        page.click("nav a:last-child")
+        wait_until(lambda: "zoom=1&" in page.evaluate("location.hash"))
+
+    def back():
+        page.call("/back")
+        wait_until(lambda: "zoom=1&" in page.evaluate("location.hash"))
+
+    # The last Back leads to where the page was opened, before anything was chosen.
+    for go in (reload, use_menu, reload, lambda: page.leave_and_return(tmp_path / "other.html"), back, back):
         go()
-        assert page.chosen("#scene").endswith(SCRIPT)
-        assert (page.chosen("#b"), page.chosen("#mode")) == ("gain", "wiping")
-        assert (shown(page, 0.25)[2], shown(page, 0.75)[2]) == (60, 120)
+        assert what_is_shown(page) == before
+
+
+def test_a_zoom_by_the_wheel_survives_a_reload(page):
+    page.scroll(page.place("#canvas", 0.2, 0.3), -100)
+    wait_until(lambda: "zoom=0.25" in page.evaluate("location.hash"))
+    page.call("/refresh")
+    assert page.evaluate("element('zoom').value") == "0.25"
+
+
+def test_the_copied_command_puts_the_outlined_square_into_the_figure(browser, cli, tmp_path, monkeypatch):
+    folder, image = Folder(tmp_path / "my results"), np.full((1, 1, 48, 64, 3), 0.5)
+    image[..., 10:22, 40:52, :] = 1, 0, 0
+    for name in "de":
+        folder.dataset(name, ["first", "it's $1=2"]).method("gain", psnr=[9, 9])
+        for scene in folder.current.scenes:
+            previews.save_preview(folder.path, name, "l3f", scene, "gain", image)
+    planned = []
+    monkeypatch.setattr(publish, "all_drawings", lambda report: planned.append(all_drawings(report)) or [])
+    page = l3fbench.report(folder.save(), out="paper", inset={"d/first": (1, 2, 8)}) / "index.html"
+    browser.open(page)
+    browser.click("#scene option:last-child")
+    browser.click("#add")
+    pixel = browser.evaluate("element('canvas').clientWidth") / 64
+    start = browser.place(".square")
+    x, y, side = map(int, browser.text("#command").rstrip("'").split("=")[-1].split(","))
+    browser.drag(start, (40 - x) * pixel, (10 - y) * pixel)
+    browser.drag(browser.place(".square div"), (12 - side) * pixel, (12 - side) * pixel)
+    position = "[...document.querySelectorAll('#inset-0 input')].map((each) => each.value)"
+    assert browser.evaluate(position) == ["40", "10", "12"]
+    within = np.array(Image.open(io.BytesIO(browser.screenshot(".square"))).convert("RGB"))
+    assert (within[3:-3, 3:-3] == (255, 0, 0)).all()
+
+    browser.click("#copy")
+    browser.evaluate("document.body.append(document.createElement('textarea'))")
+    browser.click("textarea")
+    browser.press_keys(CONTROL + "v")
+    command = shlex.split(browser.evaluate("document.querySelector('textarea').value"))
+    assert command[:2] == ["l3fbench", "report"] and cli(*command[1:]).status == 0
+    comparisons = [each for each in planned[-1] if each.name.startswith("comparison")]
+    assert [(each.setting, each.arguments[1]) for each in comparisons] == [
+        ("first of d, protocol l3f", [(1, 2, 8)]),
+        ("it's $1=2 of e, protocol l3f", [(40, 10, 12)]),
+    ]
+
+    # The squares in the address give way to a later command's.
+    cli(*command[1:5], "--inset", "3,4,9")
+    browser.call("/refresh")
+    assert browser.evaluate(position) == ["3", "4", "9"]
+    browser.click("#inset-0 button")
+    assert browser.text("#command").endswith("--inset ''")
+
+
+def test_tables_fit_a_window_of_1280_px_and_keep_every_cell(browser, tmp_path):
+    folder = Folder(tmp_path / "results")
+    for dataset in range(7):
+        folder.dataset(f"dataset {dataset}", 2)
+        for number in range(12 if dataset == 0 else 1):
+            folder.method(f"method-{number}", psnr=[number, 20], ssim=[0.5, 0.6], mse=[1000, 9000])
+    page = page_of(folder.save(), tmp_path / "out")
+    browser.open(page)
+    assert browser.evaluate("innerWidth") == 1280
+    overflows = (
+        "[...document.querySelectorAll('html, .scroll')].map((each) => each.scrollWidth - each.clientWidth)"
+    )
+    assert set(browser.evaluate(overflows)) == {0}
+    assert browser.evaluate("document.querySelectorAll('table + table').length") > 0
+    values = browser.evaluate(
+        "[...document.querySelectorAll('td.number[data-value]')].map((td) => td.dataset.value)"
+    )
+    assert sorted(values) == sorted(
+        re.findall(r'<td class="number"[^>]* data-value="(.*?)"', page.read_text("utf-8"))
+    )
+    spans = "[...table.rows].map((row) => [...row.cells].reduce((sum, cell) => sum + cell.colSpan, 0))"
+    assert browser.evaluate(
+        f"[...document.querySelectorAll('table')].every((table) => new Set({spans}).size === 1)"
+    )
+
+
+def test_scores_that_open_the_viewer_look_unlike_other_numbers(page):
+    link, plain = (
+        page.evaluate(f"getComputedStyle(document.querySelector({selector!r})).color")
+        for selector in ("a.opens", "td.number")
+    )
+    red, _, blue = map(int, re.findall(r"\d+", link))
+    assert link != plain and blue > red + 100
+
+
+def test_figures_are_listed_with_thumbnails(browser, results, tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "all_drawings", lambda report: all_drawings(report)[:1])
+    browser.open(l3fbench.report(results, out=tmp_path / "out", root=tmp_path) / "index.html")
+    browser.click("nav a[href='#Figures']")
+    wait_until(lambda: browser.evaluate("document.querySelector('#figures a img').naturalWidth"))
+    assert browser.evaluate("document.querySelector('#figures img').height") < 200
 
 
 def test_a_cell_opens_its_scene_and_method_from_side_files(browser, results, tmp_path):

@@ -4,6 +4,7 @@ const COLOURS = { fitting: "#00f0b0", far: "#ff7a33", pending: "#f0e442" };
 const DRAG_PIXELS = 4;
 const PICK_PIXELS = 12;
 const FLICKER_MS = 400;
+const SWITCHES = ["pooled", "marks", "flicker"];
 
 let scene, images, viewport, pending;
 let flickerOnDark = false;
@@ -133,26 +134,49 @@ function addRow(body, cells) {
 const button = (label, action) =>
   Object.assign(document.createElement("button"), { textContent: label, onclick: (event) => event.detail > 1 || action() });
 
+// Why `align` would refuse the scene's points, by the rules of its `estimate_manual`; or nothing.
+function refusal() {
+  const rows = pointRows({ ...scene.edit, inspected: true });
+  const points = [...new Map(rows.map((row) => [String(row), row.slice(0, 4)])).values()];
+  const [fit, count] = [fitRigid(points), points.length];
+  const isSifts = (point) => scene.matches.some((match) => match.every((value, axis) => Math.abs(value - point[axis]) <= data.same_point));
+  if (count < data.least_inliers && points.every(isSifts)) {
+    return `too few matches. Keep ${data.least_inliers} of SIFT's, or pick points of your own`;
+  }
+  if (!fit) return "too few points. Pick at least two, far apart";
+  const errors = points.map((point) => misfit(fit, point));
+  if (Math.max(...errors) > data.tolerance) return `points disagree. Correct those over ${data.tolerance} px off the fit`;
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  const squaredGap = ([x, y], [u, v]) => (x - u) ** 2 + (y - v) ** 2;
+  const centroid = [0, 1].map((axis) => sum(points.map((point) => point[axis])) / count);
+  const scatter = Math.max(Math.hypot(...errors) / Math.sqrt(2 * count - 3), data.click_error);
+  const spread = sum(points.map((point) => squaredGap(point, centroid)));
+  const lever = scene.radius ** 2 + squaredGap(centroid, viewport.middle);
+  const isCertain = scatter * Math.sqrt(2 / count + lever / spread) <= data.largest_uncertainty;
+  return isCertain ? "" : "points too few or too close together. Add some far from the others";
+}
+
 // What the points mean for the scene's motion, and whether that calls for attention.
 function verdict(fit) {
   const { dense, edit } = scene;
-  if (!fit && dense) return ["Export and scoring use dense's motion.", false];
-  if (!fit) return ["dense found no motion. Pick at least two points, far apart.", true];
-  if (edit.points.some((point) => misfit(fit, point) > data.tolerance)) {
-    return [`The points do not fit one motion, so they cannot be used. Correct those over ${data.tolerance} px off the fit.`, true];
-  }
+  const otherwise = dense ? "Export and scoring use dense's motion." : "dense found no motion.";
+  if (!edit.points.length) return dense ? [otherwise, false] : [`${otherwise} Pick at least two points, far apart.`, true];
+  if (refusal()) return [`align will not use these points: ${refusal()}. ${otherwise}`, true];
   if (!dense) return [`dense found no motion, so align will fit these points${edit.inspected ? "" : " once you tick Inspected"}.`, false];
   const chord = 2 * Math.sin(radians(fit.theta_deg - dense.theta_deg) / 2);
   const gap = Math.hypot(fit.tx - dense.tx, fit.ty - dense.ty, chord * scene.radius);
   const disagrees = gap + 2 * dense.uncertainty_px > data.disagreement;
   const outcome = edit.insist
-    ? "You insist, so they overrule dense if align accepts their fit."
+    ? "You insist, so they overrule dense."
     : `Export and scoring use dense's motion${disagrees ? ", unless you tick Insist" : ""}.`;
   const relation = `${disagrees ? "disagree" : "agree"} with dense: ${gap.toFixed(2)} px apart`;
   return [`These points ${relation}, and dense is uncertain by ${dense.uncertainty_px.toFixed(2)} px. ${outcome}`, disagrees];
 }
 
-const isEdited = (each) => signature(each.edit) !== signature(each.given);
+const isEdited = (each) => signature(each.edit) !== each.base;
+
+// The name follows the content. Under one name, the browser would number a second file, and the command read the first.
+const fileName = () => `points-${shortHash(csvText(data.scenes.filter(belongsInFile)))}.csv`;
 
 function refresh() {
   const { points, inspected, insist } = scene.edit;
@@ -173,6 +197,7 @@ function refresh() {
   data.scenes.forEach((each, index) => {
     element("scene").options[index].text = each.label + (each.doubtful ? " (check)" : "") + (isEdited(each) ? " (edited)" : "");
   });
+  element("command").textContent = `${data.command.map(shellWord).join(" ")} --points ~/Downloads/${fileName()}`;
   element("inspected").checked = inspected;
   Object.assign(element("insist"), { checked: insist, disabled: !insist && !(fit && scene.dense) });
   element("undo").disabled = !scene.history.length;
@@ -194,21 +219,29 @@ function keep(each) {
   }
 }
 
-function setEdit(each, edit) {
-  Object.assign(each, { edit, notice: "" });
-  keep(each);
-  pending = null;
-}
-
 function change(changes) {
   const edit = { ...scene.edit, inspected: true, ...changes };
   edit.insist &&= edit.inspected && edit.points.length > 0;
-  scene.history.push(scene.edit);
-  setEdit(scene, edit);
+  advance(scene, edit);
+  commit();
+}
+
+function commit() {
+  keep(scene);
+  pending = null;
   refresh();
 }
 
-const remove = (point) => change({ points: scene.edit.points.filter((other) => other !== point) });
+// Takes over what other tabs have done. Without storage there is no draft, and `keep` warns at the first edit.
+function readDrafts(read = readDraft) {
+  for (const each of data.scenes) {
+    try {
+      read(each);
+    } catch {}
+  }
+}
+
+const remove = (point) => change({ points: scene.edit.points.filter((other) => other[4] !== point[4]) });
 
 function show(point) {
   viewport.show(point.slice(0, 2), 3);
@@ -264,15 +297,25 @@ function listen(canvas) {
   };
 }
 
-// The address names the scene, so that Back and Reload return to it.
+// The address holds the scene and how it is shown, so that Back and Reload return to them.
 function openAddress() {
-  const name = new URLSearchParams(location.hash.slice(1)).get("scene");
-  scene = data.scenes.find((each) => each.name === name) ?? data.scenes[0];
+  const address = currentAddress();
+  scene = data.scenes.find((each) => each.name === address.get("scene")) ?? data.scenes[0];
   images = scene.images.map((src) => Object.assign(new Image(), { onload: draw, src }));
   [viewport, pending] = [new Viewport(scene.size), null];
+  viewport.open(address);
+  for (const id of SWITCHES) if (address.has(id)) element(id).checked = address.get(id) === "true";
+  for (const id of ["motion", "blend"]) if (address.has(id)) element(id).value = address.get(id);
+  element("motion").value ||= "none";
   element("scene").selectedIndex = data.scenes.indexOf(scene);
   element("dark-caption").textContent = `Dark view, amplified ${scene.amplification}\u00d7`;
   refresh();
+}
+
+function remember() {
+  const switches = Object.fromEntries(SWITCHES.map((id) => [id, element(id).checked]));
+  const wanted = { scene: scene.name, ...viewport.address, ...switches, motion: element("motion").value, blend: element("blend").value };
+  history.replaceState(null, "", `#${new URLSearchParams(wanted)}`);
 }
 
 function openScene({ name }) {
@@ -292,7 +335,7 @@ function save() {
   const chosen = data.scenes.filter(belongsInFile);
   if (!chosen.length) return say("Nothing to save yet. Add or delete points, or tick Inspected.");
   const href = URL.createObjectURL(new Blob([csvText(chosen)], { type: "text/csv" }));
-  Object.assign(document.createElement("a"), { href, download: "points.csv" }).click();
+  Object.assign(document.createElement("a"), { href, download: fileName() }).click();
   chosen.forEach(noteSaved);
   mayLoseEdits = false;
   say(`Saved: ${listed(chosen)}.`);
@@ -302,11 +345,10 @@ async function load(file) {
   try {
     const edits = csvEdits(await file.text());
     for (const [each, edit] of edits) {
-      each.history.push(each.edit);
-      setEdit(each, edit);
+      advance(each, edit);
       noteSaved(each);
     }
-    if (edits.has(scene)) refresh();
+    if (edits.has(scene)) commit();
     else openScene([...edits.keys()][0]);
     say(`Loaded: ${listed([...edits.keys()])}.`);
   } catch (error) {
@@ -315,15 +357,12 @@ async function load(file) {
 }
 
 for (const each of data.scenes) {
-  Object.assign(each, { edit: each.given, saved: [], history: [] });
+  Object.assign(each, { edit: each.given, history: [], saved: [], base: signature(each.given), notice: "" });
   element("scene").add(new Option());
-  try {
-    restoreDraft(each);
-  } catch {
-    // Without storage there is no draft, and `keep` warns at the first edit.
-  }
 }
-for (const id of ["zoom", "pooled", "marks", "flicker", "motion"]) element(id).oninput = draw;
+readDrafts(restoreDraft);
+element("zoom").oninput = draw;
+for (const id of ["motion", ...SWITCHES]) element(id).onchange = draw;
 document.querySelectorAll("canvas").forEach(listen);
 element("scene").onchange = (event) => openScene(data.scenes[event.target.selectedIndex]);
 element("blend").oninput = () => {
@@ -332,11 +371,12 @@ element("blend").oninput = () => {
 };
 for (const id of ["inspected", "insist"]) element(id).onchange = (event) => change({ [id]: event.target.checked });
 element("undo").onclick = () => {
-  setEdit(scene, scene.history.pop());
-  refresh();
+  stepBack(scene);
+  commit();
 };
 element("clear").onclick = () => change({ points: [] });
 element("save").onclick = save;
+element("copy").onclick = copyCommand;
 element("load").onclick = () => element("file").click();
 element("file").onchange = async ({ target }) => {
   if (target.files.length) await load(target.files[0]);
@@ -348,6 +388,14 @@ addEventListener("keydown", (event) => {
   pending = null;
   refresh();
 });
+// A page that Back brings out of the browser's cache has missed the other tabs' events.
+for (const type of ["storage", "pageshow"]) {
+  addEventListener(type, () => {
+    readDrafts();
+    refresh();
+  });
+}
+afterEachGesture(document, remember);
 addEventListener("resize", draw);
 addEventListener("hashchange", openAddress);
 addEventListener("beforeunload", (event) => mayLoseEdits && event.preventDefault());

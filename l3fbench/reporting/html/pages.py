@@ -7,12 +7,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from l3fbench.alignment import manual_points
-from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, INLIER_PIXELS, OK
-from l3fbench.alignment.scenes import OVERRULED, SceneAlignment, best_estimator
+from l3fbench.alignment import estimate, manual_points, sift
+from l3fbench.alignment.estimate import OK
+from l3fbench.alignment.scenes import OVERRULED, SAME_POINT_PIXELS, SceneAlignment, best_estimator
 from l3fbench.alignment.table import MOTION, central_rows
 from l3fbench.data.dataset import Dataset
 from l3fbench.geometry.rigid import rms_radius
+from l3fbench.reporting.choices import MOST_INSETS
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.html.viewer import Viewer, data_url
 from l3fbench.reporting.report import Report
@@ -51,6 +52,7 @@ def page(
         sections=sections,
         drawings=drawings,
         viewer=viewer,
+        most_insets=MOST_INSETS,
         column_groups=column_groups,
         sort_key=_sort_key,
         first_order=_first_order,
@@ -79,6 +81,7 @@ def _inspection_scene(alignment: SceneAlignment) -> dict[str, Any]:
         "radius": rms_radius(alignment.scene.size),
         "amplification": f"{measured.amplification:.3g}",
         "images": [data_url(encode_jpeg(image, 92), "jpeg") for image in alignment.images()],
+        "matches": measured.matches.round(5).tolist(),
         "given": {
             "points": [[*point, number] for number, point in enumerate(points.tolist(), 1)],
             "inspected": len(manual.matches) > 0,
@@ -92,14 +95,21 @@ def _inspection_scene(alignment: SceneAlignment) -> dict[str, Any]:
     }
 
 
-def write_inspection_page(path: Path, dataset: Dataset, alignments: Sequence[SceneAlignment]) -> None:
-    """The HTML page on which the user checks alignments and picks points, written scene by scene."""
+def write_inspection_page(
+    path: Path, dataset: Dataset, alignments: Sequence[SceneAlignment], command: list[str]
+) -> None:
+    """The HTML page on which the user checks alignments and picks points for `command`, scene by scene."""
     text = _TEMPLATES.get_template("inspection.html").stream(
         title=dataset.name + (" (synthetic)" if dataset.manifest.synthetic else ""),
         data={
             "dataset": dataset.name,
-            "tolerance": INLIER_PIXELS,
-            "disagreement": DISAGREEMENT_PIXELS,
+            "command": command,
+            "tolerance": estimate.INLIER_PIXELS,
+            "disagreement": estimate.DISAGREEMENT_PIXELS,
+            "click_error": estimate.CLICK_PIXELS,
+            "largest_uncertainty": estimate.LARGEST_UNCERTAINTY,
+            "least_inliers": sift.LEAST_INLIERS,
+            "same_point": SAME_POINT_PIXELS,
             "coordinates": manual_points.COORDINATES,
             "yes": manual_points.YES,
             "no": manual_points.NO,

@@ -1,6 +1,7 @@
 // The user's points: as a CSV file, and as drafts that the browser keeps.
 // A point is [dark x, dark y, reference x, reference y, its number]. An edit is { points, inspected, insist }.
-// A scene has the edit that `align` was `given`, its current `edit`, and the signatures of those that were `saved`.
+// A scene has the edit that `align` was `given` when it wrote this page, and a draft that all tabs share: the current
+// `edit`, the `history` for Undo, and the signatures of the edits that were `saved` and of the last given one, `base`.
 const data = JSON.parse(element("data").textContent);
 
 const isInside = (scene, [x, y]) => x >= -0.5 && y >= -0.5 && x <= scene.size[1] - 0.5 && y <= scene.size[0] - 0.5;
@@ -15,7 +16,7 @@ const signature = (edit) => pointRows(edit).join(";");
 const quoted = (text) => `"${text.replace(/^(?='*[=+\-@\t\r])/, "'").replaceAll('"', '""')}"`;
 
 // A scene that has or may have had points is always written: a row without coordinates withdraws them.
-const belongsInFile = (scene) => scene.edit.inspected || scene.given.inspected || scene.saved.length > 0;
+const belongsInFile = (scene) => scene.edit.inspected || scene.base !== "" || scene.saved.length > 0;
 
 function csvText(scenes) {
   const lines = scenes.flatMap((scene) => {
@@ -83,24 +84,48 @@ function csvEdits(text) {
 // Local pages may all share one storage. The scene's key keeps a draft from being laid over other images.
 const draftName = (scene) => JSON.stringify(["l3fbench points", location.pathname, scene.name, scene.key]);
 
+// Replaces a scene's edit. The step back holds only the points that differ, so that a long history fits the storage.
+function advance(scene, edit) {
+  const lacking = (ours, theirs) => {
+    const known = new Set(theirs.points.map(String));
+    return ours.points.filter((point) => !known.has(String(point)));
+  };
+  scene.history.push({ ...scene.edit, points: lacking(scene.edit, edit), added: lacking(edit, scene.edit).map((point) => point[4]) });
+  Object.assign(scene, { edit, notice: "" });
+}
+
+function stepBack(scene) {
+  const { points, added, inspected, insist } = scene.history.pop();
+  const kept = scene.edit.points.filter((point) => !added.includes(point[4]));
+  Object.assign(scene, { edit: { points: [...kept, ...points].sort((a, b) => a[4] - b[4]), inspected, insist }, notice: "" });
+}
+
 function storeDraft(scene) {
-  if (scene.edit === scene.given && !scene.saved.length) return localStorage.removeItem(draftName(scene));
-  localStorage.setItem(draftName(scene), JSON.stringify({ edit: scene.edit, saved: scene.saved, base: signature(scene.given) }));
+  const { edit, history, saved, base, notice } = scene;
+  const text = JSON.stringify({ edit, history, saved, base, notice });
+  localStorage.setItem(draftName(scene), text);
+  scene.stored = text;
+}
+
+// Takes over the stored draft, if another tab or an earlier visit has changed it.
+function readDraft(scene) {
+  const text = localStorage.getItem(draftName(scene));
+  if (text && text !== scene.stored) Object.assign(scene, JSON.parse(text), { stored: text });
 }
 
 // A draft continues if it grew from what `align` now has. If `align` got other points since, those are shown,
 // and unsaved work is left one Undo away.
 function restoreDraft(scene) {
-  const draft = JSON.parse(localStorage.getItem(draftName(scene)));
-  if (!draft) return;
-  const [given, drafted] = [signature(scene.given), signature(draft.edit)];
-  if (given === draft.base || (given !== drafted && draft.saved.includes(given))) {
-    Object.assign(scene, { edit: draft.edit, saved: draft.saved, history: [scene.given] });
-    storeDraft(scene);
-  } else if (given === drafted || draft.saved.includes(drafted)) {
-    storeDraft(scene);
-  } else {
-    scene.history = [draft.edit];
-    scene.notice = "align was given other points since your last edits here. Undo brings yours back.";
+  readDraft(scene);
+  const [given, drafted] = [signature(scene.given), signature(scene.edit)];
+  if (given === scene.base) return;
+  const continues = given !== drafted && scene.saved.includes(given);
+  if (!continues && (given === drafted || scene.saved.includes(drafted) || drafted === scene.base)) {
+    Object.assign(scene, { edit: scene.given, history: [], saved: [], notice: "" });
+  } else if (!continues) {
+    advance(scene, scene.given);
+    Object.assign(scene, { saved: [], notice: "align was given other points since your last edits here. Undo brings yours back." });
   }
+  scene.base = given;
+  storeDraft(scene);
 }

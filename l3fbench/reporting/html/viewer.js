@@ -5,6 +5,8 @@ const SIDES = ["a", "b"];
 const SCROLL_PAUSE_MS = 300;
 // `row` and `column` index the views that the page holds, which may be fewer than the grid has.
 const state = { scene: null, viewport: null, row: 0, column: 0, showsB: false, images: new Map() };
+// The steps of the browser's history that only the top menu lies between share one `visit`, and one state.
+let visit = history.state ?? Math.random();
 
 const chosen = (side) => state.scene.sources.find((source) => source.name === element(side).value);
 
@@ -64,16 +66,17 @@ function draw() {
   element("view").textContent =
     `Row ${rows[state.row] + 1}, column ${columns[state.column] + 1} of ${grid[0]}×${grid[1]} views` +
     `${isCentral ? ": the central view, lossless in 8 bits" : ""}. Shown at ${Math.floor(100 * state.viewport.scale(canvas))}%.`;
+  drawInsets();
 }
 
-// Shows a scene. `wanted` may name the source of each side; else a side keeps its source if the scene has it.
+// Shows a scene. What the address `wanted` does not name stays as it is, if the scene has it.
 function openScene(scene, wanted = new URLSearchParams()) {
   if (scene !== state.scene) {
     Object.assign(state, { scene, viewport: new Viewport(scene.size), images: new Map() });
     [state.row, state.column] = centralView();
   }
   element("scene").selectedIndex = scenes.indexOf(scene);
-  element("stage").style.setProperty("--aspect", scene.size[1] / scene.size[0]);
+  element("beside").style.setProperty("--aspect", scene.size[1] / scene.size[0]);
   element("marks").textContent = scene.marks;
   const names = scene.sources.map((source) => source.name);
   const defaults = { a: names[0], b: names.findLast((name) => name !== "(reference)") ?? names[0] };
@@ -82,20 +85,30 @@ function openScene(scene, wanted = new URLSearchParams()) {
     element(side).replaceChildren(...scene.sources.map((source) => new Option(source.label, source.name)));
     element(side).value = name;
   }
-  draw();
+  state.viewport.open(wanted);
+  if (wanted.has("wipe") || wanted.has("flip")) element("mode").value = wanted.has("flip") ? "flip" : "wipe";
+  if (wanted.has("flip")) state.showsB = wanted.get("flip") === "b";
+  element("wipe").value = numberIn(wanted, "wipe", element("wipe").value);
+  moveTo(Math.round(numberIn(wanted, "row", state.row)), Math.round(numberIn(wanted, "column", state.column)));
 }
 
-// The address holds the scene and both sides, so that Back, Reload and a copied link return to them.
+// The address holds all that the viewer shows, so that Back, Reload and a copied link return to it.
 function remember() {
-  const wanted = { ...state.scene.place, a: element("a").value, b: element("b").value };
-  history.replaceState(null, "", `#${new URLSearchParams(wanted)}`);
+  const { scene, viewport, row, column, showsB } = state;
+  const mode = element("mode").value === "flip" ? { flip: showsB ? "b" : "a" } : { wipe: Number(element("wipe").value).toFixed(1) };
+  const wanted = { ...scene.place, a: element("a").value, b: element("b").value, ...viewport.address, row, column, ...mode };
+  history.replaceState(visit, "", `#${new URLSearchParams([...Object.entries(wanted), ...insetAddress()])}`);
 }
 
-function openAddress() {
-  const wanted = new URLSearchParams(location.hash.slice(1));
-  const scene = scenes.find(({ place }) => Object.entries(place).every(([key, name]) => wanted.get(key) === name));
-  openScene(scene ?? state.scene ?? scenes[0], wanted);
-  return Boolean(scene);
+const sceneAt = (address) => scenes.find(({ place }) => Object.entries(place).every(([key, name]) => address.get(key) === name));
+
+function followAddress() {
+  const scene = sceneAt(currentAddress());
+  if (scene && history.state !== visit) {
+    visit = history.state ?? Math.random();
+    openScene(scene, currentAddress());
+  }
+  remember();
 }
 
 function reveal() {
@@ -112,8 +125,7 @@ function openLink(event) {
   // The link's method is B, which must not be left out of sight.
   state.showsB = true;
   element("wipe").value = 50;
-  openAddress();
-  remember();
+  followAddress();
   reveal();
 }
 
@@ -181,7 +193,7 @@ element("frame").addEventListener("wheel", (event) => {
 addEventListener("wheel", (event) => (scrolledAt = event.timeStamp));
 
 element("Viewer").addEventListener("keydown", (event) => {
-  if (event.target.matches("select, button") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("select, button, [type=number]") || event.ctrlKey || event.metaKey || event.altKey) return;
   const { viewport } = state;
   const move = event.target === canvas && { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
   const zoom = { "+": 0.5, "=": 0.5, "-": -0.5 }[event.key];
@@ -198,17 +210,14 @@ element("Viewer").addEventListener("keydown", (event) => {
 element("flip").onclick = flip;
 element("whole").onclick = () => zoomTo(0);
 element("central").onclick = () => moveTo(...centralView());
-element("scene").onchange = (event) => {
-  openScene(scenes[event.target.selectedIndex]);
-  remember();
-};
-element("a").onchange = element("b").onchange = () => {
-  draw();
-  remember();
-};
+element("scene").onchange = (event) => openScene(scenes[event.target.selectedIndex]);
+element("a").onchange = element("b").onchange = draw;
 element("mode").onchange = element("wipe").oninput = element("zoom").oninput = draw;
 addEventListener("click", openLink);
-addEventListener("hashchange", openAddress);
+afterEachGesture(element("Viewer"), remember);
+addEventListener("hashchange", followAddress);
 addEventListener("resize", draw);
 for (const scene of scenes) element("scene").add(new Option(scene.title));
-if (openAddress() && performance.getEntriesByType("navigation")[0].type === "navigate") reveal();
+startInsets(currentAddress());
+openScene(sceneAt(currentAddress()) ?? scenes[0], currentAddress());
+if (sceneAt(currentAddress()) && performance.getEntriesByType("navigation")[0].type === "navigate") reveal();

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from l3fbench.reporting.choices import inset_keys
 from l3fbench.reporting.figures.panels import Panel, figure_scenes, panels_of, score_names
 from l3fbench.reporting.notation import in_order
 from l3fbench.reporting.report import Report, ResultGroup
@@ -33,6 +34,8 @@ def data_url(image: bytes, kind: str) -> str:
 class Viewer:
     """What the page's viewer shows. Without scenes, the page has no viewer."""
 
+    # The words of the command that makes this report, to which the viewer adds --inset.
+    command: Sequence[str] = ()
     scenes: list[dict[str, Any]] = field(default_factory=list)
     # By dataset, protocol, scene and source: the URL fragment that opens the image.
     links: dict[tuple[str, str, str, str], str] = field(default_factory=dict)
@@ -77,6 +80,7 @@ def _scene_entry(
     used = in_order(mark for panel in panels for mark in panel.label.marks)
     return {
         "place": place,
+        "keys": inset_keys(group.dataset.name, scene),
         "title": f"{group.setting}: {group.scenes[scene]}",
         "grid": first.grid,
         "size": first.size,
@@ -95,12 +99,12 @@ def _scene_entry(
     }
 
 
-def build_viewer(report: Report) -> Viewer:
+def build_viewer(report: Report, command: Sequence[str]) -> Viewer:
     """Build the viewer of every scene that has previews. The figures' scenes are embedded first."""
     places = [[(index, scene) for scene in group.scenes] for index, group in enumerate(report.groups)]
     drawn = [(index, scene) for index, group in enumerate(report.groups) for scene in figure_scenes(group)]
     others = [place for turn in zip_longest(*places) for place in turn if place and place not in drawn]
-    viewer, entries, spent = Viewer(), {}, 0
+    viewer, entries, spent = Viewer(command), {}, 0
     for index, scene in [*drawn, *others]:
         if panels := panels_of(report.groups[index], scene):
             embed = spent < (DRAWN_BUDGET if (index, scene) in drawn else OTHERS_BUDGET)

@@ -1,6 +1,3 @@
-const element = (id) => document.getElementById(id);
-const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
-
 // The zoom and pan that several images of one size share. A place is [x, y] in an image's pixels, with the
 // centre of the top-left one at (0, 0). The slider #zoom holds the number of doublings beyond the whole image.
 class Viewport {
@@ -17,6 +14,16 @@ class Viewport {
   show(place, zoom) {
     this.focus = place;
     element("zoom").value = zoom;
+  }
+
+  // The zoom and pan as entries of the page's address.
+  get address() {
+    return this.zoom ? { zoom: this.zoom, x: this.focus[0].toFixed(3), y: this.focus[1].toFixed(3) } : { zoom: 0 };
+  }
+
+  open(address) {
+    const place = [numberIn(address, "x", this.focus[0]), numberIn(address, "y", this.focus[1])];
+    this.show(place, numberIn(address, "zoom", this.zoom));
   }
 
   // Screen pixels for each pixel of the image.
