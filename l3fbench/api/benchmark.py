@@ -23,6 +23,7 @@ from l3fbench.benchmark.experiment import (
 from l3fbench.benchmark.external.outputs import open_outputs
 from l3fbench.benchmark.planning import plan_rows, prepare_rows
 from l3fbench.benchmark.provenance import row_inputs
+from l3fbench.benchmark.rescoring import plan_scoring, usable_datasets
 from l3fbench.benchmark.rows import RowSpec, resolve_rows, shared_protocol
 from l3fbench.benchmark.setup import build_setup
 from l3fbench.benchmark.staleness import current_results
@@ -37,7 +38,8 @@ from l3fbench.formats.options import ReaderOptions
 from l3fbench.formats.reading import read_options
 from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric
-from l3fbench.results.folder import read_results
+from l3fbench.publishing.checksums import CHECKSUMS_NAME
+from l3fbench.results.folder import read_results, read_run
 from l3fbench.results.update import copy_curation_table, require_own_rows
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
@@ -124,8 +126,8 @@ def run(
 def score(
     outputs: PathLike,
     *,
-    dataset: PathLike,
-    method: str,
+    dataset: PathLike | None = None,
+    method: str | None = None,
     metrics: Sequence[str] | None = None,
     protocol: str | None = None,
     saved_by: str | None = None,
@@ -138,19 +140,36 @@ def score(
     """Score the restored light fields in the folder `outputs` as the row `method`; see `run` for the result.
 
     Missing or shuffled scenes, wrong view axes and a wrong window raise before anything is scored.
+    If `outputs` is a release of results, all its rows are scored, by default under their own protocols and
+    on the datasets that have their scenes.
     """
-    if not method.strip():
-        raise UsageError("--method needs a name for the row.")
     workspace, workers = Workspace.at(root), Workers(jobs)
     options = read_options(reading)
     asked_metrics = _metrics(name_list(metrics) or (), workspace)
+    source = Path(outputs).expanduser().resolve()
+    if (source / CHECKSUMS_NAME).exists() and read_run(source).is_release:
+        if method is not None:
+            raise UsageError("A release names its rows itself. Leave out --method.")
+        folder = _results_folder(out or workspace.reports / f"{source.name}-scored", None, workspace)
+        datasets = usable_datasets(source, workspace, dataset)
+        require_outside_captures(folder, workspace, datasets)
+        release = read_results(source)
+        require_own_rows(folder, set(release.scores.method), external=True, release=source.name)
+        plan = plan_scoring(release, datasets, workspace, protocol, asked_metrics, folder)
+        scores = evaluate(plan, workers)
+        _write_report(folder, [setup.dataset for setup, _ in plan], workspace, report=report)
+        return scores
+    if dataset is None or not (method and method.strip()):
+        raise UsageError(
+            "Give --dataset, and with --method a name for the row. Only a release needs neither."
+        )
     folder = _results_folder(out, None, workspace)
     opened = open_dataset(dataset, workspace)
     require_outside_captures(folder, workspace, [opened])
     setup = build_setup(opened, workspace, protocol, asked_metrics, folder)
     require_own_rows(folder, [method], external=True)
     found = open_outputs(
-        Path(outputs).expanduser().resolve(),
+        source,
         opened,
         views=setup.protocol.views,
         area_of=setup.protocol.area,

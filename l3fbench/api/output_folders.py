@@ -10,7 +10,7 @@ from l3fbench.alignment.table import COLUMNS, OPTIONAL_COLUMNS, TABLE_NAME
 from l3fbench.curation.audit import STATISTICS_COLUMNS, STATISTICS_NAME
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
-from l3fbench.errors import L3FBenchError
+from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.results.folder import COSTS, DARKNESS, SCORES, VIEWS, read_results, read_run
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.owned_files import OwnedFiles, not_overwritten
@@ -80,10 +80,12 @@ def require_results_folder(folder: Path) -> None:
     ]
     if record.exists():
         try:
-            stated = read_run(folder).model_fields_set
+            run = read_run(folder)
         except L3FBenchError as error:
             raise L3FBenchError(f"{error} If it is yours, move it, or choose another --out.") from None
-        if "format_version" not in stated:
+        if run.is_release:
+            raise UsageError(f"{folder} is a release, which stays as it is. Choose another --out.")
+        if "format_version" not in run.model_fields_set:
             raise not_overwritten(record)
         read_results(folder)
     elif tables:

@@ -126,6 +126,7 @@ def release(
     creator: str | None = None,
     url: str | None = None,
     keep_metadata: bool = False,
+    models: bool = False,
     root: PathLike = ".",
 ) -> Path:
     """Write the included scenes of `datasets` into the new folder `out`, ready to publish, and return it.
@@ -133,6 +134,9 @@ def release(
     `out`/datasets works as a workspace's datasets/. Beside it are a datasheet, checksums and Croissant
     metadata. `licence`, `citation` and `description` are each a text or a file. Audit errors and splits that
     disagree are refused, and so is personal metadata inside the captures unless `keep_metadata` is set.
+
+    In place of datasets, a results folder is released with its outputs, and with `models` also with its
+    weights and code.
     """
     workspace, folder = Workspace.at(root), Path(out).expanduser().resolve()
     credits = Credits(
@@ -142,6 +146,18 @@ def release(
         licence=_text_or_file("--licence", licence),
         citation=_text_or_file("--citation", citation),
     )
+    given = [datasets] if isinstance(datasets, str | Path) else datasets
+    places = (start / Path(each).expanduser() for each in given for start in (Path.cwd(), workspace.root))
+    if results := next((each.resolve() for each in places if (each / "run.json").is_file()), None):
+        from l3fbench.publishing.results import write_release
+
+        if len(given) > 1:
+            raise UsageError("Release one results folder at a time, and apart from datasets.")
+        _require_new_folder(folder, (), workspace)
+        write_release(results, workspace, folder, vars(credits), models=models, keep_paths=keep_metadata)
+        return folder
+    if models:
+        raise UsageError("--models is for a results folder, which has a run.json.")
     opened = open_datasets(datasets, workspace)
     _require_new_folder(folder, opened, workspace)
     _require_releasable(opened)
@@ -171,6 +187,14 @@ def release(
     return folder
 
 
-def verify(folder: PathLike) -> Verification:
-    """Compare a release with its checksums. Differences do not raise: check `Verification.passed`."""
-    return verify_checksums(Path(folder).expanduser())
+def verify(folder: PathLike, *, root: PathLike = ".") -> Verification:
+    """Compare a release with its checksums. Differences do not raise: check `Verification.passed`.
+
+    A release of results is also scored again, on the datasets that the workspace has.
+    """
+    path = Path(folder).expanduser()
+    if not (path / "run.json").exists():
+        return verify_checksums(path)
+    from l3fbench.publishing.results import verify_results
+
+    return verify_results(path.resolve(), Workspace.at(root))

@@ -20,7 +20,7 @@ from l3fbench.reporting.paper import require_latex
 from l3fbench.reporting.publish import publish
 from l3fbench.reporting.quoted import read_quoted
 from l3fbench.reporting.report import Report
-from l3fbench.results.folder import SCORES, Results, read_results
+from l3fbench.results.folder import SCORES, Results, read_results, read_run
 from l3fbench.storage.owned_files import OwnedFiles, one_report_at_a_time
 from l3fbench.storage.records import read_record, write_record
 from l3fbench.storage.workspace import PathLike, Workspace
@@ -61,7 +61,7 @@ def report(
     """Write the tables, figures, index.html and paper.tex of results folders, and return the output folder.
 
     No method is run and no metric is computed. `folders` defaults to reports/results. Unless `out` is given,
-    the report goes into the results folder itself, or into reports/merged if there are several.
+    the report goes into the results folder itself, or into reports/merged for a release or several folders.
     `figures=False` skips the figures. A row is stale if something that it was made from has changed. It is
     left out, and a warning gives the command that renews it.
 
@@ -78,12 +78,13 @@ def report(
     workspace = Workspace.at(root)
     given = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
     given = given or [workspace.default_results]
-    in_place = given[0] if len(given) == 1 else workspace.reports / "merged"
+    is_own = not read_run(given[0]).is_release
+    in_place = given[0] if len(given) == 1 and is_own else workspace.reports / "merged"
     target = in_place if out is None else Path(out).expanduser().resolve()
     require_outside_captures(target, workspace)
     for folder in given:
         require_results(folder)
-    if given != [target] and (target / "scores.csv").exists():
+    if (given != [target] or not is_own) and (target / "scores.csv").exists():
         raise UsageError(f"{target} has results and a report of its own. Choose another folder with --out.")
     if pdf:
         require_latex()
@@ -95,8 +96,8 @@ def report(
         combined = combine(
             [replace(each, results=kept) for each, (kept, _) in zip(loaded, current, strict=True)]
         )
-        # A new output folder starts from the options saved in the first results folder.
-        origin = target if (target / CHOICES_NAME).exists() else given[0]
+        # A new output folder starts from the first folder's options. A release's could name any file.
+        origin = target if (target / CHOICES_NAME).exists() or not is_own else given[0]
         saved = read_record(origin / CHOICES_NAME, Choices) if (origin / CHOICES_NAME).exists() else Choices()
         choices = with_files(Choices() if reset else saved, origin, target, quoted=quoted, bib=bib)
         run, labels = combined.results.run, choices.rename | dict(rename or {})

@@ -87,7 +87,7 @@ def _evaluate_rows(plan: Plan, workers: Workers, results: list[SceneResult]) -> 
     with scratch_folder(workspace.cache) as folder:
         pipeline = _Pipeline(results.append)
         for setup, rows in plan:
-            scratch = Scratch(folder, setup, _dark_grid(setup, rows))
+            scratch = Scratch(folder, setup, dark_grid(setup, rows))
             for row in rows:
                 pipeline.add(row, scratch, lambda used: is_current(tuple(used.items())))
         if pipeline.unscored:
@@ -97,7 +97,7 @@ def _evaluate_rows(plan: Plan, workers: Workers, results: list[SceneResult]) -> 
                 pipeline.run(slots)
 
 
-def _dark_grid(setup: EvalSetup, rows: list[RowSpec]) -> tuple[int, int]:
+def dark_grid(setup: EvalSetup, rows: list[RowSpec]) -> tuple[int, int]:
     """The central views that hold those of every row, with their rings."""
     windows = [(row.facts.get("views") or setup.protocol.views, 2 * row.method.rings) for row in rows]
     height, width = (max((views[axis] + rings for views, rings in windows), default=1) for axis in (0, 1))

@@ -120,7 +120,7 @@ def _with_data_and_weights(
     )
     row = replace(row, weights=weights)
     if weights.source in ("given", "released") and weights.path:
-        _facts(setup, row)  # raises now, before any training, if the weights do not fit
+        row_facts(setup, row)  # raises now, before any training, if the weights do not fit
         learnt_here = scored.name in (read_card(weights.path) or {}).get("datasets", ())
         return replace(row, train_sets=(scored,) if learnt_here else (), overlaps=())
     if weights.source == "untrained" and weights.plan:
@@ -255,7 +255,7 @@ def _train_all(plans: Sequence[TrainingPlan], workers: Workers) -> dict[Path, L3
     return errors
 
 
-def _facts(setup: EvalSetup, row: RowSpec) -> dict[str, object]:
+def row_facts(setup: EvalSetup, row: RowSpec) -> dict[str, object]:
     areas = [setup.protocol.area(scene.size) for scene in setup.scenes]
     sizes = sorted((rows.stop - rows.start, columns.stop - columns.start) for rows, columns in areas)
     return network_facts(row.model(setup.protocol.views), sizes, setup.workspace.cache)
@@ -273,5 +273,5 @@ def _with_parameters(setup: EvalSetup, row: RowSpec, device: str) -> RowSpec:
     row = replace(row, parameters=parameters, weights_record=weights_record(row, setup.workspace))
     if row.method.network and row.weights_record:
         # Where no seed was chosen, the weights tell.
-        return replace(row, facts=_facts(setup, row), seed=row.weights_record.seed)
+        return replace(row, facts=row_facts(setup, row), seed=row.weights_record.seed)
     return row

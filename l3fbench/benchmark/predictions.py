@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from l3fbench.benchmark.external.outputs import ExternalOutputs
+from l3fbench.benchmark.released_outputs import ReleasedOutputs
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.benchmark.workers import usable_cores
@@ -34,8 +35,8 @@ class Prediction:
     """All that the scoring stage is given of a row on one scene."""
 
     result: SceneResult
-    # A .npy file of the protocol's views and area, or another program's outputs. None if the method failed.
-    views: Path | ExternalOutputs | None
+    # A .npy file of the protocol's views and area, or saved outputs. None if the method failed.
+    views: Path | ExternalOutputs | ReleasedOutputs | None
 
 
 @dataclass(frozen=True)
@@ -120,17 +121,14 @@ def cached_prediction(
     """The output that an earlier run made, if the cache has it and nothing that it used has changed."""
     cache, file = scratch.setup.workspace.cache, scratch.new_file()
     about = cache.load_value("predictions", result.key)
-    if (
-        about
-        and is_current(about["used"])
-        and cache.lend("predictions", _array_key(result.key, about["used"]), file)
-    ):
+    if about and is_current(about["used"]) and lend_prediction(cache, result.key, about["used"], file):
         return Prediction(result.model_copy(update=about), file)
     return None
 
 
-def _array_key(key: str, used: Inputs) -> str:
-    return hash_values(key, used)
+def lend_prediction(cache: Cache, key: str, used: Inputs, file: Path) -> bool:
+    """Make `file` hold the cached output of a result with this `key` and `used`. False if there is none."""
+    return cache.lend("predictions", hash_values(key, used), file)
 
 
 def restore_scenes(
@@ -181,7 +179,7 @@ def restore_scenes(
                 "peak_mb": made.cost.peak_mb,
                 "device": made.cost.gpu or f"cpu, {threads} thread{'s' * (threads > 1)}",
             }
-            cache.adopt("predictions", _array_key(result.key, used), file)
+            cache.adopt("predictions", hash_values(result.key, used), file)
             cache.save_value("predictions", result.key, about)
             yield Prediction(result.model_copy(update=about), file)
 

@@ -3,17 +3,21 @@
 `results.inputs` has the rule that compares the two.
 """
 
-from collections.abc import Collection, Iterable
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from l3fbench.alignment.manual_points import KEPT_NAME
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset, source_hash
-from l3fbench.data.manifest import Orientation
+from l3fbench.data.manifest import Orientation, Scene
 from l3fbench.errors import L3FBenchError
+from l3fbench.lightfield import to_float
 from l3fbench.methods.recipe import deciding_fields
 from l3fbench.methods.usage import hashes_now
 from l3fbench.results.inputs import USED_KINDS, Inputs, Kind, input_name, of_kinds
@@ -57,8 +61,9 @@ def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
         folder = workspace.alignment_folder(setup.dataset.name)
         inputs[named("points", folder)] = _points_hash(folder, workspace)
     if row.outputs:
-        files = {each.path for each in row.outputs.saved.values()}
-        return inputs | {named("file", file): source_hash(file, workspace.cache) for file in sorted(files)}
+        return inputs | {
+            named("file", file): source_hash(file, workspace.cache) for file in row.outputs.files
+        }
     inputs |= training_inputs(row.train_sets, workspace)
     if weights and weights.path and row.weights_record:
         inputs |= {named("validation", each.folder): _validation_hash(each) for each in row.train_sets}
@@ -123,6 +128,44 @@ def dataset_record(dataset: Dataset, workspace: Workspace) -> DatasetRecord:
         take_of={s.name: s.take_of for s in manifest.scenes if s.take_of and s.split == "test"},
         folder=workspace.portable(dataset.folder),
     )
+
+
+def pixels_hash(dataset: Dataset, scene: Scene) -> str:
+    """A hash of a scene's decoded views and true disparity, whatever its files' format and metadata."""
+
+    def decode_and_hash() -> str:
+        roles: Any = ("dark", "reference")[: len(scene.sources)]
+        digest = hashlib.sha256()
+        for view in (view for role in roles for row in dataset.views(scene, role) for view in row):
+            digest.update(to_float(view).data)
+        return hash_values(
+            digest.hexdigest(), scene.oriented_grid, scene.disparity and scene.disparity.sha256
+        )
+
+    return str(dataset.cache.value("pixels", scene.score_key, decode_and_hash))
+
+
+def find_by_content(
+    record: DatasetRecord, datasets: Sequence[Dataset]
+) -> tuple[Dataset | None, dict[str, Scene]]:
+    """Return the dataset with most of a release's test scenes, and those scenes by the release's names."""
+    best: tuple[Dataset | None, dict[str, Scene]] = None, {}
+    ordered = sorted(datasets, key=lambda each: each.name != record.name)
+    # Decoding takes time, so it comes only after the files' hashes have been tried.
+    for by_pixels, dataset in product((False, True), ordered):
+        known = {scene.score_key: scene for scene in dataset.scenes()}
+        for scene in dataset.scenes("test") if by_pixels else ():
+            with suppress(L3FBenchError):
+                known[pixels_hash(dataset, scene)] = scene
+        found = {
+            name: known.get(key) or known.get(record.pixels.get(name, ""))
+            for name, key in record.scenes.items()
+        }
+        if len(present := {name: scene for name, scene in found.items() if scene}) > len(best[1]):
+            best = dataset, present
+        if len(present) == len(record.scenes):
+            break
+    return best
 
 
 def inputs_now(names: Collection[str], workspace: Workspace) -> Inputs:

@@ -45,9 +45,18 @@ def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -
     """The stored record of a row, with all that it used to make these `results`."""
     method, outputs = row.method, row.outputs
     used = (of_kinds(result.used, *USED_KINDS) for result in results)
+    dataset = "--dataset" if outputs else "--datasets", dataset_argument(setup.dataset, setup.workspace)
+    here: dict[str, Any] = {
+        "dataset": setup.dataset.name,
+        "protocol": setup.protocol.name,
+        "overlaps": tuple(each for each in row.overlaps if each not in setup.overlaps),
+        "inputs": merged_inputs(row.inputs, *used),
+        "command": (*row.command, *dataset),
+    }
+    if row.released:
+        return row.released.model_copy(update=here | {"outputs": None})
     return MethodRecord(
-        dataset=setup.dataset.name,
-        protocol=setup.protocol.name,
+        **here,
         method=row.name,
         base=method.name,
         label=row.label,
@@ -67,13 +76,6 @@ def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -
         else ""
         if row.failure
         else row.fingerprint,
-        overlaps=tuple(each for each in row.overlaps if each not in setup.overlaps),
-        inputs=merged_inputs(row.inputs, *used),
-        command=(
-            *row.command,
-            "--dataset" if outputs else "--datasets",
-            dataset_argument(setup.dataset, setup.workspace),
-        ),
         seed=row.seed,
     )
 

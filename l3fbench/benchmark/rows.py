@@ -8,6 +8,7 @@ from typing import Any
 
 from l3fbench.benchmark.experiment import Experiment, MethodEntry
 from l3fbench.benchmark.external.outputs import ExternalOutputs
+from l3fbench.benchmark.released_outputs import ReleasedOutputs
 from l3fbench.data.dataset import Dataset
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import Grid, default_window
@@ -17,7 +18,7 @@ from l3fbench.methods.released import AuthorsWeights
 from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import Method, split_settings
 from l3fbench.results.inputs import Inputs
-from l3fbench.results.run_record import Overlap, WeightsRecord
+from l3fbench.results.run_record import MethodRecord, Overlap, WeightsRecord
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import load_card, read_card
@@ -52,7 +53,9 @@ class RowSpec:
     # The arguments of the command that makes this row alone.
     command: tuple[str, ...] = ()
     # Another program's outputs, which take the place of a method.
-    outputs: ExternalOutputs | None = None
+    outputs: ExternalOutputs | ReleasedOutputs | None = None
+    # If they are a release's, its record of the row.
+    released: MethodRecord | None = None
 
     # What it learns from on one dataset, from `plan_rows`.
     weights: Weights | None = None

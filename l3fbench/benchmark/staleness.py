@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from l3fbench.benchmark.provenance import dataset_record, inputs_now
+from l3fbench.benchmark.provenance import dataset_record, find_by_content, inputs_now
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import DatasetIndex
 from l3fbench.errors import L3FBenchError
@@ -126,7 +126,7 @@ def _find_stale(results: Results, workspace: Workspace, present: dict[str, Datas
 
 def _commands(records: list[MethodRecord]) -> list[list[str]]:
     """The commands that make every seed of a row. Those that differ only in their seeds become one."""
-    if len(records) == 1:
+    if len(records) == 1 or records[0].origin:
         return [list(records[0].command)]
     seeds: dict[tuple[str, ...], list[str]] = {}
     for record in records:
@@ -175,18 +175,36 @@ def _notice(stale: Stale, results: Results, workspace: Workspace) -> str:
         if (dataset, protocol) == (stale.dataset, stale.protocol) and name in names
         for command in _commands(records)
     ]
-    advice = f"To renew it, run {' and '.join(commands)}."
+    advice = f"To renew it, run {' and '.join(dict.fromkeys(commands))}."
     return f"Left out {what} on {stale.dataset}, because {stale.reason}. {advice}"
+
+
+def _with_local_hashes(release: Results, workspace: Workspace) -> Results:
+    """Give a release's test scenes the hashes that they have here, where their files may be rewritten."""
+    records = []
+    for record in release.run.datasets:
+        found = find_by_content(record, DatasetIndex.of(workspace).ingested)[1]
+        scenes = record.scenes | {name: scene.score_key for name, scene in found.items()}
+        records.append(record.model_copy(update={"scenes": scenes}))
+    return replace(release, run=release.run.model_copy(update={"datasets": tuple(records)}))
+
+
+def datasets_of(results: Results, default: Workspace) -> tuple[Workspace, dict[str, Dataset]]:
+    """The results' own workspace, or else `default`, and those of their datasets that it has."""
+    workspace = _workspace_of(results, default)
+    return workspace or default, _present_datasets(results.run, workspace) if workspace else {}
 
 
 def current_results(results: Results, default: Workspace) -> tuple[Results, list[str]]:
     """Return the results without their stale rows and metrics, and a sentence about each of those.
 
     The folder is checked against its workspace if that can be found, and in any case against its latest run.
+    A release is never stale.
     """
-    workspace = _workspace_of(results, default)
-    present = _present_datasets(results.run, workspace) if workspace else {}
-    workspace = workspace or default
+    if results.run.is_release:
+        is_inside = default.root.is_relative_to(results.folder.resolve())
+        return results if is_inside else _with_local_hashes(results, default), []
+    workspace, present = datasets_of(results, default)
     checked = _with_present_inputs(results, workspace, present) if present else results
     stale = _find_stale(checked, workspace, present)
     kept = checked.without(SEED_KEY[:3], {each.row.row_key for each in stale if each.row})

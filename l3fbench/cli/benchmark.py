@@ -128,9 +128,9 @@ def run(**arguments: Any) -> None:
 
 
 @command(
-    argument("outputs", "OUTPUTS", "The folder of restored light fields.", Path),
-    option("--dataset", "D", "The dataset that they were made from.", default=REQUIRED),
-    option("--method", "NAME", "The name of their row in the tables.", default=REQUIRED),
+    argument("outputs", "OUTPUTS", "A folder of restored light fields, or a release of results.", Path),
+    option("--dataset", "D", "The dataset that they were made from."),
+    option("--method", "NAME", "The name of their row in the tables."),
     _METRICS,
     _PROTOCOL,
     option("--saved-by", "CODE", "l3fnet, pfinet, dcunet, plain, or msp (saved by you). Default: detected."),
@@ -141,12 +141,13 @@ def run(**arguments: Any) -> None:
     ROOT,
 )
 def score(**arguments: Any) -> None:
-    """Score another program's outputs, and add them to the results.
+    """Score another program's outputs, or a release's, and add them to the results.
 
     \b
     Examples:
       l3fbench score my-outputs --dataset L3F-100 --method MyNet
       l3fbench score PFInet/results --dataset L3F-20 --method PFInet --protocol pfinet
+      l3fbench score their-release --metrics psnr,lpips --out reports/theirs
     """
     print_scores(l3fbench.score(**arguments), arguments["root"])
 

@@ -313,32 +313,38 @@ def align_accuracy(sources: list[Path], **arguments: Any) -> None:
     option("--creator", "NAME", "Who made the data."),
     option("--url", "URL", "The data's home page."),
     switch("--keep-metadata", "Publish captures that hold names, places or paths."),
+    switch("--models", "With a results folder: add the weights and your methods' files."),
     ROOT,
 )
 def release(**arguments: Any) -> None:
     """Write datasets as a self-contained folder, with a datasheet, checksums and Croissant metadata.
 
+    Given a results folder, it writes the scores with the outputs that they can be checked against.
+
     \b
-    Example:
+    Examples:
+      l3fbench release reports/results paper-v1 --models
       l3fbench release night-20,night-100 night-v1 --licence CC-BY-4.0 --citation paper.bib
     """
     from l3fbench.publishing.datasheet import DATASHEET_NAME
 
     folder = l3fbench.release(**arguments)
-    say(f"Wrote {folder}. Read its datasheet, {DATASHEET_NAME}, before you publish it.")
+    document = "README.md" if (folder / "run.json").exists() else f"datasheet, {DATASHEET_NAME},"
+    say(f"Wrote {folder}. Read its {document} before you publish it.")
 
 
-@command(argument("folder", "OUT", "A release, or a copy of one.", Path))
-def verify(folder: Path) -> None:
-    """Check a release against its checksums. The exit status is 1 if a file is missing, changed or extra.
+@command(argument("folder", "OUT", "A release, or a copy of one.", Path), ROOT)
+def verify(folder: Path, root: Path) -> None:
+    """Check a release's checksums, and rescore its results. The exit status is 1 if anything differs.
 
     \b
     Example:
       l3fbench verify night-v1
     """
-    result = l3fbench.verify(folder)
+    result = l3fbench.verify(folder, root=root)
     differences = {"missing": result.missing, "changed": result.changed, "extra": result.extra}
-    for kind, names in differences.items():
+    differences |= {"differing": [*result.differing]} if result.differing else {}
+    for kind, names in (*differences.items(), ("not checked", result.unchecked)):
         for name in names:
             say(f"{kind}: {name}")
     if not result.passed:
@@ -346,3 +352,5 @@ def verify(folder: Path) -> None:
         say(f"{folder} differs from the release of {result.listed} files: {tally}.")
         raise typer.Exit(1)
     say(f"All {result.listed} files of {folder} are as released.")
+    if result.rescored:
+        say(f"{result.rescored} scores were computed again, and agree.")

@@ -1,7 +1,7 @@
 """A release's list of checksums, in the form that `sha256sum -c` reads too."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
@@ -24,11 +24,16 @@ class Verification:
     missing: list[str]
     changed: list[str]
     extra: list[str]
+    # For a release of results: how many scores were computed again, a sentence for each row whose numbers
+    # differ, and what could not be checked.
+    rescored: int = 0
+    differing: Sequence[str] = ()
+    unchecked: Sequence[str] = ()
 
     @property
     def passed(self) -> bool:
-        """Whether the copy has the released files, unchanged, and no others."""
-        return not (self.missing or self.changed or self.extra)
+        """Whether the copy has the released files, unchanged, and no others, and no number differs."""
+        return not (self.missing or self.changed or self.extra or self.differing)
 
 
 def released_files(folder: Path, listed: Collection[str] = ()) -> list[str]:

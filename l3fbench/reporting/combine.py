@@ -8,13 +8,12 @@ from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from l3fbench.reporting.hand_made import SCORE_KEY
 from l3fbench.reporting.load import ReportInput, RowKey
 from l3fbench.reporting.versions import with_versions_apart
-from l3fbench.results.folder import ROW_KEY, SEED, Results
+from l3fbench.results.folder import ROW_KEY, SEED, Results, agree
 from l3fbench.results.previews import DARK, REFERENCE, source_name
 from l3fbench.results.run_record import DatasetRecord, ProtocolRecord
 
@@ -54,7 +53,12 @@ def _same_method(new: Results, name: str, known: Results, known_name: str) -> bo
     scored = known.scores[known.scores.method == known_name].assign(method=name)
     both = scored.merge(new.scores[new.scores.method == name], on=[*SCORE_KEY, SEED]).dropna()
     # Machines differ in the last digits.
-    if not np.allclose(both.value_x, both.value_y, rtol=1e-4, atol=0):
+    digits = both.metric.map({each.name: each.digits for each in new.run.metrics})
+    if not agree(both.value_x, both.value_y, digits).all():
+        return False
+    # A row has one label, so it cannot hold one dataset or seed from here and another from a release.
+    places = [{(each.dataset, each.protocol, each.seed) for each in own} for own in (ours, theirs)]
+    if ours and ours[0].origin != theirs[0].origin and places[0] != places[1]:
         return False
     for one in ours:
         for other in theirs:
@@ -85,7 +89,7 @@ def _rename_results(results: Results, names: Names) -> Results:
         fields = {"name": kind} if kind else {each: each for each in names if hasattr(record, each)}
         old = {field: getattr(record, field) for field in fields}
         update = {field: names[fields[field]].get(name, name) for field, name in old.items()}
-        if "method" in update:
+        if "method" in update and not record.origin:
             update["label"] = record.label + update["method"].removeprefix(record.method)
         return record.model_copy(update=update)
 
@@ -175,7 +179,16 @@ def _names_for(known: Results, new: Results) -> dict[str, dict[str, str]]:
         names[kind][name] = _distinct_name(kind, name, new.folder, fits)
 
     for dataset in new.run.datasets:
-        choose("dataset", dataset.name, partial(dataset_fits, dataset))
+        # A release's dataset is known by its content, whatever each workspace calls it.
+        twins = [
+            n
+            for n, each in datasets.items()
+            if (each.pixels or dataset.pixels) and each.scenes == dataset.scenes
+        ]
+        if twins and dataset.name not in twins:
+            names["dataset"][dataset.name] = twins[0]
+        else:
+            choose("dataset", dataset.name, partial(dataset_fits, dataset))
     for protocol in new.run.protocols:
         choose("protocol", protocol.name, partial(protocol_fits, protocol))
     placed = _rename_results(new, names)

@@ -15,7 +15,7 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.metrics.registry import METRICS
 from l3fbench.reporting.hand_made import SCORE_KEY, recorded_names, with_typed_rows_cleaned
 from l3fbench.reporting.notation import UNRECORDED
-from l3fbench.results.folder import OK, SCORES, SEED, Results, TableFile, read_results
+from l3fbench.results.folder import OK, SCORES, SEED, Results, TableFile, read_results, read_run
 from l3fbench.results.previews import Preview, preview_path
 from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
 from l3fbench.storage.atomic import folder_lock
@@ -123,6 +123,12 @@ def require_results(folder: Path) -> None:
 
 def load_folder(folder: Path) -> ReportInput:
     # The lock stops a concurrent run from changing the tables while they are read.
-    with folder_lock(folder) if os.access(folder, os.W_OK) else nullcontext():
+    may_change = os.access(folder, os.W_OK) and not read_run(folder).is_release
+    with folder_lock(folder) if may_change else nullcontext():
         results = with_default_records(read_results(folder))
+        rows = tuple(
+            each.model_copy(update={"label": f"{each.label} [{each.origin}]"}) if each.origin else each
+            for each in results.run.methods
+        )
+        results = replace(results, run=results.run.model_copy(update={"methods": rows}))
         return ReportInput(results, ALIGNMENT.read(folder), STATISTICS.read(folder))

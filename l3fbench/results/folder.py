@@ -1,5 +1,7 @@
 """Reading the tables of a results folder."""
 
+import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from l3fbench.errors import L3FBenchError
 from l3fbench.results.run_record import RunRecord, seed_text
 from l3fbench.storage.migration import migrate_run
 from l3fbench.storage.records import read_record
@@ -89,10 +92,31 @@ def _with_seeds(table: pd.DataFrame, run: RunRecord) -> pd.DataFrame:
     )
 
 
+def require_no_links_out(release: Path) -> None:
+    for link in filter(Path.is_symlink, release.rglob("*")):
+        if not Path(os.path.realpath(link)).is_relative_to(release.resolve()):
+            raise L3FBenchError(
+                f"{link} is a link out of the release, and is not followed. Use a whole copy."
+            )
+
+
 def read_results(folder: Path) -> Results:
     run = read_run(folder)
+    if run.is_release:
+        require_no_links_out(folder)
+        rows = tuple(each.model_copy(update={"origin": folder.resolve().name}) for each in run.methods)
+        run = run.model_copy(update={"methods": rows})
     scores, views, costs = (_with_seeds(table.read(folder), run) for table in (SCORES, VIEWS, COSTS))
     return Results(folder, run, scores, views, costs, DARKNESS.read(folder))
+
+
+def agree(stated: pd.Series, measured: pd.Series, digits: pd.Series, share: float = 1.0) -> pd.Series:
+    """Whether scores differ by at most half of the last decimal that tables show, or 0.01% if that is more.
+
+    For PSNR that is 0.005 dB. `share` scales it.
+    """
+    tolerance = (0.5 / 10.0**digits).clip(lower=1e-4 * measured.abs().replace(math.inf, 0))
+    return (stated == measured) | ((stated - measured).abs() <= share * tolerance)
 
 
 def row_keys(table: pd.DataFrame, columns: Sequence[str]) -> list[tuple[Any, ...]]:

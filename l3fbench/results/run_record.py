@@ -41,6 +41,8 @@ class DatasetRecord(Record):
     overlaps: tuple[Overlap, ...] = ()
     # The reference's name, for each of these that shares it with other takes.
     take_of: dict[str, str] = {}
+    # In a release: a hash of each test scene's decoded views, which finds it in files that were rewritten.
+    pixels: dict[str, str] = {}
     # The default label of each test scene that its paper names.
     paper_names: dict[str, str] = {}
     # The test scenes that are taken for a public dataset's although their content was not recognised.
@@ -149,6 +151,9 @@ class MethodRecord(Record):
     command: tuple[str, ...] = ()
     # Of the training, or of a user's function. None if no known seed decides the outputs.
     seed: int | None = None
+    # The name of the release that the row comes from, and in a release that of its folder of outputs.
+    origin: str | None = None
+    outputs: str | None = None
 
     @property
     def row_key(self) -> tuple[str, str, str]:
@@ -224,6 +229,8 @@ class RunRecord(Record):
     # The hash of each input at the latest run that used it, and the workspace of the latest run.
     inputs: dict[str, str] = {}
     workspace_id: str | None = None
+    # Whether `release` wrote the folder. Then nothing is added to it, and no path in it is followed.
+    is_release: bool = False
 
     @property
     def rows(self) -> dict[tuple[str, str, str], list[MethodRecord]]:

@@ -54,10 +54,10 @@ class SceneResult(Record):
     def save(self, folder: Path) -> None:
         write_record(self._path(folder), self)
 
-    def load_saved(self, folder: Path) -> "SceneResult":
+    def load_saved(self, folder: Path, *, any_key: bool = False) -> "SceneResult":
         """The result that an earlier run saved in `folder` with the same `key`, or else `self`."""
         try:
             saved = read_record(self._path(folder), SceneResult)
         except L3FBenchError:  # missing, or from another version; it can be recomputed
             return self
-        return saved.model_copy(update={"seed": self.seed}) if saved.key == self.key else self
+        return saved.model_copy(update={"seed": self.seed}) if any_key or saved.key == self.key else self

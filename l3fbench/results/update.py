@@ -1,7 +1,7 @@
 """Adding a run to a results folder, so that runs add up and no row outlives what it was measured on."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -112,7 +112,7 @@ def _stale_keys(old: RunRecord, new: RunRecord) -> list[tuple[list[str], Keys]]:
     ]
 
 
-def _write_tables(results: Results) -> None:
+def write_tables(results: Results) -> None:
     tables = (results.views, results.costs, results.darkness, results.scores)
     for file, table in zip((VIEWS, COSTS, DARKNESS, SCORES), tables, strict=True):
         if file is VIEWS:
@@ -132,11 +132,15 @@ def _previews(scores: pd.DataFrame) -> Keys:
     }
 
 
-def require_own_rows(folder: Path, names: Sequence[str], *, external: bool) -> None:
-    """Refuse to replace another program's scores by a method's of the same name, or the reverse."""
+def require_own_rows(
+    folder: Path, names: Collection[str], *, external: bool, release: str | None = None
+) -> None:
+    """Refuse to replace a row by one of the same name from elsewhere: a method, a program or a release."""
     for earlier in read_run(folder).methods:
-        if earlier.method in names and (earlier.fidelity == "outside") != external:
-            origin = "that l3fbench ran" if external else "of another program's outputs"
+        is_external = earlier.fidelity == "outside" or earlier.origin is not None
+        if earlier.method in names and (is_external, earlier.origin) != (external, release):
+            origin = "of another program's outputs" if is_external else "that l3fbench ran"
+            origin = f"from the release {earlier.origin}" if earlier.origin else origin
             raise UsageError(
                 f"{folder} has a row '{earlier.method}' {origin}. Choose another name, or --out."
             )
@@ -153,7 +157,7 @@ def add_results(new: Results) -> None:
         for columns, keys in _stale_keys(before.run, new.run):
             kept = kept.without(columns, keys)
         if len(kept.scores) < len(before.scores):
-            _write_tables(kept)
+            write_tables(kept)
         scenes = ["dataset", "protocol", "scene"]
         lost = set(row_keys(before.scores, scenes)) - set(row_keys(kept.scores, scenes))
         write_record(new.folder / "run.json", _merged_record(before.run, new.run, lost))
@@ -169,7 +173,7 @@ def add_results(new: Results) -> None:
                 kept.darkness, new.darkness, darkness_key, set(row_keys(new.darkness, darkness_key))
             ),
         )
-        _write_tables(merged)
+        write_tables(merged)
         gone = without(before.scores, scored, set(row_keys(merged.scores, scored)))
         for (method, seed), rows in gone.groupby(["method", SEED]):
             what = (", ".join(rows[column].unique()) for column in ("metric", "scene"))

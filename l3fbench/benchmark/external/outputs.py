@@ -63,6 +63,10 @@ class ExternalOutputs:
     areas: dict[str, Area]
     options: ReadOptions
 
+    @property
+    def files(self) -> list[Path]:
+        return sorted({each.path for each in self.saved.values()})
+
     def field(self, scene: Scene) -> LightField:
         """The scored views and area as (row, column, y, x, RGB) in [0, 1], in the dataset's order."""
         return to_float(self._place_output(scene).central(self.views))

@@ -1,0 +1,216 @@
+"""Scoring the outputs of a release again: under further metrics and protocols, or to check its numbers."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from l3fbench.benchmark.evaluate import evaluate
+from l3fbench.benchmark.planning import Plan
+from l3fbench.benchmark.protocols import choose_protocol
+from l3fbench.benchmark.provenance import find_by_content, row_inputs
+from l3fbench.benchmark.released_outputs import ReleasedOutputs, can_be_cut, outputs_folder
+from l3fbench.benchmark.rows import RowSpec
+from l3fbench.benchmark.setup import EvalSetup, build_setup
+from l3fbench.benchmark.user_metrics import open_metric
+from l3fbench.benchmark.workers import Workers
+from l3fbench.data.dataset import Dataset
+from l3fbench.data.index import dataset_names, open_dataset
+from l3fbench.errors import L3FBenchError
+from l3fbench.methods.spec import Method
+from l3fbench.metrics.registry import Metric
+from l3fbench.results.folder import SEED, Results, agree, read_results
+from l3fbench.results.run_record import DatasetRecord, MethodRecord
+from l3fbench.storage.workspace import PathLike, Workspace
+from l3fbench.wording import listed
+
+log = logging.getLogger(__name__)
+
+
+def usable_datasets(release: Path, workspace: Workspace, named: PathLike | None = None) -> list[Dataset]:
+    """The `named` dataset, or all that can be opened. Raises if the workspace is the release's own."""
+    if workspace.root.is_relative_to(release):
+        # Its metrics would be run, and its manifests and cache believed.
+        raise L3FBenchError("The workspace lies inside the release. Name your own with --root.")
+    if named is not None:
+        return [open_dataset(named, workspace)]
+    datasets = []
+    for name in dataset_names(workspace):
+        with suppress(L3FBenchError):
+            datasets.append(open_dataset(name, workspace))
+    return datasets
+
+
+def _released_row(release: Results, record: MethodRecord, setup: EvalSetup, names: dict[str, str]) -> RowSpec:
+    """The spec that scores a record's outputs. `names` has the release's name for each scene of `setup`."""
+    saved = choose_protocol(record.protocol, setup.dataset.grid, record.dataset)
+    ours = {theirs: name for name, theirs in names.items()}
+    shared = (each for one in release.run.datasets if one.name == record.dataset for each in one.overlaps)
+    overlaps = [each for each in (*shared, *record.overlaps) if each.test in ours]
+    return RowSpec(
+        record.method,
+        record.label,
+        Method(record.base),
+        seed=record.seed,
+        command=("score", setup.workspace.portable(release.folder)),
+        outputs=ReleasedOutputs(outputs_folder(release.folder, record), names, saved, setup.protocol),
+        released=record,
+        overlaps=tuple(each.model_copy(update={"test": ours[each.test]}) for each in overlaps),
+    )
+
+
+def _rows_for(release: Results, dataset: str, setup: EvalSetup, names: dict[str, str]) -> list[RowSpec]:
+    """Every row of the release's `dataset` whose outputs hold what the protocol scores."""
+    own = {key: records for key, records in release.run.rows.items() if key[0] == dataset}
+    chosen: dict[str, list[MethodRecord]] = {}
+    # Outputs of this very protocol come first.
+    for key in sorted(own, key=lambda key: key[1] != setup.protocol.name):
+        saved = choose_protocol(key[1], setup.dataset.grid, dataset)
+        if all(can_be_cut(saved, setup.protocol, scene.size) for scene in setup.scenes):
+            chosen.setdefault(key[2], own[key])
+    if lacking := [f"{method} (protocol {protocol})" for _, protocol, method in own if method not in chosen]:
+        log.warning(
+            f"Left out {listed(lacking)} on {dataset}: protocol {setup.protocol.name} needs more views or "
+            "pixels than the outputs have, or they are truncated and need +8bit."
+        )
+    rows = [_released_row(release, each, setup, names) for records in chosen.values() for each in records]
+    return [replace(row, inputs=row_inputs(row, setup)) for row in rows]
+
+
+def plan_scoring(
+    release: Results,
+    datasets: Sequence[Dataset],
+    workspace: Workspace,
+    protocol: str | None,
+    metrics: Sequence[Metric],
+    folder: Path,
+) -> Plan:
+    """Plan to score the release's rows on those `datasets` that have its scenes, into `folder`."""
+    plan = []
+    for record in release.run.datasets:
+        dataset, found = find_by_content(record, datasets)
+        if dataset is None:
+            log.warning(f"Left out {record.name}: no dataset here has its test scenes.")
+            continue
+        names = {scene.name: name for name, scene in found.items() if scene in dataset.scenes("test")}
+        if others := [scene.name for scene in dataset.scenes("test") if scene.name not in names]:
+            raise L3FBenchError(
+                f"The release has no outputs of the test scenes {listed(others)} of {dataset.name}. To score "
+                "it on the rest, leave those out with `l3fbench exclude`."
+            )
+        released = dict.fromkeys(row.protocol for row in release.run.methods if row.dataset == record.name)
+        # A protocol without a base, such as +luma, varies each of the release's.
+        for name in dict.fromkeys(
+            each + (protocol or "") if (protocol or "+").startswith("+") else protocol for each in released
+        ):
+            setup = build_setup(dataset, workspace, name, metrics, folder)
+            if rows := _rows_for(release, record.name, setup, names):
+                plan.append((setup, rows))
+    if not plan:
+        raise L3FBenchError(f"No row of {release.folder} can be scored here.")
+    return plan
+
+
+@dataclass
+class Rescoring:
+    """How the numbers of a release compare with those that its outputs give."""
+
+    rescored: int = 0
+    # A sentence for each row whose numbers differ, by its dataset, protocol and name.
+    differing: dict[tuple[str, ...], str] = field(default_factory=dict)
+    # What could not be checked, and why.
+    unchecked: list[str] = field(default_factory=list)
+
+
+def _as_released(record: DatasetRecord, datasets: Sequence[Dataset], outcome: Rescoring) -> Dataset | None:
+    """The dataset that has the record's scenes, under the record's names and with just those as its tests."""
+    dataset, found = find_by_content(record, datasets)
+    if absent := [name for name in record.scenes if name not in found]:
+        outcome.unchecked.append(f"{record.name}: no dataset of this workspace has {listed(absent)}")
+    if dataset is None:
+        return None
+    matched = {scene.name for scene in found.values()}
+    if others := [scene.name for scene in dataset.scenes("test") if scene.name not in matched]:
+        outcome.unchecked.append(f"{record.name}: the release leaves out the test scenes {listed(others)}")
+    scenes = [scene for scene in dataset.seen_scenes() if scene.name not in matched]
+    scenes += [each.model_copy(update={"name": name, "split": "test"}) for name, each in found.items()]
+    manifest = dataset.manifest.model_copy(update={"name": record.name, "scenes": tuple(scenes)})
+    return replace(dataset, manifest=manifest)
+
+
+def _checkable(release: Results, setup: EvalSetup, outcome: Rescoring) -> EvalSetup:
+    """The setup with those of the release's metrics that are defined here as they were there."""
+    place, scores = (setup.dataset.name, setup.protocol.name), release.scores
+    own = (each for each in release.run.conditions if (each.dataset, each.protocol) == place)
+    hashes = {(each.metric, each.scene): each.sha256 for each in own}
+    for scene in setup.scenes:
+        if hashes.get((None, scene.name)) not in (None, setup.scene_conditions(scene)):
+            raise L3FBenchError(f"the protocol's version, or the alignment of {scene.name}, is another here")
+    names = scores.metric[(scores.dataset == place[0]) & (scores.protocol == place[1])].unique()
+    metrics = []
+    for name in names:
+        with suppress(L3FBenchError):
+            metrics.append(open_metric(name, setup.workspace))
+    setup = build_setup(setup.dataset, setup.workspace, place[1], metrics, setup.folder)
+    same = [m for m in setup.metrics if hashes.get((m.name, None)) in (None, setup.metric_conditions(m))]
+    if others := [name for name in names if name not in {metric.name for metric in same}]:
+        outcome.unchecked.append(
+            f"{listed(others)} on {', '.join(place)}: not defined here, or defined otherwise"
+        )
+    return replace(setup, metrics=tuple(same))
+
+
+def _compare(release: Results, setup: EvalSetup, outcome: Rescoring, share: float) -> None:
+    """Compare one dataset and protocol of the release with the scores in the setup's folder."""
+    place, found = (setup.dataset.name, setup.protocol.name), read_results(setup.folder)
+    digits, scenes = {each.name: each.digits for each in setup.metrics}, [each.name for each in setup.scenes]
+    for stated, measured, view in (
+        (release.scores, found.scores, []),
+        (release.views, found.views, ["row", "column"]),
+    ):
+        stated, measured = (
+            each[(each.dataset == place[0]) & (each.protocol == place[1]) & each.scene.isin(scenes)]
+            for each in (stated, measured)
+        )
+        stated = stated[stated.metric.isin(digits)]
+        # A line that was deleted differs too.
+        measured = measured.merge(stated[["method", "metric"]].drop_duplicates())
+        lines = stated.merge(measured, "outer", ["scene", "method", SEED, "metric", *view], indicator=True)
+        undefined = lines.value_y.isna() & (lines["_merge"] != "left_only")
+        for (metric, status), _ in lines[undefined].groupby(["metric", "status_y"]) if not view else ():
+            outcome.unchecked.append(f"{metric} on {', '.join(place)}: {status}")
+        lines = lines[~undefined]
+        outcome.rescored += 0 if view else len(lines)
+        wrong = lines[~agree(lines.value_x, lines.value_y, lines.metric.map(digits), share)]
+        for line in wrong.drop_duplicates("method").itertuples():
+            outcome.differing.setdefault(
+                (*place, str(line.method)),
+                f"'{line.method}' on {', '.join(place)} states {line.metric} {line.value_x:.6g} for "
+                f"{'a view of ' * bool(view)}{line.scene}, but its output gives {line.value_y:.6g}",
+            )
+
+
+def rescore(
+    release: Results, datasets: Sequence[Dataset], workspace: Workspace, folder: Path, share: float = 1.0
+) -> Rescoring:
+    """Score the release's outputs into `folder`, and compare. `share` scales the tolerance of `agree`."""
+    outcome, lines = Rescoring(), release.scores[["dataset", "protocol", "method"]].drop_duplicates()
+    records = {each.name: each for each in release.run.datasets}
+    for name, own in lines.groupby("dataset", sort=False):
+        record = records.get(str(name), DatasetRecord(name=str(name), scenes={"its scenes": ""}))
+        if (dataset := _as_released(record, datasets, outcome)) is None:
+            continue
+        for protocol in own.protocol.unique():
+            try:
+                setup = _checkable(release, build_setup(dataset, workspace, protocol, None, folder), outcome)
+            except L3FBenchError as error:
+                outcome.unchecked.append(f"{name}, {protocol}: {error}")
+                continue
+            names = {scene.name: scene.name for scene in setup.scenes}
+            here = (each for each in release.run.methods if each.row_key[:2] == (name, protocol))
+            rows = [_released_row(release, each, setup, names) for each in here]
+            if rows and setup.metrics:
+                evaluate([(setup, rows)], Workers())
+            _compare(release, setup, outcome, share)
+    return outcome
