@@ -1,7 +1,7 @@
 """Measuring the estimators' accuracy: warp well-lit scenes by known motions, darken them, and compare."""
 
 import math
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft
 
-from l3fbench.alignment.dense import estimate_dense
-from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, OK, check_against_dense
-from l3fbench.alignment.sift import PAPER_AMPLIFICATION, estimate_sift
-from l3fbench.alignment.views import grey_views
+from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, OK
+from l3fbench.alignment.sift import PAPER_AMPLIFICATION
+from l3fbench.alignment.views import estimate_view, grey_planes
 from l3fbench.data.darkening import darken, random_motion, sensor_preset
 from l3fbench.geometry.rigid import Rigid
-from l3fbench.lightfield import LightField, centre_view
+from l3fbench.lightfield import LightField, centre, centre_view
 
 _PADDING = 32
 
@@ -82,28 +81,12 @@ def run_trial(views: LightField, number: int, rng: np.random.Generator) -> list[
     middle, preset = centre_view(views).clip(0, 1), sensor_preset(level)
     gain = preset.gain[0] * float(middle.mean() / max((middle**exponent).mean(), 1e-9))
     model = replace(preset, gain=(gain, gain, gain), gamma=exponent)
-    dark, reference = (
-        grey_views(darken(fourier_warp(views, truth)[inner], model, rng)),
-        grey_views(views[inner]),
-    )
-    size = dark.shape[2], dark.shape[3]
-    sift = estimate_sift(centre_view(dark), centre_view(reference), PAPER_AMPLIFICATION[level]).estimate
-    dense = estimate_dense(dark.reshape(-1, *size), reference.reshape(-1, *size))
-    estimates = {"sift": check_against_dense(sift, dense, size), "dense": dense}
-    return [
-        {
-            "exposure": level,
-            "tone_exponent": exponent,
-            "dark_mean": float(dark.mean()),
-            **{f"planted_{name}": value for name, value in asdict(truth).items()},
-            "estimator": estimator,
-            **asdict(estimate.motion or Rigid(np.nan, np.nan, np.nan)),
-            "status": estimate.status,
-            "uncertainty_px": estimate.uncertainty if estimate.motion else np.nan,
-            "error_px": estimate.motion.distance(truth, size) if estimate.motion else np.nan,
-        }
-        for estimator, estimate in estimates.items()
-    ]
+    darks = grey_planes(darken(fourier_warp(views, truth)[inner], model, rng))
+    own = centre(views.shape[0]) * views.shape[1] + centre(views.shape[1])
+    estimates = estimate_view(darks, grey_planes(views[inner]), own, PAPER_AMPLIFICATION[level])
+    trial = {"exposure": level, "tone_exponent": exponent, "dark_mean": float(darks.mean())}
+    size = darks.shape[1], darks.shape[2]
+    return [trial | each.columns(name, truth, size) for name, each in estimates.items()]
 
 
 def summarise_accuracy(trials: pd.DataFrame) -> pd.DataFrame:

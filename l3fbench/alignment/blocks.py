@@ -30,10 +30,6 @@ _ROTATION = np.array([[[0, -1], [1, 0]]])
 _DEFORMATIONS = np.array([[[1, 0], [0, 1]], [[1, 0], [0, -1]], [[0, 1], [1, 0]]])
 
 
-class UndeterminedError(Exception):
-    """The blocks do not constrain all of the motion's parameters."""
-
-
 @dataclass(frozen=True)
 class BlockSums:
     """The sums of each of n blocks, from which the motion is solved."""
@@ -60,7 +56,7 @@ def measure_blocks(pairs: Iterable[tuple[Image, Image]], size: Size, border: int
     side = max(_SMALLEST_BLOCK, math.sqrt(size[0] * size[1] / _BLOCKS))
     rows, columns = max(int(height / side), 0), max(int(width / side), 0)
     if rows * columns < _FEWEST_BLOCKS:
-        raise UndeterminedError
+        raise np.linalg.LinAlgError("Too few blocks.")
     tall, wide = height // rows, width // columns
     top, left = (size[0] - rows * tall) // 2, (size[1] - columns * wide) // 2
     samples = np.empty((rows, columns, 6, tall, wide), np.float32)
@@ -96,11 +92,8 @@ def _solve(blocks: BlockSums, displacements: Array, weights: Array) -> tuple[Arr
     score, slope = scores.sum(axis=0), slopes.sum(axis=0)
     curvatures = np.linalg.eigvalsh(slope + slope.T)
     if curvatures[0] <= 1e-6 * abs(curvatures[-1]):
-        raise UndeterminedError
-    try:
-        without_each = np.linalg.solve(slope - slopes, score - scores)[..., 0]
-    except np.linalg.LinAlgError:
-        raise UndeterminedError from None
+        raise np.linalg.LinAlgError("The blocks do not constrain all of the motion's parameters.")
+    without_each = np.linalg.solve(slope - slopes, score - scores)[..., 0]
     return np.linalg.solve(slope, score)[:, 0], (len(weights) - 1) * without_each.var(axis=0)
 
 

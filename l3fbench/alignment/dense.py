@@ -6,14 +6,14 @@ dark views would smooth their noise most at half-pixel shifts, and bias the esti
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from l3fbench.alignment.blocks import BlockSums, UndeterminedError, deformation, measure_blocks, rigid_step
+from l3fbench.alignment.blocks import BlockSums, deformation, measure_blocks, rigid_step
 from l3fbench.alignment.estimate import OK, MotionEstimate
 from l3fbench.geometry.rigid import Rigid, spline_mover
 from l3fbench.geometry.similarity import Band, cross_correlation, structure
@@ -45,17 +45,6 @@ _TONE_LEVELS = 4096
 _SPLINE = np.array([1, 4, 1], np.float32) / 6
 
 
-@dataclass(frozen=True)
-class Peak:
-    """The best peak of the correlation search."""
-
-    motion: Rigid
-    # The correlation, in standard deviations of that between unrelated images with these spectra.
-    significance: float
-    # The height of the next best peak, as a fraction of this one's.
-    rival: float
-
-
 def warp_bilinear(reference: Image, motion: Rigid) -> Image:
     """Warp a grey (y, x) reference onto the dark frame, bilinearly and accurate to 1/32 px."""
     height, width = reference.shape
@@ -65,8 +54,12 @@ def warp_bilinear(reference: Image, motion: Rigid) -> Image:
     return np.asarray(moved, np.float32)
 
 
-def find_peak(dark: Image, reference: Image) -> Peak:
-    """The motion under which two grey (y, x) images correlate best."""
+def find_peak(dark: Image, reference: Image) -> tuple[Rigid, float, float]:
+    """The motion under which two grey (y, x) images correlate best, its significance, and its rival.
+
+    The significance is in standard deviations of the correlation between unrelated images with these spectra.
+    The rival is the height of the next best peak, as a fraction of this one's.
+    """
     radius = int(_SEARCH_RADIUS * min(dark.shape))
     # A camera's dark rim is in the same place in every image, and would match at zero shift.
     seen, pattern = (np.pad(structure(plane, _SEARCH_BAND)[2:-2, 2:-2], 2) for plane in (dark, reference))
@@ -81,9 +74,7 @@ def find_peak(dark: Image, reference: Image) -> Peak:
     local_maxima = surface == ndimage.maximum_filter(surface, 3)
     local_maxima[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = False
     motion = Rigid(float(x - radius), float(y - radius)).then(Rigid(theta_deg=_ANGLES_DEG[best]))
-    return Peak(
-        motion, float(height / max(chance, 1e-10)), float(surface[local_maxima].max(initial=0) / height)
-    )
+    return motion, float(height / max(chance, 1e-10)), float(surface[local_maxima].max(initial=0) / height)
 
 
 def _high_pass(plane: Image) -> Image:
@@ -167,17 +158,16 @@ def estimate_dense(darks: Planes, references: Planes) -> MotionEstimate:
         return MotionEstimate("blank image", evidence=evidence)
     while pyramid[-1][0].size > _SEARCH_PIXELS and min(pyramid[-1][0].shape) >= 3 * SMALLEST_SIDE:
         pyramid.append((_downsample(pyramid[-1][0]), _downsample(pyramid[-1][1])))
-    peak = find_peak(*pyramid[-1])
-    evidence["significance"] = peak.significance
-    if peak.significance < LEAST_SIGNIFICANCE:
+    motion, evidence["significance"], rival = find_peak(*pyramid[-1])
+    if evidence["significance"] < LEAST_SIGNIFICANCE:
         return MotionEstimate("no clear match", evidence=evidence)
-    if peak.rival > LARGEST_RIVAL:
+    if rival > LARGEST_RIVAL:
         return MotionEstimate("several shifts fit", evidence=evidence)
     try:
-        motion = _refine_on_means(*pyramid.pop(), peak.motion)
+        motion = _refine_on_means(*pyramid.pop(), motion)
         for dark, reference in reversed(pyramid):
             motion = _refine_on_means(dark, reference, Rigid(2 * motion.tx, 2 * motion.ty, motion.theta_deg))
         estimate = _refine_on_views(darks, references, motion)
-    except UndeterminedError:
+    except np.linalg.LinAlgError:
         estimate = MotionEstimate("too uncertain")
     return replace(estimate, evidence=evidence | estimate.evidence)

@@ -1,7 +1,8 @@
 """The result type of all estimators, and rigid fits to point matches by least squares and RANSAC."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,6 @@ from l3fbench.geometry.rigid import Rigid, Size, rms_radius, view_centre
 OK = "ok"
 REFUTED = "disagrees with dense"
 DISAGREEMENT_PIXELS = 0.5
-# In the order in which tables show them.
-ESTIMATORS = ("sift", "dense", "manual")
 
 # (n, 4): dark x, dark y, reference x, reference y, in pixels.
 Matches = NDArray[np.float64]
@@ -38,6 +37,21 @@ class MotionEstimate:
     motion: Rigid | None = None
     uncertainty: float | None = None
     evidence: dict[str, float] = field(default_factory=dict)
+    # SIFT's `Matches` as lists: those that RANSAC kept, and those that it rejected.
+    kept: list[list[float]] = field(default_factory=list)
+    rejected: list[list[float]] = field(default_factory=list)
+
+    def columns(self, estimator: str, truth: Rigid | None, size: Size) -> dict[str, Any]:
+        """The cells of a table that describe this estimate, and its error if the `truth` is known."""
+        cells = asdict(self.motion or Rigid(np.nan, np.nan, np.nan)) | {"status": self.status}
+        error = self.motion.distance(truth, size) if self.motion and truth else None
+        planted = {f"planted_{name}": value for name, value in asdict(truth).items()} if truth else {}
+        return (
+            planted
+            | {"estimator": estimator}
+            | cells
+            | {"uncertainty_px": self.uncertainty, "error_px": error}
+        )
 
 
 def check_against_dense(fit: MotionEstimate, dense: MotionEstimate, size: Size) -> MotionEstimate:
@@ -107,4 +121,4 @@ def estimate_manual(matches: Matches, size: Size) -> MotionEstimate:
         x, y = matches[errors.argmax(), :2]
         return MotionEstimate(f"points disagree, most at dark x {x:.0f} y {y:.0f}", evidence=evidence)
     fit = estimate_from_matches(matches, size, CLICK_PIXELS)
-    return MotionEstimate(fit.status, fit.motion, fit.uncertainty, evidence | fit.evidence)
+    return replace(fit, evidence=evidence | fit.evidence)

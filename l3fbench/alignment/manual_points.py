@@ -32,12 +32,9 @@ class ManualPoints:
 
 
 def _is_spelling_of(text: str, name: str) -> bool:
-    """Whether `text` is `name` as a spreadsheet or the page may have written it.
-
-    Spreadsheets drop the zeros of `007`, and the page prefixes an apostrophe to what looks like a formula.
-    """
+    """Whether `text` is `name` as a spreadsheet may have written it, which drops the zeros of `007`."""
     text, name = normalize("NFC", text), normalize("NFC", name.strip())
-    return text in (name, f"'{name}") or (text.isdecimal() and name.isdecimal() and int(text) == int(name))
+    return text == name or (text.isdecimal() and name.isdecimal() and int(text) == int(name))
 
 
 def _scene_named(text: str, dataset: Dataset, where: str) -> Scene:

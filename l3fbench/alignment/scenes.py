@@ -1,37 +1,28 @@
 """Aligning a dataset scene by scene, and choosing the motion that other stages use."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from l3fbench.alignment.estimate import (
-    OK,
-    REFUTED,
-    Matches,
-    MotionEstimate,
-    check_against_dense,
-    estimate_manual,
-)
-from l3fbench.alignment.manual_points import ManualPoints, dataset_points, scene_points
+from l3fbench.alignment.estimate import OK, REFUTED, MotionEstimate, check_against_dense, estimate_manual
+from l3fbench.alignment.manual_points import dataset_points, scene_points
 from l3fbench.alignment.sift import LEAST_INLIERS
 from l3fbench.alignment.table import (
     MOTION,
     TABLE_NAME,
     central_rows,
-    make_table,
     read_alignment,
-    scene_rows,
+    scene_table,
+    with_columns,
 )
-from l3fbench.alignment.views import Measured, ScenePair, ViewEstimate
+from l3fbench.alignment.views import ScenePair
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
-from l3fbench.geometry.rigid import Rigid, Size
-from l3fbench.lightfield import centre
+from l3fbench.geometry.rigid import Rigid
 from l3fbench.progress import track
 from l3fbench.storage.workspace import Workspace
 
@@ -44,16 +35,34 @@ OVERRULED = "overruled by manual"
 SAME_POINT_PIXELS = 1e-3
 
 
-@dataclass(frozen=True)
-class SceneAlignment:
-    scene: Scene
-    key: str
-    # The scene's rows of alignment.csv.
-    table: pd.DataFrame
-    measured: Measured
-    manual_points: ManualPoints
-    # Gives `ScenePair.images`, which all scenes together could not keep in memory.
-    images: Callable[[], NDArray[np.uint8]]
+class SceneAlignment(ScenePair):
+    """A scene's automatic estimates, the manual one if `points` has any for it, and the `table` of all."""
+
+    def __init__(self, dataset: Dataset, scene: Scene, points: pd.DataFrame, *, all_views: bool = False):
+        super().__init__(dataset, scene, all_views=all_views)
+        self.manual_points = scene_points(points, dataset, scene, self.key)
+        if len(self.manual_points.matches):
+            self._add_manual()
+        self.table = scene_table(dataset, scene, self.estimates)
+
+    def _add_manual(self) -> None:
+        """Fit the manual points. If the fit conflicts with `dense`, one of the two loses its `ok`."""
+        points, central = self.manual_points.matches, self.estimates[self.middle]
+        manual, dense = estimate_manual(points, self.scene.size), central["dense"]
+        # Points that are all SIFT's own matches need SIFT's least number of inliers.
+        if len(points) < LEAST_INLIERS:
+            gaps = np.abs(points[:, None] - np.reshape(self.sift.kept + self.sift.rejected, (-1, 4)))
+            if (gaps.max(axis=2) <= SAME_POINT_PIXELS).any(axis=1).all():
+                manual = MotionEstimate("too few matches", evidence={"matches": len(points)})
+        if self.manual_points.insist and manual.status == dense.status == OK:
+            central["dense"] = replace(dense, status=OVERRULED)
+        else:
+            manual = check_against_dense(manual, dense, self.scene.size)
+        central["manual"] = manual
+        if manual.status != OK:
+            remedy = "tick Insist if they are right" if manual.status == REFUTED else "add or correct points"
+            problem = f"The manual points of '{self.scene.name}' are not used: {manual.status}."
+            log.warning(f"{problem} On the page, {remedy}.")
 
 
 def paired_scenes(dataset: Dataset) -> list[Scene]:
@@ -68,86 +77,32 @@ def paired_scenes(dataset: Dataset) -> list[Scene]:
     return sorted(scenes, key=lambda scene: scene.split != "test")
 
 
-def _fit_manual(points: Matches, sift_matches: Matches, size: Size) -> MotionEstimate:
-    """Fit a motion to the points. If all are SIFT's own matches, SIFT's least number of inliers applies."""
-    if len(points) < LEAST_INLIERS:
-        gaps = np.abs(points[:, None] - sift_matches).max(axis=2)
-        if (gaps <= SAME_POINT_PIXELS).any(axis=1).all():
-            return MotionEstimate("too few matches", evidence={"matches": len(points)})
-    return estimate_manual(points, size)
-
-
-def _with_manual(measured: Measured, points: ManualPoints, scene: Scene) -> list[ViewEstimate]:
-    """Add the manual estimate to the automatic ones. If it conflicts with `dense`, one loses its `ok`."""
-    row, column = map(centre, scene.oriented_grid)
-    manual, found = _fit_manual(points.matches, measured.matches, scene.size), []
-    for each in measured.estimates:
-        if (each.estimator, each.row, each.column, each.estimate.status) == ("dense", row, column, OK):
-            if points.insist and manual.status == OK:
-                each = replace(each, estimate=replace(each.estimate, status=OVERRULED))
-            else:
-                manual = check_against_dense(manual, each.estimate, scene.size)
-        found.append(each)
-    if manual.status != OK:
-        remedy = "tick Insist if they are right" if manual.status == REFUTED else "add or correct points"
-        log.warning(
-            f"The manual points of '{scene.name}' are not used: {manual.status}. On the page, {remedy}."
-        )
-    return [*found, ViewEstimate("manual", row, column, manual)]
-
-
-def _scene_table(dataset: Dataset, scene: Scene, measured: Measured, points: ManualPoints) -> pd.DataFrame:
-    found = _with_manual(measured, points, scene) if len(points.matches) else measured.estimates
-    return make_table(scene_rows(dataset, scene, found))
-
-
-def align_scene(dataset: Dataset, scene: Scene, points: pd.DataFrame, *, all_views: bool) -> SceneAlignment:
-    """Run the automatic estimators on a scene, and the manual one if `points` has any for it."""
-    pair = ScenePair(dataset, scene, all_views=all_views)
-    measured, manual_points = pair.estimate_motions(), scene_points(points, dataset, scene, pair.key)
-    table = _scene_table(dataset, scene, measured, manual_points)
-    pair.images()  # cached while the captures are decoded
-
-    def images() -> NDArray[np.uint8]:
-        return ScenePair(dataset, scene, all_views=all_views).images()
-
-    return SceneAlignment(scene, pair.key, table, measured, manual_points, images)
-
-
-def _current_rows(table: pd.DataFrame, dataset: Dataset, scenes: Iterable[Scene]) -> pd.DataFrame:
-    """Return the table's rows of these scenes, without the stale ones: those whose files or axes changed."""
-    table = table[table["dataset"] == dataset.name]
-    keys = {scene.name: dataset.pair_key(scene) for scene in scenes}
-    return table[table["content_key"] == table["scene"].map(keys)]
-
-
-def best_estimator(scene_table: pd.DataFrame) -> str | None:
+def best_estimator(table: pd.DataFrame) -> str | None:
     """Return the estimator to use for one scene's rows: dense if it is ok, else manual if ok, else None."""
-    rows = central_rows(scene_table)
+    rows = central_rows(table)
     usable = set(rows.loc[rows["status"] == OK, "estimator"])
     return next((name for name in _MOST_TRUSTED_FIRST if name in usable), None)
 
 
-def best_motion(scene_table: pd.DataFrame) -> Rigid | None:
+def best_motion(table: pd.DataFrame) -> Rigid | None:
     """The central view's motion according to the `best_estimator`."""
-    rows = central_rows(scene_table)
-    motions = rows.loc[rows["estimator"] == best_estimator(scene_table), MOTION].to_numpy()
+    rows = central_rows(table)
+    motions = rows.loc[rows["estimator"] == best_estimator(table), MOTION].to_numpy()
     return Rigid(*map(float, motions[0])) if len(motions) else None
 
 
 def current_alignment(dataset: Dataset, scenes: Sequence[Scene], workspace: Workspace) -> pd.DataFrame:
-    """Return the rows of alignment.csv for these scenes. Missing and stale ones are measured now."""
+    """Return the rows of alignment.csv for these scenes. Those missing or of other files are measured now."""
     folder = workspace.alignment_folder(dataset.name)
     path, points = folder / TABLE_NAME, dataset_points(dataset, folder)
-    saved = _current_rows(read_alignment(path) if path.exists() else make_table([]), dataset, scenes)
-    tables = []
+    saved = read_alignment(path) if path.exists() else with_columns(pd.DataFrame())
+    saved, tables = saved[saved["dataset"] == dataset.name], []
     for scene in track(scenes, f"Aligning {dataset.name}"):
-        rows = saved[saved["scene"] == scene.name]
+        rows = saved[(saved["scene"] == scene.name) & (saved["content_key"] == dataset.pair_key(scene))]
         if rows.empty:
-            manual_points = scene_points(points, dataset, scene, scene.pair_key)
-            rows = _scene_table(dataset, scene, ScenePair(dataset, scene).estimate_motions(), manual_points)
+            rows = SceneAlignment(dataset, scene, points).table
         tables.append(rows.assign(split=scene.split, take_of=scene.take_of or ""))
-    return pd.concat(tables or [saved], ignore_index=True)
+    return pd.concat(tables or [saved[:0]], ignore_index=True)
 
 
 def scene_motions(dataset: Dataset, workspace: Workspace) -> dict[str, Rigid | None]:

@@ -1,16 +1,16 @@
 """alignment.csv: one row per scene, estimator and view."""
 
-from dataclasses import asdict
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, ESTIMATORS, OK, check_against_dense
-from l3fbench.alignment.views import ViewEstimate
+from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, OK
+from l3fbench.alignment.views import Estimates
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
-from l3fbench.geometry.rigid import Rigid, Size
+from l3fbench.geometry.rigid import Rigid
+from l3fbench.lightfield import Grid
 from l3fbench.storage.tables import read_csv
 
 TABLE_NAME = "alignment.csv"
@@ -37,16 +37,6 @@ def planted_motion(scene: Scene) -> Rigid | None:
     return Rigid(planted.tx, planted.ty, planted.theta_deg) if planted else None
 
 
-def _disagreement_flag(found: ViewEstimate, same_view: list[ViewEstimate], size: Size) -> str:
-    motion = found.estimate.motion
-    gaps = {
-        other.estimator: motion.distance(other.estimate.motion, size)
-        for other in same_view
-        if motion and other.estimate.motion
-    }
-    return "; ".join(f"{gap:.2f} px from {name}" for name, gap in gaps.items() if gap > DISAGREEMENT_PIXELS)
-
-
 def scene_labels(dataset: Dataset, scene: Scene) -> dict[str, object]:
     """Return the columns that identify a scene in alignment.csv and statistics.csv."""
     return {
@@ -60,47 +50,35 @@ def scene_labels(dataset: Dataset, scene: Scene) -> dict[str, object]:
     }
 
 
-def scene_rows(dataset: Dataset, scene: Scene, found: list[ViewEstimate]) -> list[dict[str, Any]]:
+def scene_table(dataset: Dataset, scene: Scene, by_view: dict[Grid, Estimates]) -> pd.DataFrame:
     """Return one scene's rows of alignment.csv."""
-    truth, rows = planted_motion(scene), []
-    for each in sorted(found, key=lambda each: ESTIMATORS.index(each.estimator)):
-        estimate = each.estimate
-        same_view = [other for other in found if (other.row, other.column) == (each.row, each.column)]
-        for other in same_view:
-            if (each.estimator, other.estimator) == ("sift", "dense"):
-                estimate = check_against_dense(estimate, other.estimate, scene.size)
-        row = scene_labels(dataset, scene) | {
-            "estimator": each.estimator,
-            "row": each.row,
-            "column": each.column,
-            "status": estimate.status,
-            "uncertainty_px": estimate.uncertainty,
-            "flag": _disagreement_flag(each, same_view, scene.size),
-            **estimate.evidence,
-        }
-        if estimate.motion:
-            row |= asdict(estimate.motion)
-        if truth:
-            row |= dict(zip(_PLANTED, asdict(truth).values(), strict=True))
-            row["error_px"] = estimate.motion.distance(truth, scene.size) if estimate.motion else None
-        rows.append(row)
-    return rows
+    rows = []
+    for name, (row, column) in product(("sift", "dense", "manual"), by_view):
+        if estimate := (found := by_view[row, column]).get(name):
+            gaps = (
+                f"{gap:.2f} px from {other}"
+                for other, rival in found.items()
+                if estimate.motion and rival.motion
+                if (gap := estimate.motion.distance(rival.motion, scene.size)) > DISAGREEMENT_PIXELS
+            )
+            cells = {"row": row, "column": column, "flag": "; ".join(gaps)}
+            cells |= estimate.columns(name, planted_motion(scene), scene.size) | estimate.evidence
+            rows.append(scene_labels(dataset, scene) | cells)
+    return with_columns(pd.DataFrame(rows))
 
 
-def _with_column_types(table: pd.DataFrame) -> pd.DataFrame:
-    return table.astype(dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_MEASURES, "float64")).round(5)
-
-
-def make_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    return _with_column_types(pd.DataFrame(rows, columns=COLUMNS + OPTIONAL_COLUMNS))
+def with_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Give a table the columns of alignment.csv, in their order and with their types."""
+    types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_MEASURES, "float64")
+    table = table.assign(**{name: "" for name in OPTIONAL_COLUMNS if name not in table})
+    return table.reindex(columns=COLUMNS + OPTIONAL_COLUMNS).astype(types).round(5)
 
 
 def read_alignment(path: Path) -> pd.DataFrame:
     numbers = [*_COUNTS, *_MEASURES]
     table = read_csv(path, text=[name for name in COLUMNS if name not in numbers], numbers=numbers)
-    table = table.reset_index(drop=True)
-    typed = _with_column_types(table.reindex(columns=COLUMNS + OPTIONAL_COLUMNS, fill_value=""))
-    return typed.assign(synthetic=table["synthetic"].str.lower() == "true")
+    table["synthetic"] = table["synthetic"].str.lower() == "true"
+    return with_columns(table.reset_index(drop=True))
 
 
 def column_or_scene(table: pd.DataFrame, column: str) -> "pd.Series[str]":

@@ -17,14 +17,12 @@ from l3fbench.alignment.manual_points import (
     read_points,
     write_points,
 )
-from l3fbench.alignment.scenes import align_scene, best_motion, paired_scenes
+from l3fbench.alignment.scenes import SceneAlignment, best_motion, paired_scenes
 from l3fbench.alignment.table import TABLE_NAME, read_alignment
 from l3fbench.alignment.views import POOLED_SIDE
 from l3fbench.api.output_folders import OutputFolder, figure_files
 from l3fbench.data.captures import require_outside_captures
-from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import dataset_names, open_dataset
-from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options, read_stored
@@ -40,14 +38,6 @@ from l3fbench.wording import option_words
 log = logging.getLogger(__name__)
 
 _FIGURE, _ACCURACY_NAME = "figures/alignment", "accuracy.csv"
-
-
-def _match_image(dataset: Dataset, scene: Scene) -> str:
-    return f"matches/{file_name(dataset.name)}/{file_name(scene.name)}.png"
-
-
-def _page_name(dataset: Dataset) -> str:
-    return f"inspect-{file_name(dataset.name)}.html"
 
 
 def align(
@@ -78,19 +68,15 @@ def align(
     default_folder = workspace.alignment_folder(opened.name)
     folder = OutputFolder.choose("align", out, default_folder, workspace, opened)
     new_points = None if points is None else read_points(Path(points).expanduser(), opened)
-    names = [
-        TABLE_NAME,
-        *[KEPT_NAME] * (new_points is not None),
-        _page_name(opened),
-        *figure_files([_FIGURE]),
-    ]
-    names += [_match_image(opened, scene) for scene in scenes]
+    page, matches = f"inspect-{file_name(opened.name)}.html", f"matches/{file_name(opened.name)}/"
+    images = [f"{matches}{file_name(scene.name)}.png" for scene in scenes]
+    names = [TABLE_NAME, *[KEPT_NAME] * (new_points is not None), page, *figure_files([_FIGURE]), *images]
     folder.require_free(names)
     manual = dataset_points(opened, folder.path, new_points)
-    alignments = [
-        align_scene(opened, scene, manual, all_views=views == "all")
-        for scene in track(scenes, f"Aligning {opened.name}")
-    ]
+    alignments = []
+    for scene in track(scenes, f"Aligning {opened.name}"):
+        alignments.append(SceneAlignment(opened, scene, manual, all_views=views == "all"))
+        alignments[-1].images()  # cached while the captures are decoded
     table = pd.concat([alignment.table for alignment in alignments], ignore_index=True)
     source = opened.name if dataset == opened.name else workspace.portable(opened.folder)
     options = {"views": "all" if views == "all" else None, "out": out and workspace.portable(folder.path)}
@@ -106,13 +92,13 @@ def align(
             write_points(staging / KEPT_NAME, merged_points(folder.path, new_points))
         with freeing_figures():
             save_figure(alignment_figure(PAGE_WIDTH, every), staging / _FIGURE)
-        for alignment in track(alignments, "Drawing matches"):
-            save_matches(alignment, staging / _match_image(opened, alignment.scene))
-        write_inspection_page(staging / _page_name(opened), opened, alignments, command)
+        for alignment, image in zip(track(alignments, "Drawing matches"), images, strict=True):
+            save_matches(alignment, staging / image)
+        write_inspection_page(staging / page, opened, alignments, command)
 
     # The rows, match images and pages of other datasets stay in the folder.
-    folder.write(names, write, keep=lambda name: not name.startswith(f"matches/{file_name(opened.name)}/"))
-    log.info(f"Wrote {TABLE_NAME}, figures/, matches/ and the page {_page_name(opened)} in {folder.path}.")
+    folder.write(names, write, keep=lambda name: not name.startswith(matches))
+    log.info(f"Wrote {TABLE_NAME}, figures/, matches/ and the page {page} in {folder.path}.")
     if new_points is not None and folder.path.resolve() != default_folder.resolve():
         log.warning("Scoring reads only %s. Leave out --out to score with these points.", default_folder)
     if export is not None:

@@ -53,6 +53,7 @@ def mutual_matches(
     return list(zip(nearest[mutual].tolist(), mutual.tolist(), strict=True))
 
 
-def point_matches(first: Features, second: Features, pairs: list[tuple[int, int]]) -> NDArray[np.float64]:
-    """Return the pairs' points as (n, 4) rows of x, y, x, y. A keypoint with two orientations counts once."""
+def point_matches(first: Features, second: Features, ratio: float, norm: int) -> NDArray[np.float64]:
+    """The `mutual_matches` as (n, 4) rows of x, y, x, y. A keypoint with two orientations counts once."""
+    pairs = mutual_matches(first.descriptors, second.descriptors, ratio, norm)
     return np.unique(np.reshape([[*first.points[i], *second.points[j]] for i, j in pairs], (-1, 4)), axis=0)

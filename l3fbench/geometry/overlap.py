@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.geometry.features import Features, mutual_matches, point_matches, sift_features
+from l3fbench.geometry.features import Features, point_matches, sift_features
 from l3fbench.geometry.similarity import shrink, similarity, structure
 from l3fbench.lightfield import Image, to_float
 
@@ -78,9 +79,8 @@ def _aligned_similarity(first: Image, second: Image, matrix: NDArray[np.float64]
 
 
 def _common(first: FeatureImage, second: FeatureImage) -> Common:
-    ours, theirs = first.features, second.features
-    pairs = mutual_matches(theirs.descriptors, ours.descriptors, _RATIO_TEST, cv2.NORM_L2)
-    matches = point_matches(ours, theirs, [pair[::-1] for pair in pairs])
+    swapped = point_matches(second.features, first.features, _RATIO_TEST, cv2.NORM_L2)
+    matches = np.unique(np.roll(swapped, 2, axis=1), axis=0)
     if len(matches) < 4:
         return Common(0, 0.0)
     sources, targets = np.ascontiguousarray(matches[:, :2]), np.ascontiguousarray(matches[:, 2:])
@@ -108,7 +108,7 @@ def candidate_pairs(
     Their number is linear in `images`.
     """
     if len(among) <= _SHORTLIST:
-        yield from ((first, second) for first in range(len(images)) for second in range(len(among)))
+        yield from product(range(len(images)), range(len(among)))
         return
     descriptors = [each.features.descriptors for each in among]
     owners = np.repeat(np.arange(len(among)), [len(each) for each in descriptors])
@@ -127,8 +127,5 @@ def candidate_pairs(
         # A feature has one vote for an image, however many of its neighbours lie there.
         ballots = np.unique(np.column_stack([voters, owners[neighbours[voters, ranks].astype(int)]]), axis=0)
         votes = np.bincount(ballots[:, 1], minlength=len(among))
-        yield from (
-            (index, int(other))
-            for other in np.argsort(-votes, kind="stable")[:_SHORTLIST]
-            if votes[other] > 1
-        )
+        shortlist = np.argsort(-votes, kind="stable")[:_SHORTLIST]
+        yield from ((index, int(other)) for other in shortlist if votes[other] > 1)

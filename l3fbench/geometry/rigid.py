@@ -24,10 +24,6 @@ def view_centre(size: Size) -> Points:
     return np.array([(size[1] - 1) / 2, (size[0] - 1) / 2])
 
 
-def view_corners(size: Size) -> Points:
-    return view_centre(size) * np.array([[0, 0], [2, 0], [0, 2], [2, 2]])
-
-
 @dataclass(frozen=True)
 class Rigid:
     """Takes a dark point p to the reference point R(theta) (p - c) + c + (tx, ty); c is the view's centre.
@@ -65,7 +61,7 @@ class Rigid:
 
     def border(self, size: Size) -> int:
         """Pixels on every side that may come from outside the view, after a warp in either direction."""
-        corners = view_corners(size)
+        corners = view_centre(size) * np.array([[0, 0], [2, 0], [0, 2], [2, 2]])
         moved = np.stack([self.apply(corners, size), self.inverse().apply(corners, size)])
         return math.ceil(np.abs(moved - corners).max() - 1e-9)
 

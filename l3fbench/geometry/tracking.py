@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench.lightfield import StoredViews, centre, centre_view, grey, grid_of, to_float
+from l3fbench.geometry.warping import view_steps
+from l3fbench.lightfield import StoredViews, centre_view, grey, grid_of, to_float
 
 # (..., corner, xy): how far each corner lies from its place in the guide's central view. NaN if lost.
 Flow = NDArray[np.float64]
@@ -44,7 +45,7 @@ def _normalise_contrast(view: NDArray[Any]) -> NDArray[Any]:
 
 def step_array(grid: tuple[int, int]) -> NDArray[np.float64]:
     """Return each view's (row, column) step from the central view, as (view, 2), row by row."""
-    return np.array(list(np.ndindex(grid)), float) - [centre(grid[0]), centre(grid[1])]
+    return np.array(list(view_steps(grid)), float)
 
 
 def robust_fit(design: NDArray[Any], flow: Flow) -> LinearFit:
@@ -82,18 +83,14 @@ class Tracker:
 
     def follow(self, views: StoredViews) -> Flow:
         """Track the corners into each view. Returns the flow as (view, corner, xy), row by row."""
-        return np.array([self._follow_into(view) for row in views for view in row])
-
-    def _follow_into(self, view: NDArray[Any]) -> Flow:
-        moved, found, _ = cv2.calcOpticalFlowPyrLK(
-            self._template,
-            _normalise_contrast(view),
-            self.corners,
-            self.corners.copy(),
-            winSize=_WINDOW,
-            maxLevel=2,
-        )
-        return np.where(found.reshape(-1, 1) == 1, moved.reshape(-1, 2) - self.corners, np.nan).astype(float)
+        flows = []
+        for index in np.ndindex(grid_of(views)):
+            images = self._template, _normalise_contrast(views[index])
+            moved, found, _ = cv2.calcOpticalFlowPyrLK(
+                *images, self.corners, self.corners.copy(), winSize=_WINDOW, maxLevel=2
+            )
+            flows.append(np.where(found.reshape(-1, 1) == 1, moved.reshape(-1, 2) - self.corners, np.nan))
+        return np.array(flows, float)
 
     def _parallax(self, guide: StoredViews) -> NDArray[np.float64]:
         flows, steps = self.follow(guide), step_array(grid_of(guide))

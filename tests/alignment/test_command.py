@@ -150,8 +150,7 @@ class TestWorkflow:
             "l3fbench.alignment.views.estimate_dense", lambda *_: MotionEstimate("blank image")
         )
         dataset = make_dataset(tmp_path, {"a": (1, 0, 0)}, grid=(1, 1))
-        measured = ScenePair(dataset, dataset.scene("a")).estimate_motions()
-        matches = measured.matches[measured.inliers].round(3)
+        matches = np.round(ScenePair(dataset, dataset.scene("a")).sift.kept, 3)
         few = matches[[0, len(matches) // 2, -1]]
         for points, status in ((few, "too few matches"), ([*few, (9, 90, 10, 90)], "ok"), (matches, "ok")):
             lines = [",".join(["a", *map(str, point)]) for point in points]

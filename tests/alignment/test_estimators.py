@@ -44,7 +44,7 @@ def error(estimate, motion, size=SIZE):
 def test_sift_recovers_planted_motions_at_l3f_20(motion):
     size = (400, 480)
     moved, still = (shot(OTHER_PHOTO, size, *each, at=(256, 256)) for each in (motion, ()))
-    assert error(estimate_sift(darkened(moved, 20)[0], still, 10).estimate, motion, size) < 0.2
+    assert error(estimate_sift(darkened(moved, 20)[0], still, 10), motion, size) < 0.2
 
 
 @pytest.mark.parametrize(("norm", "name"), [(cv2.NORM_L1, "cityblock"), (cv2.NORM_L2, "euclidean")])
@@ -61,7 +61,7 @@ def test_sift_pairs_descriptors_as_scikit_image_does(norm, name):
 
 @pytest.mark.parametrize("dark", [np.zeros(SIZE), shot(OTHER_PHOTO, SIZE)], ids=["black", "unrelated"])
 def test_sift_without_matches_gives_no_numbers(dark):
-    estimate = estimate_sift(darkened(dark, 20)[0], shot(PHOTO, SIZE), 10).estimate
+    estimate = estimate_sift(darkened(dark, 20)[0], shot(PHOTO, SIZE), 10)
     assert (estimate.status, estimate.motion) == ("too few matches", None)
 
 

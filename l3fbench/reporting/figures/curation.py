@@ -146,23 +146,23 @@ def alignment_figure(width: float, table: pd.DataFrame) -> Figure:
 def _matches_figure(alignment: SceneAlignment) -> Figure:
     """The central reference (left) and dark view (right), with lines between their matched features."""
     dark, reference = alignment.images()[:2]
-    measured, first_row = alignment.measured, alignment.table.iloc[0]
+    sift, first_row = alignment.sift, alignment.table.iloc[0]
     height, width = dark.shape[:2]
     figure = Figure(figsize=(PAGE_WIDTH, min(PAGE_WIDTH * height / (2 * width), PAGE_WIDTH)))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(np.hstack([reference, dark]), interpolation="nearest")
     axes.set_axis_off()
     axes.set_autoscale_on(False)
-    for kept, colour in ((False, PALETTE[1]), (True, PALETTE[2])):
-        matches = measured.matches[measured.inliers == kept]
+    for listed, colour in ((sift.rejected, PALETTE[1]), (sift.kept, PALETTE[2])):
+        matches = np.reshape(listed, (-1, 4))
         matches = matches[np.linspace(0, len(matches) - 1, min(len(matches), _MOST_LINES), dtype=int)]
         ends = matches.reshape(-1, 2, 2) + np.array([[width, 0], [0, 0]])
         axes.add_collection(LineCollection(list(ends), colors=colour, linewidths=0.5))
         axes.plot(*ends.reshape(-1, 2).T, "o", color=colour, markersize=2.5, markerfacecolor="none")
-    counts = measured.inliers.sum(), (~measured.inliers).sum()
+    counts = len(sift.kept), len(sift.rejected)
     caption = (
         f"{first_row['dataset']}{' (synthetic)' if first_row['synthetic'] else ''}, {alignment.scene.name}: "
-        f"reference, and dark view amplified {measured.amplification:.3g}\u00d7. "
+        f"reference, and dark view amplified {alignment.amplification:.3g}\u00d7. "
         f"RANSAC kept {counts[0]} matches (green) and rejected {counts[1]} (orange)"
     )
     if max(counts) > _MOST_LINES:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from l3fbench.alignment import estimate, manual_points, sift
@@ -66,12 +67,12 @@ def _result_cells(row: Mapping[Any, Any], used: str | None) -> list[str]:
 
 
 def _inspection_scene(alignment: SceneAlignment) -> dict[str, Any]:
-    measured, manual, table = alignment.measured, alignment.manual_points, central_rows(alignment.table)
+    matched, manual, table = alignment.sift, alignment.manual_points, central_rows(alignment.table)
     rows, used = {row["estimator"]: row for row in table.to_dict("records")}, best_estimator(table)
     points, dense = manual.matches, rows["dense"]
     # Matches that SIFT refused are not offered, or one tick would record them as a person's.
     if not len(points) and rows["sift"]["status"] == OK:
-        points = measured.matches[measured.inliers].round(3)
+        points = np.round(matched.kept, 3)
     has_failed_points = "manual" in rows and rows["manual"]["status"] != OK
     return {
         "name": alignment.scene.name,
@@ -79,9 +80,9 @@ def _inspection_scene(alignment: SceneAlignment) -> dict[str, Any]:
         "key": alignment.key,
         "size": alignment.scene.size,
         "radius": rms_radius(alignment.scene.size),
-        "amplification": f"{measured.amplification:.3g}",
+        "amplification": f"{alignment.amplification:.3g}",
         "images": [data_url(encode_jpeg(image, 92), "jpeg") for image in alignment.images()],
-        "matches": measured.matches.round(5).tolist(),
+        "matches": np.round(matched.kept + matched.rejected, 5).tolist(),
         "given": {
             "points": [[*point, number] for number, point in enumerate(points.tolist(), 1)],
             "inspected": len(manual.matches) > 0,
