@@ -6,8 +6,7 @@ from l3fbench.benchmark.experiment import shipped_experiments
 from l3fbench.benchmark.protocols import PROTOCOLS, VARIANTS
 from l3fbench.data.index import dataset_names
 from l3fbench.errors import unknown_choice
-from l3fbench.methods.plugins import find_plugins
-from l3fbench.methods.registry import BUILT_IN, find_method
+from l3fbench.methods.registry import BUILT_IN, find_method, find_plugins
 from l3fbench.methods.released import releases_of
 from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import METRICS, PYIQA_PREFIX, metric_files

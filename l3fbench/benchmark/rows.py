@@ -12,8 +12,7 @@ from l3fbench.benchmark.released_outputs import ReleasedOutputs
 from l3fbench.data.dataset import Dataset
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import Grid, default_window
-from l3fbench.methods.plugins import BrokenMethodError
-from l3fbench.methods.registry import find_method
+from l3fbench.methods.registry import BrokenMethodError, find_method
 from l3fbench.methods.released import AuthorsWeights
 from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import Method, split_settings

@@ -27,8 +27,7 @@ from l3fbench.training.config import TrainingPlan
 from l3fbench.training.data import PatchSource, TrainingScene, fitted_side, load_scenes
 from l3fbench.training.logs import TrainingLog, write_log
 from l3fbench.training.loop import Loop, TrainingState
-from l3fbench.training.losses import ImageLoss
-from l3fbench.training.objectives import Objective, apply_start
+from l3fbench.training.objectives import ImageLoss, Objective, apply_start
 from l3fbench.training.processes import Processes
 from l3fbench.training.seen import training_thumbnails
 from l3fbench.training.validation import Validation

@@ -13,7 +13,7 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.losses import contextual_distance, contextual_loss, perceptual_loss, ssim
 from l3fbench.methods.recipe import Recipe
 from l3fbench.training.card import read_card
-from l3fbench.training.losses import ImageLoss
+from l3fbench.training.objectives import ImageLoss
 from tests.training.workspaces import SMALL_L3FNET, make_dataset, plane_scene
 
 IMAGE = torch.from_numpy(plane_scene(0, (1, 1), 72)[0]).float().movedim(-1, 1)

@@ -15,8 +15,7 @@ from l3fbench.methods.hooks import TrainingContext
 from l3fbench.methods.networks import NETWORKS
 from l3fbench.methods.networks.checkpoints import build_network
 from l3fbench.training.data import Batch, fitted_side
-from l3fbench.training.losses import ImageLoss
-from l3fbench.training.objectives import Objective
+from l3fbench.training.objectives import ImageLoss, Objective
 from tests.methods.networks.specimens import LIGHT_FIELD_NETWORKS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")

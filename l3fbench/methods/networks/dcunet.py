@@ -17,16 +17,17 @@ from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid, LightField
 from l3fbench.losses import perceptual_loss
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
-from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec
-from l3fbench.methods.networks.layers import pass_colours, zero_weights
-from l3fbench.methods.networks.light_field_layers import (
+from l3fbench.methods.networks.layers import (
     L1_AND_SSIM,
     clip,
     l1_and_ssim,
+    pass_colours,
     same_size,
     stack_views,
     zero_biases,
+    zero_weights,
 )
 
 WIDTH = 32

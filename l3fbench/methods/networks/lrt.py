@@ -14,15 +14,17 @@ from torch.nn import functional
 from l3fbench.lightfield import BT601_WEIGHTS, Grid, LightField, centre
 from l3fbench.losses import ssim
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
-from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, plan_tiles
-from l3fbench.methods.networks.layers import bias_of, centre_input, zero_weights
-from l3fbench.methods.networks.light_field_layers import (
+from l3fbench.methods.networks.layers import (
     L1_AND_SSIM,
+    bias_of,
+    centre_input,
     clip,
     convolution_at,
     same_size,
     zero_biases,
+    zero_weights,
 )
 
 # The windows of the spatial transformer need sides that are multiples of the first, and at least the second.

@@ -14,10 +14,9 @@ from torch.nn import functional
 from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid, LightField, centre_view, to_float
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
-from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, split_axis
-from l3fbench.methods.networks.layers import zero_weights
-from l3fbench.methods.networks.light_field_layers import (
+from l3fbench.methods.networks.layers import (
     L1_AND_SSIM,
     OWN_VIEW,
     clip,
@@ -28,6 +27,7 @@ from l3fbench.methods.networks.light_field_layers import (
     same_size,
     stack_views,
     zero_biases,
+    zero_weights,
 )
 
 WIDTH = 32

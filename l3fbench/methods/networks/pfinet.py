@@ -22,20 +22,22 @@ from torch.nn import functional
 from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid, LightField
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
-from l3fbench.methods.inference.chunks import in_chunks
 from l3fbench.methods.inference.operations import trace_operations
+from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
-from l3fbench.methods.networks.layers import bias_of, pass_colours, zero_weights
-from l3fbench.methods.networks.light_field_layers import (
+from l3fbench.methods.networks.layers import (
     L1_AND_SSIM,
     OWN_VIEW,
+    bias_of,
     convolution_at,
     l1_and_ssim,
     neighbourhoods,
+    pass_colours,
     pass_through,
     same_size,
     stack_views,
     zero_biases,
+    zero_weights,
 )
 
 WIDTH = 32

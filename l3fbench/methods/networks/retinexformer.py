@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
-from l3fbench.methods.inference.chunks import in_chunks
+from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks.layers import bias_of, centre_input, depthwise, rename_keys, zero_weights
 

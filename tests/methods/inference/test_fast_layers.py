@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from l3fbench.methods.inference import chunks, fast_layers, memory, winograd
+from l3fbench.methods.inference import fast_layers, memory, thread_pool, winograd
 from l3fbench.methods.inference.fast_layers import FastLayers
 from l3fbench.methods.inference.thread_pool import ThreadPool
 from tests.methods.networks.specimens import torch_threads
@@ -122,11 +122,11 @@ def test_a_wrong_shape_is_pytorchs_error():
 @pytest.mark.parametrize("threads", [1, 2])
 @torch.no_grad()
 def test_chunks_with_their_margins_equal_the_whole(threads, monkeypatch):
-    monkeypatch.setattr(chunks, "CPU_CHUNK_VALUES", 1)
+    monkeypatch.setattr(thread_pool, "CPU_CHUNK_VALUES", 1)
     layers, heights = nn.Sequential(*(nn.Conv2d(3, 3, 3, padding=1) for _ in range(2))), []
     images = torch.rand(2, 3, 71, 5)
     layers.register_forward_pre_hook(lambda _, inputs: heights.append(inputs[0].shape[2]))
-    whole = chunks.in_chunks(layers, images, dim=2, margin=2)
+    whole = thread_pool.in_chunks(layers, images, dim=2, margin=2)
     with torch_threads(threads), ThreadPool(threads):
-        torch.testing.assert_close(chunks.in_chunks(layers, images, dim=2, margin=2), whole)
+        torch.testing.assert_close(thread_pool.in_chunks(layers, images, dim=2, margin=2), whole)
     assert sorted(heights) == [17, 30, 32, 71]

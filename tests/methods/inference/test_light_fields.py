@@ -7,7 +7,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from l3fbench.methods.inference import chunks, fast_layers, tiler
+from l3fbench.methods.inference import fast_layers, thread_pool, tiler
 from l3fbench.methods.inference.adapter import restore_with_network
 from l3fbench.methods.inference.operations import count_operations
 from l3fbench.methods.networks import dcunet, lrt
@@ -76,7 +76,7 @@ def test_a_sample_depends_neither_on_its_batch_nor_on_chunks_and_fast_layers(nam
     module, field = specimen(name, (1, 2)).module, as_field(noise((1, 2), (20, 20)))
     batch = torch.cat([field, 3 * field.flip(-1)])
     together = module(batch)
-    monkeypatch.setattr(chunks, "CPU_CHUNK_VALUES", 2**14)
+    monkeypatch.setattr(thread_pool, "CPU_CHUNK_VALUES", 2**14)
     monkeypatch.setattr(fast_layers, "LEAST_WORK", 0)
     with torch_threads(2), tiler.Runner.on(torch.device("cpu"), torch.float32):
         apart = torch.cat([module(each) for each in batch.split(1)])
