@@ -22,6 +22,7 @@ from l3fbench.benchmark.experiment import (
 )
 from l3fbench.benchmark.external.outputs import open_outputs
 from l3fbench.benchmark.planning import plan_rows, prepare_rows
+from l3fbench.benchmark.protocols import protocol_names
 from l3fbench.benchmark.provenance import row_inputs
 from l3fbench.benchmark.rescoring import plan_scoring, usable_datasets
 from l3fbench.benchmark.rows import RowSpec, resolve_rows, shared_protocol
@@ -54,7 +55,7 @@ def run(
     methods: Sequence[str] | None = None,
     datasets: Sequence[PathLike] | None = None,
     metrics: Sequence[str] | None = None,
-    protocol: str | None = None,
+    protocol: str | Sequence[str] | None = None,
     weights: Mapping[str, PathLike] | None = None,
     settings: Mapping[str, Any] | None = None,
     train_on: Sequence[PathLike] | None = None,
@@ -74,8 +75,8 @@ def run(
 
     `experiment` is a TOML file or the name of a shipped one; the other arguments override it, and `methods`
     then picks among its rows. `weights` maps a method to a file, or to "authors".
-    `settings` maps "method.name" to a value,
-    or a bare "name" for every method that has it. A method that fails has the reason in `status` and does
+    `settings` maps "method.name" to a value, or a bare "name" for every method that has it. `protocol` may
+    list several, as in "5x5,+matched,+aligned". A method that fails has the reason in `status` and does
     not raise. The results folder is in the table's `attrs["folder"]`. With `seeds`, each network is trained
     and each function of yours is run once for each seed; reports show their mean and spread in one row.
     """
@@ -103,17 +104,19 @@ def run(
         "seeds": None if seeds is None else asked.seeds,
         "precision": precision,
     }
-    rows = resolve_rows(asked, workspace, partial(_row_command, file, settings or {}, options, workspace))
-    asked_metrics = _metrics(asked.metrics, workspace)
     folder = _results_folder(out, file, workspace)
+    commands = partial(_row_command, file, settings or {}, options, workspace)
+    rows = resolve_rows(asked, workspace, commands, [row.method for row in read_run(folder).methods])
+    asked_metrics = _metrics(asked.metrics, workspace)
     require_own_rows(folder, [row.name for row in rows], external=False)
     scored = datasets_to_score(asked.datasets, workspace)
     require_outside_captures(folder, workspace, scored)
 
     # Validate the datasets, the training data and any given weights.
     setups = [
-        build_setup(each, workspace, shared_protocol(asked.protocol, rows, each), asked_metrics, folder)
+        build_setup(each, workspace, shared_protocol(name, rows, each), asked_metrics, folder)
         for each in scored
+        for name in protocol_names(asked.protocol)
     ]
     plan = plan_rows(rows, setups, asked, device)
 
@@ -129,7 +132,7 @@ def score(
     dataset: PathLike | None = None,
     method: str | None = None,
     metrics: Sequence[str] | None = None,
-    protocol: str | None = None,
+    protocol: str | Sequence[str] | None = None,
     saved_by: str | None = None,
     jobs: int | None = None,
     report: bool = True,
@@ -166,26 +169,23 @@ def score(
     folder = _results_folder(out, None, workspace)
     opened = open_dataset(dataset, workspace)
     require_outside_captures(folder, workspace, [opened])
-    setup = build_setup(opened, workspace, protocol, asked_metrics, folder)
     require_own_rows(folder, [method], external=True)
-    found = open_outputs(
-        source,
-        opened,
-        views=setup.protocol.views,
-        area_of=setup.protocol.area,
-        options=options,
-        saved_by=saved_by,
-    )
-    found.check()
     words = option_words({"method": method, "saved_by": saved_by, **options.as_text()})
-    row = RowSpec(
-        method,
-        method,
-        Method(method),
-        command=("score", workspace.portable(Path(outputs)), *words),
-        outputs=found,
-    )
-    scores = evaluate([(setup, [replace(row, inputs=row_inputs(row, setup))])], workers)
+    command, plan = ("score", workspace.portable(Path(outputs)), *words), []
+    for name in protocol_names(protocol):
+        setup = build_setup(opened, workspace, name, asked_metrics, folder)
+        found = open_outputs(
+            source,
+            opened,
+            views=setup.protocol.views,
+            area_of=setup.protocol.area,
+            options=options,
+            saved_by=saved_by,
+        )
+        found.check()
+        row = RowSpec(method, method, Method(method), command=command, outputs=found)
+        plan.append((setup, [replace(row, inputs=row_inputs(row, setup))]))
+    scores = evaluate(plan, workers)
     _write_report(folder, [opened], workspace, report=report)
     return scores
 

@@ -43,6 +43,10 @@ def evaluate(plan: Plan, workers: Workers) -> pd.DataFrame:
 
     What is finished is added to the results folder even if the run is interrupted.
     """
+    if len({setup.dataset.name for setup, _ in plan}) < len(plan):
+        # A dataset's protocols follow one another, so that the cache still holds the outputs that they share.
+        distinct = {(setup.dataset.name, setup.protocol.name): (setup, rows) for setup, rows in plan}
+        return pd.concat([evaluate([part], workers) for part in distinct.values()], ignore_index=True)
     results: list[SceneResult] = []
 
     def tables(setup: EvalSetup, rows: list[RowSpec]) -> Results:

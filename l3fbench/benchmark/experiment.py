@@ -57,7 +57,7 @@ class Experiment(Record):
     methods: tuple[MethodEntry, ...] = ()
     datasets: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
-    protocol: str | None = None
+    protocol: str | tuple[str, ...] | None = None
     budget: Budget | None = None
     steps: PositiveInt | None = None
     # A seed other than 0 makes a variant, whereas the `seeds` of a method share its row.

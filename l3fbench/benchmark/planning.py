@@ -22,9 +22,10 @@ from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.methods.fitting import fitted_parameters, fitted_to_weights
 from l3fbench.methods.process import MethodFailedError, method_process
+from l3fbench.methods.registry import BUILT_IN
 from l3fbench.methods.restorer import network_facts
 from l3fbench.methods.self_loading import own_checkpoint
-from l3fbench.results.run_record import Overlap
+from l3fbench.results.run_record import TESTED, Overlap
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainConfig, TrainingPlan
@@ -43,7 +44,7 @@ _ONE_TRAINING_AT_A_TIME = threading.Lock()
 
 def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experiment, device: str) -> Plan:
     """Give each row its training data and its weights on each dataset, and check both. Nothing is trained."""
-    everyone = [setup.dataset for setup in setups]
+    everyone = list({setup.dataset.name: setup.dataset for setup in setups}.values())
     plan = []
     for setup in setups:
         choose = partial(_with_data_and_weights, setup, everyone, experiment, device)
@@ -66,7 +67,7 @@ def prepare_rows(plan: Plan, workers: Workers) -> Plan:
     def prepare(setup: EvalSetup, row: RowSpec) -> RowSpec:
         if row.weights and row.weights.path in errors:
             raise errors[row.weights.path]
-        return _with_parameters(setup, row, workers.device)
+        return _with_tested_gain(setup, _with_parameters(setup, row, workers.device))
 
     prepared = [
         (setup, [_failing_alone(partial(prepare, setup), row) for row in rows]) for setup, rows in plan
@@ -259,6 +260,26 @@ def row_facts(setup: EvalSetup, row: RowSpec) -> dict[str, object]:
     areas = [setup.protocol.area(scene.size) for scene in setup.scenes]
     sizes = sorted((rows.stop - rows.start, columns.stop - columns.start) for rows, columns in areas)
     return network_facts(row.model(setup.protocol.views), sizes, setup.workspace.cache)
+
+
+def _with_tested_gain(setup: EvalSetup, row: RowSpec) -> RowSpec:
+    """For gain=tested, scale the input by the scored dataset's gain over that of the training data."""
+    if row.changes.get("gain") != TESTED:
+        return row
+    learnt_from = row.train_sets
+    if row.given_weights and (weights := row.weights_record):
+        names = filter(None, weights.trained_on or [weights.authors_trained_on])
+        learnt_from = tuple(open_dataset(name, setup.workspace) for name in names)
+    tested, trained = (
+        fitted_parameters(BUILT_IN["gain"], {"gain": None}, each)["gain"]
+        for each in ([setup.dataset], learnt_from)
+    )
+    if not (tested and trained):
+        raise L3FBenchError(
+            f"gain={TESTED} needs training pairs or an exposure ratio, both in {setup.dataset.name} and in "
+            f"the datasets that {row.method.name} is known to have learnt from."
+        )
+    return replace(row, input_scale=tested / trained, gain_sets=(setup.dataset, *learnt_from))
 
 
 def _with_parameters(setup: EvalSetup, row: RowSpec, device: str) -> RowSpec:

@@ -111,7 +111,7 @@ def empty_result(row: RowSpec, setup: EvalSetup, scene: Scene) -> SceneResult:
         method=row.name,
         protocol=protocol.name,
         seed=row.seed,
-        key=hash_values(source, protocol.views, protocol.bounds, protocol.truncate_to_8_bits),
+        key=hash_values(source, protocol.views, protocol.bounds, protocol.stores_8_bits),
     )
 
 
@@ -164,7 +164,8 @@ def restore_scenes(
                 # A network's seed is its training's, and plays no further part.
                 seed=(row.seed or 0) if method.is_users_function else 0,
                 output=str(file),
-                truncate_to_8_bits=setup.protocol.truncate_to_8_bits,
+                truncate_to_8_bits=setup.protocol.stores_8_bits,
+                input_scale=row.input_scale,
             )
             try:
                 made = ask_to_restore(process, request)

@@ -1,6 +1,7 @@
 """Protocols: which views and pixels are scored, and how. Nothing else decides that."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
@@ -21,6 +22,8 @@ class Protocol:
     # Top, left, bottom and right; a smaller view is scored as far as it reaches. None: the whole view.
     bounds: tuple[int, int, int, int] | None = None
     truncate_to_8_bits: bool = False
+    # Whether that is done before an output is stored, which saves room. `+8bit` shares the unrounded outputs.
+    stores_8_bits: bool = False
     sample_covariance: bool = False
     colour: Colour = "rgb"
     matched: bool = False
@@ -57,6 +60,7 @@ PROTOCOLS = {
             (8, 8),
             bounds=(0, 0, 432, 624),
             truncate_to_8_bits=True,
+            stores_8_bits=True,
         ),
         *(_central((side, side)) for side in (5, 7, 9)),
         Protocol("single", "The central view alone, whole and unrounded.", (1, 1)),
@@ -88,6 +92,7 @@ PROTOCOLS = {
 
 # In the order in which they stand in a name.
 VARIANTS = {
+    "8bit": "Outputs are then truncated to 8 bits.",
     "luma": "PSNR, MSE and SSIM are on Y of YCbCr (16 to 235), not RGB.",
     "grey": "PSNR, MSE and SSIM are on 8-bit grey (0 to 255), not RGB.",
     "volume": "SSIM treats RGB as a third axis, as MATLAB does.",
@@ -110,6 +115,14 @@ def _default_name(grid: Grid) -> str:
     return "l3f" if (rows, columns) == PROTOCOLS["l3f"].views else f"{rows}x{columns}"
 
 
+def protocol_names(asked: str | Sequence[str] | None) -> list[str]:
+    """Split a list of protocols. One that starts with + adds to the first, if that has a base: 5x5,+8bit."""
+    text = asked if isinstance(asked, str) else ",".join(asked or ())
+    first, *others = (name.strip() for name in text.split(","))
+    base = "" if first.startswith("+") else first
+    return [first, *(base * name.startswith("+") + name for name in others if name)]
+
+
 def choose_protocol(name: str | None, grid: Grid, dataset: str) -> Protocol:
     """The protocol `BASE+VARIANT+...`. Without a base, the one that the dataset's grid supports."""
     base_name, *asked = (part.strip() for part in (name or "").lower().split("+"))
@@ -122,7 +135,7 @@ def choose_protocol(name: str | None, grid: Grid, dataset: str) -> Protocol:
     for variant in asked:
         if variant not in VARIANTS:
             raise unknown_choice("protocol variant", variant, VARIANTS)
-    variants = [variant for variant in VARIANTS if variant in asked]
+    variants = [each for each in VARIANTS if each in asked and not (each == "8bit" and base.stores_8_bits)]
     colours = [colour for colour in _COLOURS if colour in variants]
     if len(colours) > 1:
         raise UsageError(f"The protocol variants {' and '.join(colours)} exclude each other.")
@@ -130,6 +143,7 @@ def choose_protocol(name: str | None, grid: Grid, dataset: str) -> Protocol:
         base,
         name="+".join([base.name, *variants]),
         description=" ".join([base.description, *(VARIANTS[variant] for variant in variants)]),
+        truncate_to_8_bits=base.truncate_to_8_bits or "8bit" in variants,
         colour=colours[0] if colours else "rgb",
         matched="matched" in variants,
         aligned="aligned" in variants,

@@ -64,7 +64,7 @@ def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
         return inputs | {
             named("file", file): source_hash(file, workspace.cache) for file in row.outputs.files
         }
-    inputs |= training_inputs(row.train_sets, workspace)
+    inputs |= training_inputs([*row.train_sets, *row.gain_sets], workspace)
     if weights and weights.path and row.weights_record:
         inputs |= {named("validation", each.folder): _validation_hash(each) for each in row.train_sets}
         # The authors' weights are pinned by hash, wherever they are kept.

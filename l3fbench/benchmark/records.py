@@ -63,7 +63,7 @@ def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -
         citation=method.citation,
         fidelity="outside" if outputs else method.fidelity,
         joins_views=None if outputs else method.joins_views,
-        parameters=row.facts.get("parameters", row.parameters),
+        parameters=row.facts.get("parameters", row.parameters) | row.scaling,
         changes=row.changes,
         weights=row.weights_record,
         precision=row.precision,

@@ -1,7 +1,7 @@
 """The spec of a row, and resolving an experiment's entries into rows."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from l3fbench.methods.released import AuthorsWeights
 from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import Method, split_settings
 from l3fbench.results.inputs import Inputs
-from l3fbench.results.run_record import MethodRecord, Overlap, WeightsRecord
+from l3fbench.results.run_record import BUDGET, TESTED, TRAIN_ON, MethodRecord, Overlap, WeightsRecord
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import load_card, read_card
@@ -65,6 +65,9 @@ class RowSpec:
     parameters: dict[str, Any] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     weights_record: WeightsRecord | None = None
+    # For gain=tested: the factor on its input, and the datasets whose gains gave that.
+    input_scale: float = 1.0
+    gain_sets: tuple[Dataset, ...] = ()
     inputs: Inputs = field(default_factory=dict)
 
     # Why it gets no scores. The other rows go on.
@@ -75,29 +78,46 @@ class RowSpec:
         return Model(self.method, views, self.parameters, weights, self.precision)
 
     @property
+    def scaling(self) -> dict[str, float]:
+        """The factor on its input as a parameter, if there is one."""
+        return {"input_scale": self.input_scale} if self.gain_sets else {}
+
+    @property
     def fingerprint(self) -> str:
         """A hash of the method with its parameters, weights and seed."""
         weights = self.weights_record and self.weights_record.sha256
         method = self.method.name, self.method.version
-        return hash_values(method, self.parameters, weights, self.precision, self.seed)
+        return hash_values(method, self.parameters | self.scaling, weights, self.precision, self.seed)
 
 
-def resolve_rows(experiment: Experiment, workspace: Workspace, commands: CommandOf) -> list[RowSpec]:
-    """Return a spec for each entry and seed. A wrong name or setting raises here, before any work starts."""
+def resolve_rows(
+    experiment: Experiment, workspace: Workspace, commands: CommandOf, stored: Collection[str] = ()
+) -> list[RowSpec]:
+    """Return a spec for each entry and seed. A wrong name or setting raises here, before any work starts.
+
+    `stored` has the names of the rows that the results folder holds already.
+    """
     if not experiment.methods:
         raise UsageError("Name the methods, as in --methods gain,sid,l3fnet. `l3fbench list` shows them all.")
     if experiment.seed is not None and experiment.seeds:
         raise UsageError("Give either seed or seeds, not both.")
     rows = [_resolve_entry(entry, experiment, workspace) for entry in experiment.methods]
+    # A budget is in a name only to tell two rows of the run apart, or if the folder has that name already.
+    plain = [_named(row, entry, BUDGET) for entry, row in zip(experiment.methods, rows, strict=True)]
+    rows = [
+        row if row.name in stored or [each.name for each in plain].count(short.name) > 1 else short
+        for row, short in zip(rows, plain, strict=True)
+    ]
     names = [row.name for row in rows]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"Two rows are named '{repeated[0]}'. Give each variant a `name` of its own.")
     settable = dict.fromkeys(name for row in rows for name in _settable(row.method))
     for name in experiment.set:
-        if name not in settable and not any(row.failure for row in rows):
+        is_tested_gain = any(row.changes.get(name) == TESTED for row in rows)
+        if name not in settable and not is_tested_gain and not any(row.failure for row in rows):
             raise unknown_choice("setting", name, settable)
     return [
-        replace(row, seed=seed, command=tuple(commands(entry, row.settings)))
+        replace(row, seed=seed, command=tuple(commands(entry, row.settings | row.changes)))
         for entry, row in zip(experiment.methods, rows, strict=True)
         for seed in _seeds(row, experiment)
     ]
@@ -118,6 +138,14 @@ def _seeds(row: RowSpec, experiment: Experiment) -> Sequence[int | None]:
     return sorted(set(experiment.seeds or ())) or [experiment.seed] if _is_trained_here(row) else [None]
 
 
+def _named(row: RowSpec, entry: MethodEntry, left_out: str = "") -> RowSpec:
+    """Give a row the name and label of its entry, or else its method's with its changes in brackets."""
+    changed = " ".join(f"{name}={value}" for name, value in sorted(row.changes.items()) if name != left_out)
+    suffix = f" ({changed})" if changed else ""
+    label = entry.label or entry.name or (row.method.label or row.method.name) + suffix
+    return replace(row, name=entry.name or row.method.name + suffix, label=label, given_name=entry.name)
+
+
 def _resolve_entry(entry: MethodEntry, experiment: Experiment, workspace: Workspace) -> RowSpec:
     name = entry.name or entry.method
     try:
@@ -130,6 +158,8 @@ def _resolve_entry(entry: MethodEntry, experiment: Experiment, workspace: Worksp
         raise L3FBenchError(f"The weights file {entry.weights} does not exist.")
     row = RowSpec(name, name, method, given_weights=entry.file.resolve() if entry.file else entry.weights)
     asked = {name: value for name, value in experiment.set.items() if name in _settable(method)} | entry.set
+    if wants_tested_gain := (experiment.set | entry.set).get("gain") == TESTED:
+        asked.pop("gain", None)
     parameters, recipe_changes = split_settings(method, asked)
     if not _is_trained_here(row):
         if own := [name for name in recipe_changes if name in entry.set]:
@@ -142,21 +172,18 @@ def _resolve_entry(entry: MethodEntry, experiment: Experiment, workspace: Worksp
     if entry.file:
         changes = (read_card(entry.file) or {}).get("settings", {}) | changes
     if entry.train_on and entry.weights is None and (_is_trained_here(row) or method.fit):
-        changes["train_on"] = "+".join(Path(name).name for name in entry.train_on)
+        changes[TRAIN_ON] = "+".join(Path(name).name for name in entry.train_on)
     if experiment.seed and _is_trained_here(row):
         changes["seed"] = experiment.seed
-    changed = " ".join(f"{name}={value}" for name, value in sorted(changes.items()))
-    suffix = f" ({changed})" if changed else ""
-    return replace(
-        row,
-        name=entry.name or method.name + suffix,
-        label=entry.label or entry.name or method.label + suffix,
-        given_name=entry.name,
-        settings=settings,
-        changes=changes,
-        train_on=entry.train_on,
-        precision=(experiment.precision if method.network else None) or "fp32",
-    )
+    if wants_tested_gain and (entry.weights or TRAIN_ON in changes):
+        changes["gain"] = TESTED
+    elif entry.set.get("gain") == TESTED:
+        raise UsageError(
+            f"{name}.gain={TESTED} is for a method that learns from --train-on or has --weights."
+        )
+    precision = (experiment.precision if method.network else None) or "fp32"
+    row = replace(row, settings=settings, changes=changes, train_on=entry.train_on, precision=precision)
+    return _named(row, entry)
 
 
 def _own_window(row: RowSpec) -> Grid | None:
@@ -169,9 +196,9 @@ def _own_window(row: RowSpec) -> Grid | None:
     return None if row.method.user and _is_trained_here(row) else network.checkpoint_views
 
 
-def shared_protocol(asked: str | None, rows: Sequence[RowSpec], dataset: Dataset) -> str | None:
+def shared_protocol(asked: str, rows: Sequence[RowSpec], dataset: Dataset) -> str:
     """Return the protocol `asked`. If that leaves the views open, they are those that all rows restore."""
-    if (asked or "").partition("+")[0].strip() or not dataset.scenes():
+    if asked.partition("+")[0].strip() or not dataset.scenes():
         return asked
     default = default_window(dataset.grid)
     windows = {row.name: window for row in rows if (window := _own_window(row))}
@@ -183,4 +210,4 @@ def shared_protocol(asked: str | None, rows: Sequence[RowSpec], dataset: Dataset
     log.info(
         f"Scoring {dataset.name} on the views that all methods share, protocol {grid_text(shared)}: {own}."
     )
-    return grid_text(shared) + (asked or "").strip()
+    return grid_text(shared) + asked

@@ -214,7 +214,8 @@ class SceneScorer:
             views = np.load(stored, mmap_mode="r")
         else:
             views = stored.field(self.scene).clip(0, 1)
-            views = truncate_to_8_bits(views) if self.setup.protocol.truncate_to_8_bits else views
+        if self.setup.protocol.truncate_to_8_bits and views.dtype != np.uint8:
+            views = truncate_to_8_bits(views)
         comparison = replace(self.pair.comparison(views), device=self.device)
         missing = self.setup.missing_metrics(self.scene, earlier)
         measured = {metric.name: self._measure(metric, comparison) for metric in missing}

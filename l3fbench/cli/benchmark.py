@@ -25,7 +25,7 @@ from l3fbench.errors import UsageError
 from l3fbench.speed import RELEASES, STAGES
 
 _METRICS = option("--metrics", "A,B", "Default: psnr, ssim, mse, depth-mae and epi-ssim.", parse=parse_names)
-_PROTOCOL = option("--protocol", "P", "Such as l3f, 5x5 or l3f+luma. Default: what grid and methods support.")
+_PROTOCOL = option("--protocol", "P,Q", "Such as l3f or 5x5,+matched. Default: what grid and methods allow.")
 _JOBS = option("--jobs", "N", "Worker processes. Default: by cores and memory.", int)
 _REPORT = switch("--report/--no-report", "Write the tables, figures and HTML page afterwards.", default=True)
 
@@ -122,6 +122,8 @@ def run(**arguments: Any) -> None:
       l3fbench run --methods l3fnet,sid --seeds 0,1,2
       l3fbench run --methods gain,lime --datasets L3F-100 --set lime.gamma=0.8
       l3fbench run --methods l3fnet --weights l3fnet=authors --protocol 5x5
+      l3fbench run --methods gain,sid --protocol 5x5,+matched,+aligned
+      l3fbench run --methods sid --train-on L3F-20 --set gain=tested
       l3fbench run l3fnet-table3 --budget paper
     """
     print_scores(l3fbench.run(**arguments), arguments["root"])

@@ -104,6 +104,8 @@ class Request:
     # The .npy file to write. None returns the views instead.
     output: str | None = None
     truncate_to_8_bits: bool = False
+    # The dark views are multiplied by this first.
+    input_scale: float = 1.0
 
 
 @dataclass
@@ -171,6 +173,8 @@ class Restorer:
         # Always a copy, so that a method may write into its input.
         dark = np.divide(np.asarray(stored[request.read]), np.float32(white), dtype=np.float32, order="C")
         del stored
+        if request.input_scale != 1:
+            dark = np.minimum(dark * np.float32(request.input_scale), 1)
         self.warm_up(dark)
         with seeded(request.seed), measuring_cost(self.device) as cost:
             output, measurements = self.compute(dark)

@@ -8,6 +8,11 @@ from pydantic import JsonValue
 from l3fbench.results.inputs import USED_KINDS, first_change, of_kinds
 from l3fbench.storage.records import Record
 
+# The changes of a row that say how long it was trained and on what, and not what the method is.
+BUDGET, TRAIN_ON = "steps", "train_on"
+# As the change of `gain`: a method is given its input as bright as its training data was.
+TESTED = "tested"
+
 
 class Overlap(Record):
     """A test scene and a training scene that have something in common."""
@@ -182,7 +187,7 @@ class MethodRecord(Record):
         """Whether both are runs of one method, set up and trained alike, so that they may be averaged."""
 
         def setup(record: MethodRecord) -> tuple[object, ...]:
-            changes = {name: value for name, value in record.changes.items() if name != "seed"}
+            changes = {name: value for name, value in record.changes.items() if name not in ("seed", BUDGET)}
             weights = record.weights
             made = (weights.budget, weights.steps, weights.trained_on) if weights else record.parameters
             return record.base, record.version, record.precision, changes, made
