@@ -1,6 +1,7 @@
 """`report` and `summarise`: turn results folders into tables, figures, an HTML page and a paper."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,16 @@ from l3fbench.data.captures import require_outside_captures
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.reporting import summary
 from l3fbench.reporting.bibliography import Bibliography
-from l3fbench.reporting.choices import CHOICES_NAME, Choices, Insets, apply_options, chosen_file, with_files
+from l3fbench.reporting.choices import (
+    CHOICES_NAME,
+    Choices,
+    Insets,
+    apply_options,
+    chosen_file,
+    read_choices,
+    sources_of,
+    with_files,
+)
 from l3fbench.reporting.combine import combine
 from l3fbench.reporting.figures.panels import figure_scenes, insets_of
 from l3fbench.reporting.load import load_folder, require_results, with_default_records
@@ -22,7 +32,7 @@ from l3fbench.reporting.quoted import read_quoted
 from l3fbench.reporting.report import Report
 from l3fbench.results.folder import SCORES, Results, read_results, read_run
 from l3fbench.storage.owned_files import OwnedFiles, one_report_at_a_time
-from l3fbench.storage.records import read_record, write_record
+from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import PathLike, Workspace
 
 log = logging.getLogger(__name__)
@@ -55,6 +65,8 @@ def report(
     cost: bool | None = None,
     row_groups: bool | None = None,
     group: Mapping[str, str] | None = None,
+    notes: str | None = None,
+    cost_axis: str | None = None,
     reset: bool = False,
     root: PathLike = ".",
 ) -> Path:
@@ -62,24 +74,28 @@ def report(
 
     No method is run and no metric is computed. `folders` defaults to reports/results. Unless `out` is given,
     the report goes into the results folder itself, or into reports/merged for a release or several folders.
+    A report's own folder stands for those that it was made from.
     `figures=False` skips the figures. A row is stale if something that it was made from has changed. It is
     left out, and a warning gives the command that renews it.
 
     The other options are saved in report.json, and apply until they are given again or `reset` is set.
-    `methods`, `datasets` and `metrics` select and order by name. `rename` maps those names, and scene names,
+    `methods`, `datasets` and `metrics` select and order by name or label.
+    `rename` maps those names, and scene names,
     to labels. `against` is the baseline of the paired comparisons. `scenes` are the scenes shown in figures.
     `inset` is one or two squares (x, y, size) in pixels of a view, or a mapping to squares from "SCENE",
     "DATASET/SCENE" or "DATASET/". It replaces all earlier insets, and `scenes` drops those of other scenes.
     `quoted` is a CSV file of other papers' numbers for the main table, and `bib` your own .bib file; "" drops
     either. `latex_label` maps names to LaTeX. `one_cell`, `cost` and `row_groups` turn those layouts of the
     main table on or off. `group` maps method names to the headings of their row groups.
+    `notes` is "short", "full" or "none". `cost_axis` is "seconds", "gmac" or "params".
     """
     options = dict(locals())
     workspace = Workspace.at(root)
-    given = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
-    given = given or [workspace.default_results]
-    is_own = not read_run(given[0]).is_release
-    in_place = given[0] if len(given) == 1 and is_own else workspace.reports / "merged"
+    named = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
+    named = named or [workspace.default_results]
+    given = list(dict.fromkeys(source for folder in named for source in sources_of(folder)))
+    is_own = not read_run(named[0]).is_release
+    in_place = named[0] if len(named) == 1 and is_own else workspace.reports / "merged"
     target = in_place if out is None else Path(out).expanduser().resolve()
     require_outside_captures(target, workspace)
     for folder in given:
@@ -97,14 +113,16 @@ def report(
             [replace(each, results=kept) for each, (kept, _) in zip(loaded, current, strict=True)]
         )
         # A new output folder starts from the first folder's options. A release's could name any file.
-        origin = target if (target / CHOICES_NAME).exists() or not is_own else given[0]
-        saved = read_record(origin / CHOICES_NAME, Choices) if (origin / CHOICES_NAME).exists() else Choices()
+        origin = target if (target / CHOICES_NAME).exists() or not is_own else named[0]
+        saved = read_choices(origin)
         choices = with_files(Choices() if reset else saved, origin, target, quoted=quoted, bib=bib)
         run, labels = combined.results.run, choices.rename | dict(rename or {})
         quoted_rows = read_quoted(chosen_file(target, choices.quoted), run, labels) if choices.quoted else ()
         bibliography = Bibliography.read(chosen_file(target, choices.bib)) if choices.bib else Bibliography()
         recorded = [record for each in loaded for record in each.results.run.methods]
-        choices = apply_options(choices, options, combined, recorded, [row.name for row in quoted_rows])
+        earlier, quoted_names = Report(combined, choices), [row.name for row in quoted_rows]
+        labels = earlier.labels | earlier.datasets
+        choices = apply_options(choices, options, combined, recorded, quoted_names, labels)
         report = Report(combined, choices, tuple(left_out), quoted_rows, bibliography)
         curation = map(report.select_lines, (combined.alignment, combined.statistics))
         if not (report.groups or any(map(len, curation))):
@@ -112,14 +130,20 @@ def report(
                 OwnedFiles(target).keep_only([])  # the earlier tables would pass for current ones
                 cause = "Every row is stale: its code, weights or data changed."
                 raise L3FBenchError(" ".join([cause, *left_out]))
-            which = "" if choices == Choices() else " for the chosen methods, datasets and metrics"
+            which = (
+                ""
+                if choices == Choices(sources=choices.sources)
+                else " for the chosen methods, datasets and metrics"
+            )
             raise L3FBenchError(f"The tables of {', '.join(map(str, given))} have no rows{which}.")
         drawn = [(each, scene) for each in report.groups if choices.insets for scene in figure_scenes(each)]
         for problem in (problem for place in drawn for problem in insets_of(*place)[1]):
             if inset is not None:
                 raise UsageError(problem)
             log.warning(f"{problem} An automatic inset is used instead.")
-        if choices != saved:
+        sources = () if given == [target] else tuple(os.path.relpath(folder, target) for folder in given)
+        choices = choices.model_copy(update={"sources": sources})
+        if choices != saved or (sources and origin != target):
             write_record(target / CHOICES_NAME, choices)
         where = [
             *map(workspace.portable, given),

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -139,6 +139,3 @@ VIEW_ORDER_OPTIONS = [
         "--serpentine", "LINES", "First reverse the odd-rows, even-rows, odd-columns or even-columns, from 0."
     ),
 ]
-
-Root = Annotated[Path, typer.Option("--root", metavar="DIR", help="The workspace.")]
-HERE = Path()

@@ -7,15 +7,17 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from l3fbench.errors import UsageError, unknown_choice
 from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME
 from l3fbench.reporting.load import ReportInput
-from l3fbench.results.run_record import DatasetRecord, MethodRecord
-from l3fbench.storage.records import FormatVersion, Record
+from l3fbench.reporting.notation import NoteLevel
+from l3fbench.results.run_record import MethodRecord
+from l3fbench.storage.records import FormatVersion, Record, read_record
+from l3fbench.storage.tables import fold_name
 from l3fbench.storage.workspace import PathLike
 
 logger = logging.getLogger(__name__)
@@ -23,7 +25,8 @@ logger = logging.getLogger(__name__)
 CHOICES_NAME = "report.json"
 EVERY_SCENE = "*"
 MOST_INSETS = 2
-_SAVED_AS_GIVEN = {"against", "one_cell", "cost", "row_groups"}
+_SAVED_AS_GIVEN = {"against", "one_cell", "cost", "row_groups", "notes", "cost_axis"}
+CostAxis = Literal["seconds", "gmac", "params"]
 # Left, top and side of a square, in pixels of a view.
 Inset = tuple[NonNegativeInt, NonNegativeInt, PositiveInt]
 Insets = Inset | Sequence[Inset] | Mapping[str, Inset | Sequence[Inset]]
@@ -43,7 +46,9 @@ class Selection(Record):
 
 
 class Choices(Record):
-    format_version: FormatVersion = 2
+    format_version: FormatVersion = 3
+    # The results folders of a report that has a folder of its own, as paths from that folder.
+    sources: tuple[str, ...] = ()
     methods: Selection = Selection()
     datasets: Selection = Selection()
     metrics: Selection = Selection()
@@ -61,6 +66,18 @@ class Choices(Record):
     cost: bool | None = None
     row_groups: bool | None = None
     groups: dict[str, str] = {}
+    notes: NoteLevel = "short"
+    cost_axis: CostAxis | None = None
+
+
+def read_choices(folder: Path) -> Choices:
+    return read_record(folder / CHOICES_NAME, Choices) if (folder / CHOICES_NAME).exists() else Choices()
+
+
+def sources_of(folder: Path) -> list[Path]:
+    """Return the results folders that the report in `folder` was made from, or else `folder` itself."""
+    saved = () if (folder / "scores.csv").exists() else read_choices(folder).sources
+    return [chosen_file(folder, each) for each in saved] or [folder]
 
 
 def with_files(choices: Choices, origin: Path, target: Path, **given: PathLike | None) -> Choices:
@@ -122,22 +139,27 @@ def _require_whole_latex(name: str, latex: str) -> None:
         )
 
 
-def _with_stored_scenes(options: Mapping[str, Any], datasets: Sequence[DatasetRecord]) -> dict[str, Any]:
-    """Return the options with the stored names of the scenes that they call by their paper's names."""
-    stored: dict[str, list[str]] = defaultdict(list)
-    for dataset in datasets:
-        for scene, name in dataset.paper_names.items():
-            if not any(name in each.scenes for each in datasets):
-                stored[name].append(scene)
-                stored[inset_keys(dataset.name, name)[0]].append(inset_keys(dataset.name, scene)[0])
-    changed = dict(options)
-    for option in options.keys() & {"scenes", "inset", "rename", "latex_label"}:
-        if isinstance(given := options[option], Mapping):
-            changed[option] = {each: given[name] for name in given for each in stored.get(name, [name])}
-        elif option == "scenes":
-            names = [given] if isinstance(given, str) else given
-            changed[option] = [each for name in names for each in stored.get(name, [name])]
-    return changed
+def _with_stored_names(
+    options: Mapping[str, Any], known: Mapping[str, Sequence[str]], labels: Sequence[tuple[str, str]]
+) -> dict[str, Any]:
+    """Replace each label in the options by its name. `labels` has pairs of a name and a label of it."""
+
+    def stored(typed: str, names: Collection[str]) -> str:
+        meant = {name for name, label in labels if name in names and fold_name(label) == fold_name(typed)}
+        if typed not in names and len(meant) > 1:
+            raise UsageError(f"'{typed}' is the label of {' and '.join(sorted(meant))}. Give one of these.")
+        return typed if typed in names or not meant else meant.pop()
+
+    given = dict(options)
+    for option, value in options.items():
+        names = known.get("method" if option == "against" else option.removesuffix("s"))
+        if isinstance(value, Mapping):
+            given[option] = {stored(key, [*chain(*known.values())]): each for key, each in value.items()}
+        elif names is not None:
+            given[option] = (
+                stored(value, names) if isinstance(value, str) else [stored(one, names) for one in value]
+            )
+    return given
 
 
 def apply_options(
@@ -146,15 +168,24 @@ def apply_options(
     combined: ReportInput,
     recorded: Sequence[MethodRecord],
     quoted: Sequence[str],
+    shown_as: Mapping[str, str],
 ) -> Choices:
     """Return `saved` changed by the `options` of `l3fbench.report`, in which None changes nothing.
 
     An unknown name is an error. The options may also name `quoted` rows, and `recorded` ones that are stale.
+    A label stands for its name. `shown_as` has the labels of methods and datasets under the `saved` choices.
     """
     given, known = {name: value for name, value in options.items() if value is not None}, dict(combined.names)
     given = _with_stored_scenes(given, combined.results.run.datasets)
     for kind in ("method", "dataset"):
         known[kind] = list(dict.fromkeys([*known[kind], *(getattr(row, kind) for row in recorded)]))
+    labels = [*shown_as.items(), *saved.rename.items(), *given.get("rename", {}).items()]
+    labels += [(row.method, row.label) for row in recorded]
+    given = _with_stored_names(
+        given, known, labels + [(each.name, each.label) for each in combined.results.run.metrics]
+    )
+    _require_known("level of notes", given.get("notes", ()), get_args(NoteLevel))
+    _require_known("cost axis", given.get("cost_axis", ()), get_args(CostAxis))
     changes = {name: value for name, value in given.items() if name in _SAVED_AS_GIVEN}
     for kind, option in (("method", "methods"), ("dataset", "datasets"), ("metric", "metrics")):
         if option in given:
@@ -165,13 +196,11 @@ def apply_options(
         elif left_out := ", ".join(name for name in known[kind] if name in getattr(saved, option).hidden):
             logger.info(f"{CHOICES_NAME} leaves out {left_out}. `report --reset` shows every {kind}.")
     for option, field in (("rename", "rename"), ("latex_label", "latex_labels"), ("group", "groups")):
-        if labels := given.get(option):
+        if texts := given.get(option):
             _require_known(
-                "name", labels, [*(known["method"] if option == "group" else chain(*known.values())), *quoted]
+                "name", texts, [*(known["method"] if option == "group" else chain(*known.values())), *quoted]
             )
-            changes[field] = {
-                name: text for name, text in {**getattr(saved, field), **labels}.items() if text
-            }
+            changes[field] = {name: text for name, text in {**getattr(saved, field), **texts}.items() if text}
     for name, latex in given.get("latex_label", {}).items():
         _require_whole_latex(name, latex)
     keys = [inset_keys(each.name, scene) for each in combined.results.run.datasets for scene in each.scenes]

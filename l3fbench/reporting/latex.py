@@ -5,13 +5,14 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from l3fbench.reporting.notation import Mark
+from l3fbench.reporting.notation import Mark, NoteLevel
 
 _MATH = {
     "$": r"\$", "*": r"\ast", "<": "<", ">": ">", "|": "|", "≤": r"\leq", "≥": r"\geq", "·": r"\cdot",
     "↑": r"\uparrow", "↓": r"\downarrow", "→": r"\rightarrow", "±": r"\pm", "∞": r"\infty", "°": r"{}^\circ",
     "†": r"\dagger", "‡": r"\ddagger", "§": r"\mathsection", "¶": r"\mathparagraph", "◊": r"\diamond",
-    "‖": r"\|", "△": r"\triangle", "∘": r"\circ", "✓": r"\ifdefined\checkmark\checkmark\else\surd\fi",
+    "‖": r"\|", "△": r"\triangle", "∘": r"\circ", "▷": r"\triangleright",
+    "✓": r"\ifdefined\checkmark\checkmark\else\surd\fi",
     "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": r"\times", "\N{MICRO SIGN}": r"\mu",
 }  # fmt: skip
 # LaTeX's commands are the letters' Unicode names, but for the b that Unicode leaves out of lambda.
@@ -81,8 +82,8 @@ def tex_marks(marks: Sequence[Mark]) -> str:
     return rf"\textsuperscript{{{''.join(tex(mark.symbol) for mark in marks)}}}" if marks else ""
 
 
-def tex_legend(marks: Sequence[Mark]) -> list[str]:
-    return [tex_marks([mark]) + tex(mark.meaning) for mark in marks]
+def tex_legend(marks: Sequence[Mark], level: NoteLevel) -> list[str]:
+    return [tex_marks([mark]) + tex(mark.legend(level)) for mark in marks if level != "none"]
 
 
 @dataclass(frozen=True)

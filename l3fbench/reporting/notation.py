@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import Enum
+from typing import Literal
 
-from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord
+from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
 
 MISSING = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
@@ -14,6 +15,9 @@ BEST, SECOND = 1, 2
 # The fidelity of a row of scores.csv that run.json does not describe.
 UNRECORDED = "unrecorded"
 SYNTHETIC = "synthetic"
+
+# How much of their notes tables and figures print.
+NoteLevel = Literal["short", "full", "none"]
 
 
 def format_number(value: float, digits: int, *, signed: bool = False) -> str:
@@ -49,6 +53,12 @@ def heading(metric: MetricRecord) -> str:
     return with_unit(metric) + {True: " ↑", False: " ↓", None: ""}[metric.higher_is_better]
 
 
+def colour_space(protocol: ProtocolRecord) -> str:
+    """Say what a protocol scores, as in " in RGB". Empty for one that was typed by hand."""
+    spaces = {"+luma": " on the Y channel", "+grey": " in grey", "": " in RGB"}
+    return next(text for part, text in spaces.items() if part in protocol.name) * bool(protocol.description)
+
+
 def count_text(number: int, noun: str) -> str:
     """A count with its noun, such as "1 scene" or "9 scenes"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
@@ -60,6 +70,8 @@ class Mark(Enum):
     # Not "the published recipe": a user's network has none.
     SHORT = "short training", "†", "Short training: fewer steps than a full schedule."
     GAIN_TONE = "gain's tone", "△", "Trained towards the tone of a linear gain, not that of the reference."
+    OTHER_DATA = "other training data", "▷", "Trained on other data than the dataset's training scenes."
+    LEAK = "saw test scenes", "!", "Its training data contains test scenes."
     APPROXIMATE = "approximate", "‡", "Approximate: known to differ from the published method."
     BF16 = "bf16", "§", "Run in bf16 precision."
     MIXED_SEEDS = "seeds of mixed precision", "‖", "Its seeds were trained in different precisions."
@@ -71,6 +83,9 @@ class Mark(Enum):
 
     def __init__(self, words: str, symbol: str, meaning: str) -> None:
         self.words, self.symbol, self.meaning = words, symbol, meaning
+
+    def legend(self, level: NoteLevel) -> str:
+        return self.meaning if level == "full" else f"{self.words.capitalize()}."
 
 
 def method_marks(records: Sequence[MethodRecord]) -> tuple[Mark, ...]:

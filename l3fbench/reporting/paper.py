@@ -2,10 +2,11 @@
 
 import math
 import os
+import re
 import shutil
 import subprocess
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError
@@ -14,26 +15,31 @@ from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH
 from l3fbench.reporting.latex import tex, tex_marks
 from l3fbench.reporting.notation import BEST, format_number, ranks
 from l3fbench.reporting.report import Report, ResultGroup
-from l3fbench.reporting.tables.building import method_cell
+from l3fbench.reporting.tables.breakdown import plain_protocol
+from l3fbench.reporting.tables.building import method_cell, quoted_value
 from l3fbench.reporting.tables.model import Cell
-from l3fbench.reporting.tables.results import quoted_cell, quoted_value
+from l3fbench.reporting.tables.results import quoted_cell
 from l3fbench.storage.workspace import file_name
 
 _COMMANDS = r"""% Each command takes [protocol] first, which may be left out for a dataset that has only one.
+% A dataset, method or metric is given by its name or by its label.
 %   \LFBmean{dataset}{method}{metric}            \LFBbest{dataset}{metric}
 %   \LFBgap{dataset}{method}{against}{metric}    \LFBname{dataset}{method}
 %   \LFBerror{dataset}{method}{against}{metric}  \LFBscenes{dataset}
 %   \LFBspread{dataset}{method}{metric}, the standard deviation over seeds
 \providecommand{\LFBset}[2]{\expandafter\def\csname LFB/\detokenize{#1}\endcsname{#2}}
-\providecommand{\LFBget}[1]{\ifcsname LFB/\detokenize{#1}\endcsname\csname LFB/\detokenize{#1}\endcsname
-  \else\PackageError{l3fbench}{No result for \detokenize{#1}}{macros.tex lists the results.}\fi}
-\DeclareRobustCommand{\LFBmean}[4][]{\LFBget{mean/#1/#2/#3/#4}}
-\DeclareRobustCommand{\LFBspread}[4][]{\LFBget{spread/#1/#2/#3/#4}}
-\DeclareRobustCommand{\LFBgap}[5][]{\LFBget{gap/#1/#2/#3/#4/#5}}
-\DeclareRobustCommand{\LFBerror}[5][]{\LFBget{error/#1/#2/#3/#4/#5}}
-\DeclareRobustCommand{\LFBbest}[3][]{\LFBget{best/#1/#2/#3}}
-\DeclareRobustCommand{\LFBname}[3][]{\LFBget{name/#1/#2/#3}}
-\DeclareRobustCommand{\LFBscenes}[2][]{\LFBget{scenes/#1/#2}}
+\def\LFBkey#1#2{/\ifcsname LFB/#1/\detokenize{#2}\endcsname\csname LFB/#1/\detokenize{#2}\endcsname
+  \else\detokenize{#2}\fi}
+\def\LFBget#1{\ifcsname LFB/#1\endcsname\csname LFB/#1\endcsname
+  \else\PackageError{l3fbench}{No result for #1}{macros.tex lists the results.}\fi}
+\def\LFBon#1#2{/\detokenize{#1}\LFBkey{dataset}{#2}}\def\LFBof{\LFBkey{method}}\def\LFBin{\LFBkey{metric}}
+\DeclareRobustCommand{\LFBmean}[4][]{\LFBget{mean\LFBon{#1}{#2}\LFBof{#3}\LFBin{#4}}}
+\DeclareRobustCommand{\LFBspread}[4][]{\LFBget{spread\LFBon{#1}{#2}\LFBof{#3}\LFBin{#4}}}
+\DeclareRobustCommand{\LFBgap}[5][]{\LFBget{gap\LFBon{#1}{#2}\LFBof{#3}\LFBof{#4}\LFBin{#5}}}
+\DeclareRobustCommand{\LFBerror}[5][]{\LFBget{error\LFBon{#1}{#2}\LFBof{#3}\LFBof{#4}\LFBin{#5}}}
+\DeclareRobustCommand{\LFBbest}[3][]{\LFBget{best\LFBon{#1}{#2}\LFBin{#3}}}
+\DeclareRobustCommand{\LFBname}[3][]{\LFBget{name\LFBon{#1}{#2}\LFBof{#3}}}
+\DeclareRobustCommand{\LFBscenes}[2][]{\LFBget{scenes\LFBon{#1}{#2}}}
 """
 
 _PREAMBLE = rf"""% Written by l3fbench report. Copy it before you edit it.
@@ -65,9 +71,11 @@ def _values(report: Report, group: ResultGroup) -> Iterator[tuple[str, tuple[str
         return report.latex_labels.tex(cell.text) + tex_marks(cell.marks)
 
     yield "scenes", (), str(group.dataset.scene_count)
-    for row in group.rows:
+    # An ablation table prints rows that the main table does not, so every row has its numbers.
+    every = replace(group, rows=tuple(group.all_rows.values()))
+    for row in every.rows:
         yield "name", (row.name,), name(method_cell(row))
-    found = pairs(group)
+    found = pairs(every)
     for metric in group.metrics:
         means = [group.estimate(row, metric).mean for row in group.rows]
         # As in the main table, where a quoted row may be the bold one.
@@ -75,25 +83,40 @@ def _values(report: Report, group: ResultGroup) -> Iterator[tuple[str, tuple[str
         places = ranks([*means, *(quoted_value(row, group, metric) for row in report.quoted)], metric)
         if best := [label for label, rank in zip(labels, places, strict=True) if rank == BEST]:
             yield "best", (metric.name,), " and ".join(map(name, best))
-        for row, mean in zip(group.rows, means, strict=True):
-            numbers: list[tuple[str, tuple[str, ...], float]] = [("mean", (row.name, metric.name), mean)]
-            numbers.append(("spread", (row.name, metric.name), group.estimate(row, metric).seed_spread))
+        for row in every.rows:
+            own, key = group.estimate(row, metric), (row.name, metric.name)
+            numbers: list[tuple[str, tuple[str, ...], float]] = [
+                ("mean", key, own.mean),
+                ("spread", key, own.seed_spread),
+            ]
             if pair := found.get((row.name, metric.name)):
                 names = row.name, group.against.name, metric.name
                 numbers += [("gap", names, pair.gap.mean), ("error", names, pair.gap.error)]
-            for kind, key, value in numbers:
+            for kind, arguments, value in numbers:
                 if not math.isnan(value):
-                    yield kind, key, tex(format_number(value, metric.digits))
+                    yield kind, arguments, tex(format_number(value, metric.digits))
 
 
 def macros(report: Report) -> str:
     """The text of macros.tex, whose commands insert the report's numbers into a paper's prose."""
-    protocols = Counter(group.dataset.name for group in report.groups)
+    metrics = {metric.name: metric.label for group in report.groups for metric in group.metrics}
     lines = []
+    for kind, labels in (("dataset", report.datasets), ("method", report.labels), ("metric", metrics)):
+        # A name wins over another row's label, and a shown row's label over a hidden one's.
+        names = {label: name for name, label in reversed(labels.items())} | {name: name for name in labels}
+        for typed, name in names.items():
+            if typed != file_name(name) and not re.search(r"[\\{}%#\x00-\x1f\x7f]|\^\^", typed):
+                lines.append(rf"\LFBset{{{kind}/{typed}}}{{{file_name(name)}}}" + "\n")
     for group in report.groups:
-        spellings = [file_name(group.protocol.name)] + [""] * (protocols[group.dataset.name] == 1)
-        for kind, names, value in _values(report, group):
-            key = "/".join(map(file_name, (group.dataset.name, *names)))
+        # Adding +matched or +aligned for a breakdown leaves the plain protocol the default.
+        others = {
+            plain_protocol(each)
+            for each in report.groups
+            if each.dataset is group.dataset and each is not group
+        }
+        spellings = [file_name(group.protocol.name)] + [""] * (others <= {group.protocol.name})
+        for kind, arguments, value in _values(report, group):
+            key = "/".join(map(file_name, (group.dataset.name, *arguments)))
             lines += [rf"\LFBset{{{kind}/{protocol}/{key}}}{{{value}}}" + "\n" for protocol in spellings]
     return _COMMANDS + "".join(lines)
 

@@ -16,7 +16,7 @@ from l3fbench.reporting.paper import compile_paper, macros, paper
 from l3fbench.reporting.report import Report
 from l3fbench.reporting.summary import summarise
 from l3fbench.reporting.tables.latex import to_latex
-from l3fbench.reporting.tables.plain import to_frame, to_markdown
+from l3fbench.reporting.tables.plain import notes_file, to_frame, to_markdown
 from l3fbench.reporting.tables.plan import all_tables
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import hash_values
@@ -79,6 +79,7 @@ def publish(report: Report, folder: Path, command: list[str], *, figures: bool, 
     sources = [*texts, *(name for each in drawings for name in each.files if name.endswith(".pdf"))]
     paper_key = hash_values(texts, [each.key for each in drawings])
     texts |= {f"tables/{table.name}.md": to_markdown(table) for table in tables}
+    texts["notes.md"] = notes_file(tables)
     viewer = build_viewer(report, command) if figures else Viewer()
     texts["index.html"] = page(report, sections, drawings, viewer)
 

@@ -1,8 +1,8 @@
 """The results as a report shows them: selected, ordered, labelled, and grouped by dataset and protocol."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
@@ -16,12 +16,21 @@ from l3fbench.reporting.caveats import caveats
 from l3fbench.reporting.choices import Choices
 from l3fbench.reporting.latex import LatexLabels
 from l3fbench.reporting.load import ReportInput
-from l3fbench.reporting.notation import SYNTHETIC, Mark, method_marks
+from l3fbench.reporting.notation import SYNTHETIC, Mark, in_order, method_marks
 from l3fbench.reporting.quoted import QuotedRow
 from l3fbench.reporting.statistics import MeanEstimate, estimate, mean_of_takes
 from l3fbench.results.folder import SEED, Results
+from l3fbench.results.inputs import of_kinds
 from l3fbench.results.previews import Preview
-from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
+from l3fbench.results.run_record import (
+    BUDGET,
+    TESTED,
+    TRAIN_ON,
+    DatasetRecord,
+    MethodRecord,
+    MetricRecord,
+    ProtocolRecord,
+)
 from l3fbench.storage.workspace import file_name
 
 AMPLIFICATION = "amplification"
@@ -45,7 +54,62 @@ class ReportRow:
     # The record of its lowest seed, with the key that the report cites and the devices of all seeds.
     record: MethodRecord
     # Spelt as in scores.csv, where a method without a seed has an empty cell.
-    seeds: tuple[str, ...] = ("",)
+    seeds: tuple[str, ...]
+    # The stored record of each seed.
+    records: Sequence[MethodRecord]
+    # The datasets that it learnt from, and whether the tested one is among them.
+    trained_on: tuple[str, ...]
+    is_at_home: bool
+
+    @property
+    def changes(self) -> frozenset[str]:
+        """Its changes as NAME=VALUE, apart from the budget."""
+        return frozenset(f"{name}={value}" for name, value in self.record.changes.items() if name != BUDGET)
+
+    @property
+    def data_changes(self) -> frozenset[str]:
+        """The changes of a cross-dataset test."""
+        return self.changes & {f"{TRAIN_ON}={self.record.changes.get(TRAIN_ON)}", f"{GAIN}={TESTED}"}
+
+    @property
+    def design(self) -> tuple[str, frozenset[str]]:
+        """The method with its settings, whatever it learnt from."""
+        return self.record.base, self.changes - self.data_changes
+
+    @property
+    def family(self) -> str:
+        return self.without_training(self.name)
+
+    @property
+    def model(self) -> tuple[object, ...]:
+        """Equal for rows that are one method with the same weights or fit, on any dataset."""
+        weights = [(each.seed, each.weights and each.weights.sha256, each.precision) for each in self.records]
+        return self.family, self.trained_on, *weights
+
+    def without_training(self, name: str) -> str:
+        """Take the budget and the training data out of the brackets of the row's name or label."""
+        for change in (f"{each}={self.record.changes.get(each)}" for each in (TRAIN_ON, BUDGET)):
+            name = name.replace(f" ({change})", "").replace(f" {change}", "").replace(f"{change} ", "")
+        return name
+
+    def without_mark(self, mark: Mark) -> "ReportRow":
+        return replace(self, marks=tuple(each for each in self.marks if each is not mark))
+
+    def is_variant_of(self, rows: Iterable["ReportRow"]) -> bool:
+        """Whether one of `rows` is the same method with only some of this row's changes."""
+        return any(
+            row.changes <= self.changes and (row.changes != self.changes or row.has_budget < self.has_budget)
+            for row in rows
+            if row.record.base == self.record.base
+        )
+
+    @property
+    def has_budget(self) -> bool:
+        return BUDGET in self.record.changes
+
+    def has_outputs_of(self, other: "ReportRow") -> bool:
+        """Whether this row of another protocol has the same seeds, weights and parameters."""
+        return self.seeds == other.seeds and all(map(MethodRecord.can_share_row, self.records, other.records))
 
 
 @dataclass(frozen=True)
@@ -58,7 +122,7 @@ class ResultGroup:
     # Names and labels of the test scenes.
     scenes: Mapping[str, str]
     rows: tuple[ReportRow, ...]
-    # Every row by name, including those that the user hides.
+    # Every row by name, including variants and those that the user hides.
     all_rows: Mapping[str, ReportRow]
     metrics: tuple[MetricRecord, ...]
     # The metrics of the main table, the paired tests and the figures.
@@ -67,7 +131,7 @@ class ResultGroup:
     against: ReportRow
     # By method and metric, (seed, scene) in the order of `seeds` and `scenes`; NaN where there is none.
     scores: Mapping[tuple[str, str], NDArray[np.float64]]
-    # Notes on what the methods that are shown have seen, and on views that are left out.
+    # Notes on what the methods have seen, and on views that are left out.
     caveats: Sequence[str]
     report: "Report"
 
@@ -86,6 +150,12 @@ class ResultGroup:
     @property
     def setting(self) -> str:
         return f"{self.label}, protocol {self.protocol.name}"
+
+    def row_with_model_of(self, other: ReportRow) -> ReportRow | None:
+        """Return the row that has the weights or the fit of `other`, under whatever name it was scored."""
+        return next(
+            (row for row in self.all_rows.values() if row.trained_on and row.model == other.model), None
+        )
 
     def by_seed(self, row: ReportRow, metric: MetricRecord) -> NDArray[np.float64]:
         """The method's scores, (seed, scene); NaN where there is none."""
@@ -160,11 +230,21 @@ class Report:
         return _distinct_labels(labels)
 
     @cached_property
+    def labels(self) -> dict[str, str]:
+        """The label of every method by name: those that are shown, in order, and then the hidden ones."""
+        rename, labels = self.choices.rename, {}
+        for row in self.combined.results.run.methods:
+            # A variant that has no name of its own follows its method's label.
+            follows = row.base in rename and row.method.startswith(f"{row.base} (")
+            label = rename[row.base] + row.method.removeprefix(row.base) if follows else row.label
+            labels[row.method] = rename.get(row.method, label or row.method)
+        shown = _distinct_labels({name: labels[name] for name in self.choices.methods.select(labels)})
+        return shown | {name: label for name, label in labels.items() if name not in shown}
+
+    @cached_property
     def methods(self) -> dict[str, str]:
-        """The label of each method that is shown, by name and in order."""
-        labels = {each.method: each.label or each.method for each in self.combined.results.run.methods}
-        names = self.choices.methods.select(labels)
-        return _distinct_labels({name: self.choices.rename.get(name, labels[name]) for name in names})
+        """The label of each method that the user has not hidden, by name and in order."""
+        return {name: self.labels[name] for name in self.choices.methods.select(self.labels)}
 
     @cached_property
     def groups(self) -> list[ResultGroup]:
@@ -179,7 +259,7 @@ class Report:
         defaults = [(name, name) for name in names]
         defaults += [(each.name, each.label) for each in run.metrics]
         labels = [(name, choices.rename.get(name, label)) for name, label in defaults]
-        labels += self.methods.items()
+        labels += self.labels.items()
         own = {label: choices.latex_labels[name] for name, label in labels if name in choices.latex_labels}
         return LatexLabels({label: own.get(label) for _, label in labels if label})
 
@@ -204,14 +284,31 @@ def seeds_of(lines: pd.DataFrame) -> tuple[str, ...]:
     return tuple(natsorted(set(lines[SEED])))
 
 
-def _report_row(report: Report, records: Sequence[MethodRecord], lines: pd.DataFrame) -> ReportRow:
+def _trained_on(record: MethodRecord) -> tuple[str, ...]:
+    """The datasets that a row's weights learnt from, or that its parameters were fitted to."""
+    if weights := record.weights:
+        return tuple(dict.fromkeys(filter(None, [*weights.trained_on, weights.authors_trained_on])))
+    if TRAIN_ON in record.changes:
+        return tuple(str(record.changes[TRAIN_ON]).split("+"))
+    return (record.dataset,) if of_kinds(record.inputs or {}, "training") else ()
+
+
+def _report_row(
+    report: Report, dataset: DatasetRecord, records: Sequence[MethodRecord], lines: pd.DataFrame
+) -> ReportRow:
     record = next((each for each in records if each.fingerprint), records[0])
     devices = {device for each in records if each.device for device in each.device.split(" and ")}
     name, citation = record.method, report.bibliography.key_for(record.citation)
     record = record.model_copy(update={"device": " and ".join(sorted(devices)) or None, "citation": citation})
     position, seeds = report.combined.names["method"].index(name), seeds_of(lines[lines.method == name])
-    label = report.methods.get(name, name)
-    return ReportRow(name, label, method_marks(records), position, record, seeds or ("",))
+    trained_on = _trained_on(record)
+    # A merged report may have added a folder's name to the dataset's.
+    own = {dataset.name, dataset.name.rpartition(" (")[0], dataset.published_as}.intersection(trained_on)
+    seen = [*record.overlaps, *(dataset.overlaps if own else ())]
+    marks = [*method_marks(records), *[Mark.OTHER_DATA] * (len(own) < len(trained_on))]
+    marks += [Mark.LEAK for each in seen if each.same_content and each.test in dataset.scenes]
+    about = position, record, seeds or ("",), records, trained_on, bool(own)
+    return ReportRow(name, report.labels[name], tuple(in_order(marks)), *about)
 
 
 def _metric_as_shown(report: Report, metric: MetricRecord) -> MetricRecord:
@@ -225,8 +322,14 @@ def _build_group(report: Report, dataset: DatasetRecord, protocol: ProtocolRecor
     run, choices, here = report.combined.results.run, report.choices, (dataset.name, protocol.name)
     lines = report.combined.results.scores
     lines = lines[(lines.dataset == dataset.name) & (lines.protocol == protocol.name)]
-    all_rows = {key[2]: _report_row(report, own, lines) for key, own in run.rows.items() if key[:2] == here}
-    rows = {name: all_rows[name] for name in report.methods if name in all_rows}
+    records = {key[2]: own for key, own in run.rows.items() if key[:2] == here}
+    all_rows = {
+        name: _report_row(report, dataset, records[name], lines) for name in report.labels if name in records
+    }
+    shown_rows = [row for name, row in all_rows.items() if name in report.methods]
+    # A variant has the ablation table or the cross-dataset one, and is elsewhere only if the user names it.
+    named = {*choices.methods.shown, choices.against}
+    rows = {row.name: row for row in shown_rows if row.name in named or not row.is_variant_of(shown_rows)}
     places = {scene: index for index, scene in enumerate(dataset.scenes)}
     scores: dict[tuple[str, str], NDArray[np.float64]] = {}
     valid = lines[["method", "metric", "scene", SEED, "value"]].dropna()

@@ -57,12 +57,12 @@ def test_a_network_gets_the_tested_gain_without_retraining_and_a_budget_does_not
     options = {"datasets": LEVELS, "protocol": "single"}
     assert set(run(tiny, ["sgn"], protocol="single", settings={"steps": 1}).method) == {"sgn"}
     (weights,) = tiny.rglob("*.safetensors")
-    plain = run(tiny, ["sgn"], train_on="synthetic-20", steps=1, **options).value.to_numpy()
     tested = {"settings": {"gain": "tested"}, **options}
     given = run(tiny, ["sgn"], weights={"sgn": weights}, **tested).value.to_numpy()
     found = run(tiny, ["sgn"], train_on="synthetic-20", steps=1, **tested).value.to_numpy()
     assert list(tiny.rglob("*.safetensors")) == [weights] and given.tolist() == found.tolist()
-    assert found[:2].tolist() == plain[:2].tolist() and (found[2:] > plain[2:] + 3).all()
+    # After one step the network is still the gain that it starts as.
+    assert found == pytest.approx(run(tiny, ["gain"], **options).value.to_numpy(), abs=0.5)
     assert "gain=tested" in read_run(tiny / "reports/results").methods[-1].command
 
 

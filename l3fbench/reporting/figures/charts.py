@@ -11,12 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from l3fbench.reporting.comparisons import PairedResult, paired_metrics, pairs
 from l3fbench.reporting.figures.drawing import Drawing, in_parts
 from l3fbench.reporting.figures.sheet import Label
 from l3fbench.reporting.figures.style import COLUMN_WIDTH, LINE, PAGE_WIDTH, PALETTE, text_width, wrap_text
-from l3fbench.reporting.notation import heading, in_order, symbols
+from l3fbench.reporting.notation import colour_space, heading, in_order, symbols
 from l3fbench.reporting.report import ReportRow, ResultGroup
 from l3fbench.reporting.statistics import mean_of_takes
 from l3fbench.reporting.tables.cost import networks_timed_apart
@@ -29,6 +30,15 @@ _SCATTER_HEIGHT = 2.3
 _WIDEST_NAME = 1.25
 _MOST_PANELS = 3
 _MOST_PAIRS = 22
+# Where a point's name may stand, as (right, up), in order of preference.
+_SIDES = np.array(
+    [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 0.6), (1, -0.6), (-1, 0.6), (-1, -0.6), (0.7, 1), (0.7, -1)]
+)
+_COST_AXES = {
+    "seconds": ("time", "Seconds per scene"),
+    "gmac": ("operations", "GMAC per scene"),
+    "params": ("size", "Parameters (M)"),
+}
 
 Point = tuple[float, float]
 
@@ -77,6 +87,53 @@ def _scale_x(axes: Axes, values: Sequence[float]) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
+def _plot_panels(figure: Figure, panels: Sequence[Scatter]) -> Figure:
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        for each, scenes, runs in panel.points:
+            axes.plot(*np.transpose(scenes), linestyle="none", ms=2.5, alpha=0.35, mew=0, **each.style)
+            for means in runs:
+                axes.plot(*np.transpose(means), zorder=3, **each.style)
+        _scale_x(axes, [x for _, scenes, runs in panel.points for x, _ in scenes or runs[0]])
+        title = _wrap(panel.title, figure.get_figwidth() / len(panels) - 0.7)
+        axes.set(title=title, xlabel=panel.x_label, ylabel=_wrap(panel.y_label, 1.7))
+        axes.grid()
+    return figure
+
+
+def _label_points(axes: Axes, points: Sequence[tuple[Series, Point]]) -> None:
+    """Write each name on the side of its point where it covers least, and stays inside the axes."""
+    inches = axes.figure.dpi_scale_trans.inverted()
+    frame = axes.bbox.transformed(inches)
+    centres = (axes.transData + inches).transform([point for _, point in points])
+    taken = [Bbox([centre, centre]).padded(0.04) for centre in centres]
+
+    def cost(box: Bbox) -> float:
+        inside, *covered = (
+            Bbox.intersection(box, each) or Bbox.from_bounds(0, 0, 0, 0) for each in (frame, *taken)
+        )
+        return round(sum(each.width * each.height for each in covered) - inside.width * inside.height, 6)
+
+    for (each, point), centre in zip(points, centres, strict=True):
+        name = each.name(lines=1)
+        size = np.array([text_width(name), LINE])
+        corners = [centre + side * (size / 2 + 0.045) - size / 2 for side in _SIDES]
+        taken.append(best := min((Bbox([corner, corner + size]) for corner in corners), key=cost))
+        offset = (best.get_points().mean(axis=0) - centre) * 72
+        place = {"textcoords": "offset points", "ha": "center", "va": "center"}
+        axes.annotate(name, point, offset, color=each.style["color"], in_layout=False, **place)
+
+
+def labelled_figure(width: float, panels: Sequence[Scatter]) -> Figure:
+    """Draw panels that have one point for each method, with its name beside it."""
+    figure = _plot_panels(Figure((width, _SCATTER_HEIGHT + 0.2), layout="constrained"), panels)
+    for axes in figure.axes:
+        axes.margins(0.15, 0.1)
+    figure.draw_without_rendering()
+    for axes, panel in zip(figure.axes, panels, strict=True):
+        _label_points(axes, [(each, runs[0][0]) for each, _, runs in panel.points])
+    return figure
+
+
 def scatter_figure(width: float, panels: Sequence[Scatter]) -> Figure:
     """Draw the panels side by side, under one legend."""
     series = list(dict.fromkeys(each for panel in panels for each, *_ in panel.points))
@@ -89,16 +146,7 @@ def scatter_figure(width: float, panels: Sequence[Scatter]) -> Figure:
     figure.legend(
         keys, names, loc="outside upper center", ncols=columns, handletextpad=0.1, columnspacing=0.8
     )
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        for each, scenes, runs in panel.points:
-            axes.plot(*np.transpose(scenes), linestyle="none", ms=2.5, alpha=0.35, mew=0, **each.style)
-            for means in runs:
-                axes.plot(*np.transpose(means), zorder=3, **each.style)
-        _scale_x(axes, [x for _, scenes, runs in panel.points for x, _ in scenes or runs[0]])
-        title = _wrap(panel.title, width / len(panels) - 0.7)
-        axes.set(title=title, xlabel=panel.x_label, ylabel=_wrap(panel.y_label, 1.7))
-        axes.grid()
-    return figure
+    return _plot_panels(figure, panels)
 
 
 # The dataset, the quantity on the axis, and each method's result.
@@ -141,7 +189,8 @@ def _series(groups: Sequence[ResultGroup]) -> dict[str, Series]:
 
 
 def _datasets_and_protocol(groups: Sequence[ResultGroup]) -> str:
-    return f"{', '.join(group.label for group in groups)}, protocol {groups[0].protocol.name}"
+    protocol = groups[0].protocol
+    return f"{', '.join(group.label for group in groups)}, protocol {protocol.name}{colour_space(protocol)}"
 
 
 def _metrics(groups: Sequence[ResultGroup]) -> list[MetricRecord]:
@@ -186,16 +235,20 @@ def darkness_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
         yield _chart(name, caption, scatter_figure, groups, panels)
 
 
-def _operations(group: ResultGroup, row: ReportRow) -> float:
-    return (row.record.operations or math.nan) / 1e9
-
-
 def cost_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
-    """Plot the first metric against time, or against operations where times cannot be compared."""
-    by_time = not networks_timed_apart([row for group in groups for row in group.rows])
-    axis, cost = (
-        ("Seconds per scene", ResultGroup.mean_seconds) if by_time else ("GMAC per scene", _operations)
-    )
+    """Plot the first metric against the chosen cost. Default: time, or GMAC if times do not compare."""
+    apart = networks_timed_apart([row for group in groups for row in group.rows])
+    chosen = groups[0].report.choices.cost_axis or ("gmac" if apart else "seconds")
+    quantity, axis = _COST_AXES[chosen]
+
+    def cost(group: ResultGroup, row: ReportRow) -> float:
+        if chosen == "seconds":
+            return math.nan if row in apart else group.mean_seconds(row)
+        return (
+            (row.record.operations or 0) / 1e9
+            if chosen == "gmac"
+            else (row.record.parameter_count or 0) / 1e6
+        )
 
     def panel(group: ResultGroup, series: dict[str, Series]) -> Scatter:
         metric = paired_metrics(group)[0]
@@ -210,14 +263,14 @@ def cost_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
     ]
     for name, part in in_parts(f"cost_{file_name(groups[0].protocol.name)}", plotted, _MOST_PANELS):
         devices = sorted({row.record.device for group in part for row in group.rows if row.record.device})
-        caption = f"Quality against {'time' if by_time else 'operations'} on {_datasets_and_protocol(part)}."
-        if not by_time:
-            caption += (
-                " GMAC: billions of multiply-accumulates, counted for networks on their published layers."
-            )
-        elif len(devices) > 1:
+        caption = f"Quality against {quantity} on {_datasets_and_protocol(part)}."
+        if chosen == "gmac":
+            caption += " GMAC: billions of multiply-accumulates, counted on the published layers."
+        if chosen == "seconds" and apart:
+            caption += " The built-in networks run on faster layers, and are left out."
+        if chosen == "seconds" and len(devices) > 1:
             caption += f" The times are from different devices: {'; '.join(devices)}."
-        yield _chart(name, caption, scatter_figure, part, [panel(each, _series(part)) for each in part])
+        yield _chart(name, caption, labelled_figure, part, [panel(each, _series(part)) for each in part])
 
 
 def _paired_panel(group: ResultGroup, metric: MetricRecord, methods: Sequence[str]) -> PairedPanel | None:

@@ -13,7 +13,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from l3fbench.reporting.figures import style
 from l3fbench.reporting.latex import LatexLabels, tex_legend
-from l3fbench.reporting.notation import Mark, in_order
+from l3fbench.reporting.notation import Mark, NoteLevel, in_order
 from l3fbench.storage.hashing import code_version, hash_values
 
 Item = TypeVar("Item")
@@ -55,6 +55,7 @@ class Drawing:
     # `setting` and `marks` form the footer, which keeps the caveats on a file used without its caption.
     setting: str = ""
     marks: Sequence[Mark] = ()
+    note_level: NoteLevel = "short"
 
     @property
     def files(self) -> list[str]:
@@ -63,7 +64,7 @@ class Drawing:
     @property
     def footer(self) -> str:
         legend = ", ".join(mark.symbol + mark.words for mark in in_order(self.marks))
-        return ". ".join(filter(None, [self.setting, legend]))
+        return ". ".join(filter(None, [self.setting, legend])) * (self.note_level != "none")
 
     @property
     def key(self) -> str:
@@ -83,11 +84,12 @@ class Drawing:
         """The LaTeX float for \\input. The footer is cropped, since the caption repeats it."""
         environment = "figure" if self.width <= style.COLUMN_WIDTH else "figure*"
         options = rf"trim=0 {_footer_lines(self.footer, self.width)[1]:.3f}in 0 0,clip,width=\linewidth"
+        legend = tex_legend(in_order(self.marks), self.note_level)
         lines = [
             rf"\begin{{{environment}}}[tp]",
             r"\centering",
             rf"\includegraphics[{options}]{{{self.files[0]}}}",
-            rf"\caption{{{' '.join([labels.tex(self.caption), *tex_legend(in_order(self.marks))])}}}",
+            rf"\caption{{{' '.join([labels.tex(self.caption), *legend])}}}",
             rf"\label{{fig:{self.name}}}",
             rf"\end{{{environment}}}",
         ]

@@ -29,7 +29,7 @@ from l3fbench.reporting.figures.panels import (
 )
 from l3fbench.reporting.figures.sheet import MOST_TILES, Label, most_rows, sheet_width
 from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH
-from l3fbench.reporting.notation import Mark, count_text, format_number, with_unit
+from l3fbench.reporting.notation import Mark, colour_space, count_text, format_number, with_unit
 from l3fbench.reporting.report import GAIN, Report, ResultGroup
 from l3fbench.results.previews import DARK, REFERENCE
 from l3fbench.results.run_record import MetricRecord
@@ -54,11 +54,12 @@ def _unit(group: ResultGroup) -> str:
 def _comparison_caption(group: ResultGroup, subject: str, panels: Sequence[Panel]) -> str:
     guide = guide_panel(panels)
     marked = f"marked on {'the reference' if guide.source == REFERENCE else guide.label.text}"
-    shown = f"Below each image are enlargements of the two regions {marked}, and its {score_names(group)}."
+    scores = score_names(group) + colour_space(group.protocol)
+    shown = f"Below each image are enlargements of the two regions {marked}, and its {scores}."
     if max(guide.preview.grid) > 1:
         shown = (
             f"Below each central view are the enlarged regions and epipolar-plane images {marked}, and "
-            f"{score_names(group)} over all views."
+            f"{scores} over all views."
         )
     caption = f"Visual comparison on {subject}. {shown}"
     if any(len(group.all_rows[panel.source].seeds) > 1 for panel in of_methods(panels)):
@@ -172,7 +173,7 @@ def _views_drawings(group: ResultGroup) -> Iterator[Drawing]:
         rows = [row for row in group.rows if row.name in grids and math.isfinite(means[row.name])]
         title = f"{with_unit(metric)} of the view minus the method's mean"
         caption = (
-            f"{metric.label} by position of the view on {group.setting}, averaged over "
+            f"{metric.label}{colour_space(group.protocol)} by view on {group.setting}, averaged over "
             f"{count_text(group.dataset.scene_count, 'scene')}. Each method's mean is beneath its name."
         )
         for name, part in in_parts(f"views_{group.slug}", rows, MOST_TILES):
@@ -233,4 +234,4 @@ def all_drawings(report: Report) -> list[Drawing]:
         unit = "take" if has_take_rows(lines) else "scene's dark capture"
         caption = f"Misalignment of each {unit} from its reference, on {', '.join(labels)}."
         drawings.append(Drawing(name, caption, alignment_figure, PAGE_WIDTH, (lines,)))
-    return drawings
+    return [replace(each, note_level=report.choices.notes) for each in drawings]

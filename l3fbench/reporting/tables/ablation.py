@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from l3fbench.reporting.notation import MISSING, TIMES
 from l3fbench.reporting.report import ReportRow, ResultGroup
 from l3fbench.reporting.tables import notes
-from l3fbench.reporting.tables.building import mean_column, table_for
+from l3fbench.reporting.tables.building import Line, label_column, score_column, score_notes, table_for
 from l3fbench.reporting.tables.cost import parameters_column
 from l3fbench.reporting.tables.model import Cell, Column, Table
 from l3fbench.storage.workspace import file_name
@@ -40,31 +40,33 @@ def _setting_column(name: str, rows: Sequence[ReportRow]) -> Column:
     return Column(Cell(name.replace("_", " ")), cells)
 
 
-def _variant_column(rows: Sequence[ReportRow]) -> Column:
-    """Return the rows' labels. A label that only lists its changes becomes V1, V2, ... instead."""
-    numbers, cells = count(1), []
+def _lines(rows: Sequence[ReportRow]) -> list[Line]:
+    """Return a line for each row. A variant that the user has not named is V1, V2, ..."""
+    numbers, lines = count(1), []
     for row in rows:
-        changes = " ".join(f"{name}={value}" for name, value in sorted(row.record.changes.items()))
-        label = f"V{next(numbers)}" if row.label.endswith(f" ({changes})") else row.label
-        cells.append(Cell(label, marks=row.marks))
-    return Column(Cell("Variant"), cells, words=True)
+        suffix = row.name.removeprefix(row.record.base)
+        is_unnamed = suffix.startswith(" (") and row.label.endswith(suffix) and row.is_variant_of(rows)
+        lines.append(Line(Cell(f"V{next(numbers)}" if is_unnamed else row.label, marks=row.marks), [row]))
+    return lines
 
 
 def ablation_tables(group: ResultGroup) -> Iterator[Table]:
-    for base in dict.fromkeys(row.record.base for row in group.rows):
-        rows = [row for row in group.rows if row.record.base == base]
+    """Yield a table for each method with variants, hidden or not. `cross_table` has other training data."""
+    every = group.all_rows.values()
+    for base in dict.fromkeys(row.record.base for row in every):
+        rows = [row for row in every if row.record.base == base]
+        plainest = min(rows, key=lambda row: len(row.record.changes))
+        rows = [row for row in rows if row.data_changes == plainest.data_changes]
         changed = dict.fromkeys(name for row in rows for name in row.record.changes)
-        if len(rows) < 2 or not changed:
+        settings = [_setting_column(name, rows) for name in changed]
+        if not (settings := [column for column in settings if len(set(column.cells)) > 1]):
             continue
-        columns = [_variant_column(rows), *(_setting_column(name, rows) for name in changed)]
+        lines = _lines(rows)
+        columns = [label_column(lines, "Variant"), *settings]
         if len({row.record.parameter_count for row in rows}) > 1:
             columns.append(parameters_column(rows))
-        for metric in group.headline:
-            found = [group.estimate(row, metric) for row in rows]
-            means, spreads = [each.mean for each in found], [each.seed_spread for each in found]
-            columns.append(mean_column(means, spreads, metric))
-        label = next((row.label for row in rows if row.name == base), base)
+        columns += [score_column(group, metric, lines) for metric in group.headline]
+        label = group.report.labels.get(base, base)
         caption = f"Ablation of {label} on {group.label}, averaged over {notes.scene_count(group)}."
-        seeds = notes.on_seeds([replace(group, rows=tuple(rows))], columns)
-        foot = notes.on_ranks(columns) + seeds + notes.on_missing_values(columns)
-        yield table_for(group, f"ablation_{file_name(base)}", caption, columns, foot)
+        foot, seeds = score_notes([group], lines, columns), notes.on_seeds([replace(group, rows=tuple(rows))])
+        yield table_for(group, f"ablation_{file_name(base)}", caption, columns, foot, seeds)

@@ -1,5 +1,6 @@
 """LaTeX tables for \\input. They need only booktabs, and are split to fit the page, never scaled."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -20,6 +21,7 @@ _PADDING = 4
 _WIDEST_TEXT = 130.0
 _NARROWEST_GROUP = 70.0
 _MOST_LINES = 48
+_MOST_IN_A_CELL = 3
 # Upper bounds for Computer Modern at 8 pt, which is wider than Times.
 _LETTERS = {
     ".,:;!'[]|il": 2.4,
@@ -233,7 +235,7 @@ def _tabular(table: Table, rows: range) -> list[str]:
 def _float(table: Table, rows: range, label: str) -> str:
     labels, width, tabular = table.latex_labels, _table_width(table.columns), _tabular(table, rows)
     cite = rf"~\cite{{{','.join(table.citations)}}}" if table.citations else ""
-    notes = " ".join([*map(labels.tex, table.notes), *tex_legend(table.marks)])
+    notes = " ".join([*map(labels.tex, table.printed_notes), *tex_legend(table.marks, table.note_level)])
 
     def content(body: Sequence[str], note_width: str) -> list[str]:
         return [
@@ -266,19 +268,16 @@ def _float(table: Table, rows: range, label: str) -> str:
 
 
 def _in_one_cell(table: Table) -> Table:
-    """The table with each column group as one column, such as 22.61/0.700/0.213 under a dataset's name."""
-    columns, key = [], ""
+    """Join each group's columns, at most three at a time, as in 22.61/0.700 under the heading PSNR/SSIM."""
+    columns = []
     for group, members in column_groups(table.columns):
-        if group is None:
-            columns += members
-            continue
-        # A dataset's marks are the same on all its numbers, so the last one carries them.
-        bare = [
-            replace(each, cells=[replace(cell, marks=()) for cell in each.cells]) for each in members[:-1]
-        ]
-        columns.append(Column(group, members[-1].cells, parts=[*bare, members[-1]]))
-        key = " / ".join(each.title.text for each in members)
-    return replace(table, columns=columns, notes=[f"Each cell gives {key}.", *table.notes])
+        size = ceil(len(members) / ceil(len(members) / _MOST_IN_A_CELL)) if group else 1
+        for *firsts, last in (members[start : start + size] for start in range(0, len(members), size)):
+            # A dataset's marks are the same on all its numbers, so the last one carries them.
+            bare = [replace(each, cells=[replace(cell, marks=()) for cell in each.cells]) for each in firsts]
+            title = "/".join(re.sub(r"( \(dB\))? (?=[↑↓]$)", "", each.title.text) for each in (*bare, last))
+            columns.append(Column(Cell(title), last.cells, group, parts=[*bare, last]) if bare else last)
+    return replace(table, columns=columns)
 
 
 def _room(table: Table) -> tuple[int, bool]:

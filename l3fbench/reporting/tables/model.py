@@ -7,7 +7,9 @@ from functools import cached_property
 from itertools import groupby
 
 from l3fbench.reporting.latex import LatexLabels
-from l3fbench.reporting.notation import Mark, format_number, in_order, symbols
+from l3fbench.reporting.notation import Mark, NoteLevel, format_number, in_order, symbols
+
+MOST_NOTE_WORDS = 25
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,11 @@ class Table:
     name: str
     caption: str
     columns: Sequence[Column]
+    # What a reader needs to read the table, the most important first.
     notes: Sequence[str] = ()
+    # Further notes, which only the full level prints.
+    details: Sequence[str] = ()
+    note_level: NoteLevel = "short"
     # Works that the caption cites.
     citations: Sequence[str] = ()
     # Leading columns for the CSV, which has no caption to carry them.
@@ -112,9 +118,22 @@ class Table:
         return groups[row] if groups and (row == 0 or groups[row] != groups[row - 1]) else None
 
     @property
+    def printed_notes(self) -> list[str]:
+        """The notes of the table's level. Short ones are those that fit beside the legend of every mark."""
+        if self.note_level != "short":
+            return [*self.notes, *self.details] if self.note_level == "full" else []
+        kept, room = [], MOST_NOTE_WORDS - sum(len(mark.words.split()) for mark in self.marks)
+        for note in self.notes:
+            if len(note.split()) <= room:
+                kept.append(note)
+                room -= len(note.split())
+        return kept
+
+    @property
     def foot(self) -> list[str]:
-        """The notes, then the legend of the marks."""
-        return [*self.notes, *(f"{mark.symbol} {mark.meaning}" for mark in self.marks)]
+        """The printed notes, then the legend of the marks."""
+        legend = [mark.symbol + mark.legend(self.note_level) for mark in self.marks]
+        return self.printed_notes + legend * (self.note_level != "none")
 
 
 def column_groups(columns: Sequence[Column]) -> list[tuple[Cell | None, list[Column]]]:

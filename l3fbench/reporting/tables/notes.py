@@ -2,18 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from l3fbench.reporting.comparisons import contenders, unbeaten_rival
-from l3fbench.reporting.notation import TIMES, count_text
-from l3fbench.reporting.report import ResultGroup
+from l3fbench.reporting.notation import TIMES, colour_space, count_text
+from l3fbench.reporting.report import ReportRow, ResultGroup
 from l3fbench.reporting.statistics import FEWEST_SCENES, LEVEL
 from l3fbench.reporting.tables.model import Column
 from l3fbench.results.run_record import MetricRecord, ProtocolRecord
 
 # A paper mentions a crop or a rounding, and not the lack of one.
 _CAPTION_WORDING = {
-    "^The central": "Evaluated on the central",
     ", (whole and )?unrounded": "",
     ", at most ": ", within ",
     ", outputs ": ", with outputs ",
@@ -26,6 +25,7 @@ def protocol_sentence(protocol: ProtocolRecord) -> str:
     text = protocol.description.strip().removesuffix(".")
     if not text.startswith("The central "):
         return f"Protocol {protocol.name}: {text}." if text else f"Protocol {protocol.name}."
+    text = f"Evaluated{colour_space(protocol)} on the{text.removeprefix('The')}"
     for stored, shown in _CAPTION_WORDING.items():
         text = re.sub(stored, shown, text)
     first, stop, rest = text.partition(". ")
@@ -38,8 +38,13 @@ def scene_count(group: ResultGroup) -> str:
     return count_text(group.dataset.scene_count, "test scene") + takes
 
 
-def on_seeds(groups: Sequence[ResultGroup], columns: Sequence[Column] = ()) -> list[str]:
-    """Say which rows are means over how many seeds, and what the spread in `columns` is."""
+def on_spreads(rows: Iterable[ReportRow]) -> list[str]:
+    counts = " or ".join(map(str, sorted({len(row.seeds) for row in rows} - {1})))
+    return [f"±: standard deviation over {counts} seeds."] if counts else []
+
+
+def on_seeds(groups: Sequence[ResultGroup]) -> list[str]:
+    """Say which rows are means over how many seeds."""
     rows = [(group, row) for group in groups for row in group.rows]
     by_count: dict[int, dict[str, None]] = {}
     for group, row in rows:
@@ -48,45 +53,29 @@ def on_seeds(groups: Sequence[ResultGroup], columns: Sequence[Column] = ()) -> l
             by_count.setdefault(len(row.seeds), {})[row.label + f" on {group.label}" * varies] = None
     notes = [f"Means over {count} seeds: {', '.join(labels)}." for count, labels in sorted(by_count.items())]
     if len(notes) == 1 and all(len(row.seeds) > 1 for _, row in rows):
-        notes = [f"Means over {min(by_count)} seeds."]
-    if any(column.half_widths for column in columns):
-        notes.append("± is the sample standard deviation, over seeds, of the mean over scenes.")
+        return [f"Means over {min(by_count)} seeds."]
     return notes
 
 
-def on_single_seeds(groups: Sequence[ResultGroup]) -> list[str]:
-    rows = [row for group in groups for row in group.rows if row.record.weights and len(row.seeds) == 1]
-    labels = ", ".join(dict.fromkeys(row.label for row in rows))
-    note = f"One seed of {labels}: a verdict is about these weights only, not about the method."
-    return [note] if rows else []
-
-
-def on_leads(groups: Sequence[ResultGroup], metrics: Sequence[MetricRecord] = ()) -> list[str]:
+def on_leads(group: ResultGroup, metrics: Sequence[MetricRecord] = ()) -> list[str]:
     """Say where the best method's lead is not significant or cannot be tested. Default: headline metrics."""
-    too_few = []
+    if len(group.rows) < 2:
+        return []
+    if group.dataset.scene_count < FEWEST_SCENES:
+        return [f"Too few scenes on {group.label} to tell any gap from noise: a test needs {FEWEST_SCENES}."]
     close: dict[str, list[str]] = {}
-    for group in groups:
-        comparable = [metric for metric in metrics or group.headline if len(contenders(group, metric)) > 1]
-        if comparable and group.dataset.scene_count < FEWEST_SCENES:
-            too_few.append(group.label)
-            continue
-        by_pair: dict[str, list[str]] = {}
-        for metric in comparable:
-            if rival := unbeaten_rival(group, metric):
-                pair = f"{contenders(group, metric)[0].label} over {rival.label}"
-                by_pair.setdefault(pair, []).append(metric.label)
-        for pair, labels in by_pair.items():
-            close.setdefault(pair, []).append(", ".join(labels) + f" on {group.label}" * (len(groups) > 1))
-    notes = []
-    if too_few:
-        where = "" if len(too_few) == len(groups) else f" on {', '.join(too_few)}"
-        notes.append(f"Too few scenes{where} to tell any lead from noise: a test needs {FEWEST_SCENES}.")
-    if close:
-        leads = "; ".join(f"{pair} in {' and '.join(places)}" for pair, places in close.items())
-        notes.append(f"Leads that are not significant (paired test, p > {LEVEL}): {leads}.")
-    return notes + on_single_seeds(
-        [each for each in groups if len(each.rows) > 1 and each.label not in too_few]
-    )
+    for metric in metrics or group.headline:
+        if rival := unbeaten_rival(group, metric):
+            close.setdefault(f"{contenders(group, metric)[0].label} over {rival.label}", []).append(
+                metric.label
+            )
+    leads = "; ".join(f"{pair} in {', '.join(labels)}" for pair, labels in close.items())
+    single = ", ".join(row.label for row in group.rows if row.record.weights and len(row.seeds) == 1)
+    notes = {
+        f"Leads that are not significant (paired test, p > {LEVEL}): {leads} on {group.label}.": leads,
+        f"One seed of {single}: a verdict is about these weights only, not about the method.": single,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def on_takes(groups: Sequence[ResultGroup]) -> list[str]:
@@ -102,7 +91,7 @@ def on_missing_values(columns: Sequence[Column]) -> list[str]:
     """Explain missing and infinite values, if the columns have any."""
     values = [cell.value for column in columns for cell in column.cells if cell.value is not None]
     notes = {
-        "A dash marks a value that is not available.": math.isnan,
+        "A dash marks a missing value.": math.isnan,
         "One infinite value makes a mean infinite.": math.isinf,
     }
     return [note for note, applies in notes.items() if any(map(applies, values))]

@@ -1,6 +1,8 @@
 """Writes tables as Markdown, and as CSV with unrounded numbers."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -35,6 +37,13 @@ def to_markdown(table: Table) -> str:
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     blocks = escape_markdown(table.caption), grid, escape_markdown(" ".join(table.foot))
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def notes_file(tables: Iterable[Table]) -> str:
+    """Return every note of every table as Markdown, under the table's name."""
+    feet = {table.name: replace(table, note_level="full").foot for table in tables}
+    lists = {name: "".join(f"- {escape_markdown(note)}\n" for note in foot) for name, foot in feet.items()}
+    return "\n".join(["# Notes\n", *(f"## `{name}`\n\n{notes}" for name, notes in lists.items() if notes)])
 
 
 def _in_words(cell: Cell) -> str:

@@ -37,10 +37,10 @@ def metrics_table(group: ResultGroup) -> Table | None:
         means, half_widths = [each.mean for each in found], [each.high - each.mean for each in found]
         columns.append(mean_column(means, half_widths, metric, "95% half-width"))
     interval = " ± 95% interval" if any(column.half_widths for column in columns) else ""
-    foot = notes.on_ranks(columns) + notes.on_seeds([group]) + notes.on_leads([group], metrics)
-    foot += notes.on_missing_values(columns) + notes.on_exclusions([group])
+    foot = notes.on_exclusions([group]) + notes.on_ranks(columns)
+    foot += notes.on_seeds([group]) + notes.on_missing_values(columns)
     caption = f"Results on {group.label}: mean{interval} over {_sample_phrase(group)}."
-    return table_for(group, "metrics", caption, columns, foot)
+    return table_for(group, "metrics", caption, columns, foot, notes.on_leads(group, metrics))
 
 
 def scenes_table(group: ResultGroup) -> Table:
@@ -130,14 +130,12 @@ def paired_table(group: ResultGroup) -> Table | None:
             "Each p is the larger of that and of a t test that counts both scene and seed variance "
             "(Banerjee's, with Holm's correction)."
         )
-    foot += notes.on_single_seeds([group])
     if any(pair.verdict == SAME_METHOD for pair in found.values()):
         foot.append("Rows that differ only in their seed are not tested.")
-    if not testable:
-        foot = [f"Too few scenes to tell any gap from noise: a test needs {FEWEST_SCENES}."]
-    foot += notes.on_seeds([group])
+    foot = foot * testable + notes.on_leads(group) + notes.on_seeds([group]) + notes.on_exclusions([group])
     if len(found) < len(rows) * len(paired_metrics(group)):
         foot.append("A gap needs finite values of both methods on every scene.")
     against = group.against.label + "".join(f" ({mark.words})" for mark in group.against.marks)
     caption = f"Difference from {against} on {group.label}: mean and standard error over"
-    return table_for(group, "paired", f"{caption} {_sample_phrase(group)}.", columns, foot, against=against)
+    table = table_for(group, "paired", f"{caption} {_sample_phrase(group)}.", columns, foot, against=against)
+    return replace(table, note_level="full")

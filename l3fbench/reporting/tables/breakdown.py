@@ -1,0 +1,91 @@
+"""Scores with and without matched brightness and alignment, which show what a method's lead is made of."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import permutations
+
+from l3fbench.reporting.notation import heading
+from l3fbench.reporting.report import ResultGroup
+from l3fbench.reporting.tables import notes
+from l3fbench.reporting.tables.building import Line, label_column, score_column, table_for
+from l3fbench.reporting.tables.model import Cell, Column, Table, number
+from l3fbench.results.run_record import MetricRecord
+
+_CORRECTION = re.compile(r"\+(?:matched|aligned)")
+_MEANINGS = {
+    "+matched": "+matched: outputs scaled to the reference's brightness.",
+    "+aligned": "+aligned: misalignment of the reference removed.",
+}
+
+
+def plain_protocol(group: ResultGroup) -> str:
+    return _CORRECTION.sub("", group.protocol.name)
+
+
+def _lines(groups: Sequence[ResultGroup]) -> list[Line]:
+    """A line for each method. A row of the same name with other weights or seeds is not set beside it."""
+    shown = {row.name: row for group in reversed(groups) for row in group.rows}
+    lines = []
+    for first in (shown[name] for name in groups[0].report.methods if name in shown):
+        rows = [group.all_rows.get(first.name) for group in groups]
+        lines.append(Line.of([row if row and row.has_outputs_of(first) else None for row in rows]))
+    return lines
+
+
+def _merits(column: Column, metric: MetricRecord) -> list[float]:
+    """The column's numbers as they are printed, with the sign that makes higher better."""
+    sign = 1 if metric.higher_is_better else -1
+    return [sign * round(cell.value or 0.0, metric.digits) for cell in column.cells]
+
+
+def _table(groups: Sequence[ResultGroup]) -> Table | None:
+    first, lines = groups[0], _lines(groups)
+    if not (metrics := [each for each in first.headline if each.higher_is_better is not None][:2]):
+        return None
+    titles = ["".join(_CORRECTION.findall(group.protocol.name)) or "plain" for group in groups]
+    scores, merits, details, changed = [], [], [], dict[str, list[str]]()
+    for metric in metrics:
+        for place, (group, title) in enumerate(zip(groups, titles, strict=True)):
+            column = score_column(group, metric, lines, place)
+            scores.append(replace(column, title=Cell(title), group=Cell(heading(metric)), half_widths=()))
+            merits.append(_merits(column, metric))
+            before, after = merits[-1 - place], merits[-1]
+            swaps = [
+                f"{lines[one].label.text} passes {lines[other].label.text}"
+                for one, other in permutations(range(len(lines)), 2)
+                if before[one] < before[other] and after[one] > after[other]
+            ]
+            if swaps:
+                changed.setdefault(title, []).append(metric.label)
+                details.append(f"In {metric.label} under {title}, {', '.join(swaps)}.")
+    # Only the methods that have every score get a place, so that a missing one moves no other.
+    complete = [not any(map(math.isnan, own)) for own in zip(*merits[: len(groups)], strict=True)]
+    places = []
+    for title, values in zip(titles, merits, strict=False):
+        rivals = [value for value, counts in zip(values, complete, strict=True) if counts]
+        ranks = [1 + sum(rival > value for rival in rivals) for value in values]
+        cells = [number(rank if counts else None, 0) for rank, counts in zip(ranks, complete, strict=True)]
+        places.append(Column(Cell(title), cells, Cell(f"Rank by {metrics[0].label}")))
+    where = " and ".join(f"under {title} ({', '.join(labels)})" for title, labels in changed.items())
+    caption = (
+        f"Effect of brightness and alignment on {first.label}, averaged over {notes.scene_count(first)}. "
+        + (f"The ranking changes {where}." if where else "The ranking does not change.")
+    )
+    foot = [meaning for name, meaning in _MEANINGS.items() if name in "".join(titles)]
+    foot += notes.on_exclusions([first]) + notes.on_ranks(scores) + notes.on_missing_values(scores)
+    plain = replace(first, protocol=first.protocol.model_copy(update={"name": plain_protocol(first)}))
+    columns = [label_column(lines), *scores, *places]
+    return table_for(plain, "breakdown", caption, columns, foot, details + notes.on_seeds([first]))
+
+
+def breakdown_tables(groups: Sequence[ResultGroup]) -> Iterator[Table | None]:
+    """Yield a table for each dataset whose protocols differ only in +matched and +aligned."""
+    families: dict[tuple[str, str], list[ResultGroup]] = {}
+    for group in groups:
+        families.setdefault((group.dataset.name, plain_protocol(group)), []).append(group)
+    for family in families.values():
+        if len(family) > 1:
+            family.sort(key=lambda each: (len(each.protocol.name), "+matched" not in each.protocol.name))
+            yield _table(family)
