@@ -120,9 +120,8 @@ def report(
         quoted_rows = read_quoted(chosen_file(target, choices.quoted), run, labels) if choices.quoted else ()
         bibliography = Bibliography.read(chosen_file(target, choices.bib)) if choices.bib else Bibliography()
         recorded = [record for each in loaded for record in each.results.run.methods]
-        earlier, quoted_names = Report(combined, choices), [row.name for row in quoted_rows]
-        labels = earlier.labels | earlier.datasets
-        choices = apply_options(choices, options, combined, recorded, quoted_names, labels)
+        quoted_names, shown_as = [row.name for row in quoted_rows], Report(combined, choices).names_and_labels
+        choices = apply_options(choices, options, combined, recorded, quoted_names, shown_as)
         report = Report(combined, choices, tuple(left_out), quoted_rows, bibliography)
         curation = map(report.select_lines, (combined.alignment, combined.statistics))
         if not (report.groups or any(map(len, curation))):
@@ -130,26 +129,24 @@ def report(
                 OwnedFiles(target).keep_only([])  # the earlier tables would pass for current ones
                 cause = "Every row is stale: its code, weights or data changed."
                 raise L3FBenchError(" ".join([cause, *left_out]))
-            which = (
-                ""
-                if choices == Choices(sources=choices.sources)
-                else " for the chosen methods, datasets and metrics"
-            )
+            is_chosen = any(each.hidden for each in (choices.methods, choices.datasets, choices.metrics))
+            which = " for the chosen methods, datasets and metrics" * is_chosen
             raise L3FBenchError(f"The tables of {', '.join(map(str, given))} have no rows{which}.")
         drawn = [(each, scene) for each in report.groups if choices.insets for scene in figure_scenes(each)]
         for problem in (problem for place in drawn for problem in insets_of(*place)[1]):
             if inset is not None:
                 raise UsageError(problem)
             log.warning(f"{problem} An automatic inset is used instead.")
-        sources = () if given == [target] else tuple(os.path.relpath(folder, target) for folder in given)
-        choices = choices.model_copy(update={"sources": sources})
-        if choices != saved or (sources and origin != target):
-            write_record(target / CHOICES_NAME, choices)
+        sources = {"sources": tuple(os.path.relpath(each, target) for each in given if given != [target])}
+        if choices != saved:
+            write_record(target / CHOICES_NAME, choices.model_copy(update=sources))
         where = [
             *map(workspace.portable, given),
             *["--out", workspace.portable(target)] * (given != [target]),
         ]
         publish(report, target, ["l3fbench", "report", *where], figures=figures, pdf=pdf)
+        if (complete := choices.model_copy(update=sources)) != read_choices(target):
+            write_record(target / CHOICES_NAME, complete)
     return target
 
 

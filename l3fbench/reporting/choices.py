@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -144,21 +143,26 @@ def _with_stored_names(
 ) -> dict[str, Any]:
     """Replace each label in the options by its name. `labels` has pairs of a name and a label of it."""
 
-    def stored(typed: str, names: Collection[str]) -> str:
-        meant = {name for name, label in labels if name in names and fold_name(label) == fold_name(typed)}
-        if typed not in names and len(meant) > 1:
-            raise UsageError(f"'{typed}' is the label of {' and '.join(sorted(meant))}. Give one of these.")
-        return typed if typed in names or not meant else meant.pop()
+    def stored(typed: str, names: Collection[str]) -> list[str]:
+        meant = sorted(
+            {name for name, label in labels if name in names and fold_name(label) == fold_name(typed)}
+        )
+        if typed in names or not meant:
+            return [typed]
+        # A scene may have another name in each dataset.
+        if len(meant) > 1 and not set(meant) <= set(known["scene"]):
+            raise UsageError(f"'{typed}' is the label of {' and '.join(meant)}. Give one of these.")
+        return meant
 
-    given = dict(options)
+    given, every = dict(options), {*chain(*known.values())}
     for option, value in options.items():
-        names = known.get("method" if option == "against" else option.removesuffix("s"))
         if isinstance(value, Mapping):
-            given[option] = {stored(key, [*chain(*known.values())]): each for key, each in value.items()}
-        elif names is not None:
-            given[option] = (
-                stored(value, names) if isinstance(value, str) else [stored(one, names) for one in value]
-            )
+            given[option] = {name: each for typed, each in value.items() for name in stored(typed, every)}
+        elif option == "against":
+            given[option] = stored(value, known["method"])[0]
+        elif option in ("methods", "datasets", "metrics", "scenes"):
+            names = [value] if isinstance(value, str) else value
+            given[option] = [name for typed in names for name in stored(typed, known[option[:-1]])]
     return given
 
 
@@ -168,22 +172,28 @@ def apply_options(
     combined: ReportInput,
     recorded: Sequence[MethodRecord],
     quoted: Sequence[str],
-    shown_as: Mapping[str, str],
+    shown_as: Sequence[tuple[str, str]],
 ) -> Choices:
     """Return `saved` changed by the `options` of `l3fbench.report`, in which None changes nothing.
 
     An unknown name is an error. The options may also name `quoted` rows, and `recorded` ones that are stale.
-    A label stands for its name. `shown_as` has the labels of methods and datasets under the `saved` choices.
+    A label stands for its name. `shown_as` has each name with its label under the `saved` choices.
     """
     given, known = {name: value for name, value in options.items() if value is not None}, dict(combined.names)
-    given = _with_stored_scenes(given, combined.results.run.datasets)
     for kind in ("method", "dataset"):
         known[kind] = list(dict.fromkeys([*known[kind], *(getattr(row, kind) for row in recorded)]))
-    labels = [*shown_as.items(), *saved.rename.items(), *given.get("rename", {}).items()]
-    labels += [(row.method, row.label) for row in recorded]
-    given = _with_stored_names(
-        given, known, labels + [(each.name, each.label) for each in combined.results.run.metrics]
-    )
+    labels = [*shown_as, *((row.method, row.label) for row in recorded)]
+    keys = []
+    for dataset in combined.results.run.datasets:
+        for scene, label in dataset.scene_labels(saved.rename).items():
+            keys.append(inset_keys(dataset.name, scene))
+            labels += [
+                (scene, dataset.paper_names.get(scene, scene)),
+                (keys[-1][0], f"{dataset.name}/{label}"),
+            ]
+    spelt = known | {"other": [*quoted, *chain(*keys)]}
+    renamed = _with_stored_names({"rename": given.get("rename", {})}, spelt, labels)
+    given = _with_stored_names(given | renamed, spelt, [*labels, *renamed["rename"].items()])
     _require_known("level of notes", given.get("notes", ()), get_args(NoteLevel))
     _require_known("cost axis", given.get("cost_axis", ()), get_args(CostAxis))
     changes = {name: value for name, value in given.items() if name in _SAVED_AS_GIVEN}
@@ -203,7 +213,6 @@ def apply_options(
             changes[field] = {name: text for name, text in {**getattr(saved, field), **texts}.items() if text}
     for name, latex in given.get("latex_label", {}).items():
         _require_whole_latex(name, latex)
-    keys = [inset_keys(each.name, scene) for each in combined.results.run.datasets for scene in each.scenes]
     if "scenes" in given:
         scenes = changes["scenes"] = _require_known("scene", given["scenes"], known["scene"])
         # An earlier inset would bring its scene back into the figures.

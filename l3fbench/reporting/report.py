@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 
@@ -92,20 +92,13 @@ class ReportRow:
             name = name.replace(f" ({change})", "").replace(f" {change}", "").replace(f"{change} ", "")
         return name
 
-    def without_mark(self, mark: Mark) -> "ReportRow":
-        return replace(self, marks=tuple(each for each in self.marks if each is not mark))
-
     def is_variant_of(self, rows: Iterable["ReportRow"]) -> bool:
         """Whether one of `rows` is the same method with only some of this row's changes."""
         return any(
-            row.changes <= self.changes and (row.changes != self.changes or row.has_budget < self.has_budget)
+            (row.changes, BUDGET in row.record.changes) < (self.changes, BUDGET in self.record.changes)
             for row in rows
             if row.record.base == self.record.base
         )
-
-    @property
-    def has_budget(self) -> bool:
-        return BUDGET in self.record.changes
 
     def has_outputs_of(self, other: "ReportRow") -> bool:
         """Whether this row of another protocol has the same seeds, weights and parameters."""
@@ -131,7 +124,7 @@ class ResultGroup:
     against: ReportRow
     # By method and metric, (seed, scene) in the order of `seeds` and `scenes`; NaN where there is none.
     scores: Mapping[tuple[str, str], NDArray[np.float64]]
-    # Notes on what the methods have seen, and on views that are left out.
+    # Notes on what the methods that are shown have seen, and on views that are left out.
     caveats: Sequence[str]
     report: "Report"
 
@@ -253,14 +246,18 @@ class Report:
         return [group for each in product(datasets, run.protocols) if (group := _build_group(self, *each))]
 
     @cached_property
-    def latex_labels(self) -> LatexLabels:
-        run, choices = self.combined.results.run, self.choices
-        names = [*self.datasets, *self.combined.names["scene"], *(row.name for row in self.quoted)]
-        defaults = [(name, name) for name in names]
+    def names_and_labels(self) -> list[tuple[str, str]]:
+        """The name of each dataset, scene, quoted row, metric and method, with the label that it is shown by."""
+        run, rename = self.combined.results.run, self.choices.rename
+        defaults = [(name, name) for name in (*self.datasets, *(row.name for row in self.quoted))]
         defaults += [(each.name, each.label) for each in run.metrics]
-        labels = [(name, choices.rename.get(name, label)) for name, label in defaults]
-        labels += self.labels.items()
-        own = {label: choices.latex_labels[name] for name, label in labels if name in choices.latex_labels}
+        scenes = [pair for each in run.datasets for pair in each.scene_labels(rename).items()]
+        return [*((name, rename.get(name, label)) for name, label in defaults), *scenes, *self.labels.items()]
+
+    @cached_property
+    def latex_labels(self) -> LatexLabels:
+        labels, chosen = self.names_and_labels, self.choices.latex_labels
+        own = {label: chosen[name] for name, label in labels if name in chosen}
         return LatexLabels({label: own.get(label) for _, label in labels if label})
 
     def by_protocol(self) -> list[list[ResultGroup]]:
@@ -272,6 +269,12 @@ class Report:
         lines = [int(index) for name in self.datasets for index in np.flatnonzero(table.dataset == name)]
         chosen = table.iloc[lines].drop(columns=SYNTHETIC, errors="ignore").reset_index(drop=True)
         return chosen.assign(dataset=chosen.dataset.map(self.datasets))
+
+
+def shown_rows(groups: Sequence[ResultGroup]) -> list[ReportRow]:
+    """Return each method that any of the groups shows, in order, as it is in the first that does."""
+    rows = {row.name: row for group in reversed(groups) for row in group.rows}
+    return [rows[name] for name in groups[0].report.methods if name in rows]
 
 
 def _distinct_labels(labels: Mapping[str, str]) -> dict[str, str]:
@@ -326,10 +329,10 @@ def _build_group(report: Report, dataset: DatasetRecord, protocol: ProtocolRecor
     all_rows = {
         name: _report_row(report, dataset, records[name], lines) for name in report.labels if name in records
     }
-    shown_rows = [row for name, row in all_rows.items() if name in report.methods]
+    visible = [row for name, row in all_rows.items() if name in report.methods]
     # A variant has the ablation table or the cross-dataset one, and is elsewhere only if the user names it.
     named = {*choices.methods.shown, choices.against}
-    rows = {row.name: row for row in shown_rows if row.name in named or not row.is_variant_of(shown_rows)}
+    rows = {row.name: row for row in visible if row.name in named or not row.is_variant_of(visible)}
     places = {scene: index for index, scene in enumerate(dataset.scenes)}
     scores: dict[tuple[str, str], NDArray[np.float64]] = {}
     valid = lines[["method", "metric", "scene", SEED, "value"]].dropna()

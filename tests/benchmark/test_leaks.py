@@ -51,7 +51,7 @@ def run(root, methods=("gain",), **options):
 
 
 def score_tables(root):
-    folder = l3fbench.report(figures=False, root=root) / "tables"
+    folder = l3fbench.report(figures=False, notes="full", root=root) / "tables"
     return [
         file.read_text() for kind in ("results", "metrics", "scenes") for file in folder.glob(f"{kind}_*")
     ]

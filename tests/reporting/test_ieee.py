@@ -48,7 +48,7 @@ def leaderboard(path, variant=""):
     def add(name, level, millions=0, trained_on=None, **about):
         for seed in range(3) if millions else [None]:
             # Matching brightness helps the weak methods most.
-            lift = {"": 0, "+aligned": 0.2, "+matched": 1.5 if name == "lime" else 0.9}[variant]
+            lift = {"": 0, "+aligned": 0.2, "+matched": 1.8 if name == "lime" else 0.9}[variant]
             psnr = level + lift + random.normal(0, 0.1) + np.linspace(-2, 2, 9) + random.normal(0, 0.2, 9)
             source, short = trained_on or folder.current.name, name == "lrt"
             recipe = {"flips": True} | about.get("changes", {})
@@ -134,6 +134,7 @@ def test_a_papers_tables_and_figures_need_no_edit(workspace, monkeypatch):
     assert text.count("Learning to see in the dark") == 1
     assert r"\cite{Chen:18}" in text_of(out, "tables/results_5x5.tex")
     assert re.search(r"V3 +✓ +✓ +32 +\d", text_of(out, f"tables/{tables[1]}.md").replace("|", ""))
+    assert "The ranking changes under +matched (PSNR, SSIM)." in text_of(out, f"tables/{tables[3]}.tex")
     for name in tables:
         caption, _, notes = text_of(out, f"tables/{name}.md").split("\n\n")
         assert "in RGB" in caption and len(notes.split()) <= 25

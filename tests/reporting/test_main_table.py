@@ -136,7 +136,8 @@ def test_rows_are_grouped_unless_that_would_undo_the_chosen_order(tmp_path):
 def test_cost_and_one_cell_follow_their_options(tmp_path):
     out = report(four_methods(tmp_path), figures=False, one_cell=True)
     table = text_of(out, f"{MAIN}.tex")
-    assert r"a & 2.00 & 5.00 & \textbf{21.00}/\textbf{0.550} \\" in table and "Each cell gives PSNR" in table
+    assert r"a & 2.00 & 5.00 & \textbf{21.00}/\textbf{0.550} \\" in table
+    assert r"GMAC & PSNR\ensuremath{{\uparrow}}/SSIM\ensuremath{{\uparrow}} \\" in table
     assert r"a & \textbf{21.00}/" in text_of(report(out, figures=False, cost=False), f"{MAIN}.tex")
 
 

@@ -82,8 +82,10 @@ def test_a_row_has_the_mean_and_spread_of_its_seeds(tmp_path):
         add_seed(folder, seed, offset, seconds=1.0 + seed)
     l3fbench.report(folder.save(), figures=False)
     text = text_of(tmp_path, "tables/results_l3f.md")
-    assert "**24.50** ± 0.40" in text and "Means over 3 seeds: net." in text and "standard deviation" in text
-    assert "): net over gain in PSNR." in text and "these weights only" not in text
+    assert "**24.50** ± 0.40" in text and "standard deviation over 3 seeds" in text
+    text = text_of(tmp_path, "notes.md")
+    assert "Means over 3 seeds: net." in text
+    assert "): net over gain in PSNR on night." in text and "these weights only" not in text
     assert read_table(tmp_path, "results_l3f")["night PSNR (dB) std over seeds"][1] == pytest.approx(0.4)
     paired = read_table(tmp_path, "paired_night_l3f").iloc[0]
     assert paired["PSNR (dB) Verdict"] == "not significant"
@@ -94,17 +96,15 @@ def test_a_row_has_the_mean_and_spread_of_its_seeds(tmp_path):
 
 def test_one_seed_gives_a_verdict_about_its_weights_only(tmp_path):
     l3fbench.report(add_seed(with_gain(tmp_path), 0, 0.5).save(), figures=False)
-    for name in ("results_l3f", "paired_night_l3f"):
-        assert "One seed of net: a verdict is about these weights only" in text_of(
-            tmp_path, f"tables/{name}.md"
-        )
+    for name in ("notes.md", "tables/paired_night_l3f.md"):
+        assert "One seed of net: a verdict is about these weights only" in text_of(tmp_path, name)
 
 
 def test_two_seeds_in_rows_of_their_own_are_not_tested(tmp_path):
     folder = add_seed(Folder(tmp_path).dataset("night", 9), 0, 0.0)
     add_seed(folder, 3, 0.5, "net (seed=3)", changes={"seed": 3})
     add_seed(folder, 3, 0.5, "longer", steps=200)
-    l3fbench.report(folder.save(), figures=False)
+    l3fbench.report(folder.save(), figures=False, methods=["net", "net (seed=3)", "longer"])
     assert list(read_table(tmp_path, "paired_night_l3f")["PSNR (dB) Verdict"]) == ["same method", "better"]
 
 
@@ -150,5 +150,5 @@ def test_seeds_trained_in_different_precisions_are_marked(tmp_path, precisions, 
     l3fbench.report(folder.save(), figures=False)
     for name in ("results_l3f", "metrics_D_l3f", "paired_D_l3f", "scenes_D_l3f", "cost_D_l3f"):
         assert ("net‖" in text_of(tmp_path, f"tables/{name}.md")) == is_marked
-        assert ("trained in different precisions" in text_of(tmp_path, f"tables/{name}.tex")) == is_marked
+        assert ("precision" in text_of(tmp_path, f"tables/{name}.tex")) == is_marked
     assert [*l3fbench.summarise(tmp_path).marks] == ["", "seeds of mixed precision" * is_marked]

@@ -102,7 +102,7 @@ def test_a_lead_that_is_not_significant_and_too_few_scenes_are_said(tmp_path):
     folder.method("close", psnr=base + jitter + 0.1, mse=base + 5 + jitter)
     folder.dataset("few", 5).method("gain", psnr=base).method("close", psnr=base + 9)
     out = tables_of(folder)
-    notes = text_of(out, "tables/results_l3f.md")
+    notes = text_of(out, "tables/paired_few_l3f.md") + text_of(out, "tables/paired_many_l3f.md")
     assert "Too few scenes on few to tell" in notes
     assert "not significant (paired test, p \\> 0.05): close over gain in PSNR on many." in notes
     paired = read_table(out, "paired_many_l3f")
@@ -133,7 +133,9 @@ def test_protocols_never_share_a_table(tmp_path):
     out = report(tmp_path, figures=False)
     assert "| b◊ | **21.00** |" in text_of(out, "tables/results_l3f.md")
     assert read_table(out, "results_l3f+matched").Method.tolist() == ["c"]
-    assert "{mean//d/" not in text_of(out, "macros.tex")
+    assert "{mean//d/a/" in text_of(out, "macros.tex") and "{mean//d/c/" not in text_of(out, "macros.tex")
+    (tmp_path / "scores.csv").write_text(f"{HEADER}\n{lines.replace('l3f+matched', '5x5')}")
+    assert "{mean//d/" not in text_of(report(tmp_path, figures=False), "macros.tex")
 
 
 def test_every_caveat_reaches_every_format(tmp_path):
@@ -148,7 +150,7 @@ def test_every_caveat_reaches_every_format(tmp_path):
     folder = Folder(tmp_path).dataset("d", 2, synthetic=True).method("gain", psnr=[1, 2], seconds=1)
     for index, fields in enumerate(caveats.values()):
         folder.method(f"m{index}", psnr=[3, 4], seconds=1, base="gain", changes={"x": index}, **fields)
-    out = tables_of(folder, rename={"d": "Level 20"})
+    out = tables_of(folder, rename={"d": "Level 20"}, methods=["gain", *(f"m{n}" for n in range(6))])
     files = [*out.glob("tables/*"), out / "index.html"]
     assert len(files) == 6 * 3 + 2
     for path in files:
@@ -306,13 +308,14 @@ def test_an_align_or_audit_folder_reports_alone_or_merged(tmp_path):
     assert {"alignment.tex", "results_l3f.tex"} <= {path.name for path in merged.glob("tables/*")}
 
 
-def test_a_pretrained_row_says_what_it_learnt_from_and_has_no_mark(tmp_path):
+def test_a_pretrained_row_is_marked_and_says_what_it_learnt_from(tmp_path):
     weights = WeightsRecord(sha256="0", budget="pretrained", authors_trained_on="LOL_v1 & 50% more")
     folder = Folder(tmp_path).dataset("D", 2).method("mine", fidelity="user", weights=weights, psnr=[20, 21])
     report(folder.save(), figures=False)
+    assert "| mine▷ | 20.50 |" in text_of(tmp_path, "tables/results_l3f.md")
+    report(tmp_path, figures=False, notes="full")
     latex = text_of(tmp_path, "tables/results_l3f.tex")
     assert r"mine on D: pretrained weights, trained on LOL\_v1 \& 50\% more." in latex
-    assert "textsuperscript" not in latex
     assert [*summarise(read_results(tmp_path)).marks] == ["pretrained weights, trained on LOL_v1 & 50% more"]
 
 

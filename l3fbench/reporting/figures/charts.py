@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,9 @@ _SCATTER_HEIGHT = 2.3
 _WIDEST_NAME = 1.25
 _MOST_PANELS = 3
 _MOST_PAIRS = 22
-# Where a point's name may stand, as (right, up), in order of preference.
-_SIDES = np.array(
-    [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 0.6), (1, -0.6), (-1, 0.6), (-1, -0.6), (0.7, 1), (0.7, -1)]
-)
+# Where a point's name may stand, in order of preference: inches away, and towards (right, up).
+_LABEL_GAPS = (0.045, 0.15, 0.3)
+_LABEL_SIDES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)])
 _COST_AXES = {
     "seconds": ("time", "Seconds per scene"),
     "gmac": ("operations", "GMAC per scene"),
@@ -100,38 +100,36 @@ def _plot_panels(figure: Figure, panels: Sequence[Scatter]) -> Figure:
     return figure
 
 
-def _label_points(axes: Axes, points: Sequence[tuple[Series, Point]]) -> None:
-    """Write each name on the side of its point where it covers least, and stays inside the axes."""
+def _label_points(axes: Axes, panel: Scatter) -> bool:
+    """Write each name at the nearest free place around its point. Returns False if one finds none."""
     inches = axes.figure.dpi_scale_trans.inverted()
-    frame = axes.bbox.transformed(inches)
-    centres = (axes.transData + inches).transform([point for _, point in points])
-    taken = [Bbox([centre, centre]).padded(0.04) for centre in centres]
-
-    def cost(box: Bbox) -> float:
-        inside, *covered = (
-            Bbox.intersection(box, each) or Bbox.from_bounds(0, 0, 0, 0) for each in (frame, *taken)
-        )
-        return round(sum(each.width * each.height for each in covered) - inside.width * inside.height, 6)
-
-    for (each, point), centre in zip(points, centres, strict=True):
+    points = [runs[0][0] for *_, runs in panel.points]
+    frame, centres = axes.bbox.transformed(inches), (axes.transData + inches).transform(points)
+    taken = [Bbox([centre, centre]).padded(0.03) for centre in centres]
+    for (each, *_), point, centre in zip(panel.points, points, centres, strict=True):
         name = each.name(lines=1)
-        size = np.array([text_width(name), LINE])
-        corners = [centre + side * (size / 2 + 0.045) - size / 2 for side in _SIDES]
-        taken.append(best := min((Bbox([corner, corner + size]) for corner in corners), key=cost))
-        offset = (best.get_points().mean(axis=0) - centre) * 72
-        place = {"textcoords": "offset points", "ha": "center", "va": "center"}
-        axes.annotate(name, point, offset, color=each.style["color"], in_layout=False, **place)
+        half = np.array([text_width(name), LINE]) / 2
+        for gap, side in product(_LABEL_GAPS, _LABEL_SIDES):
+            offset = side * (half + gap)
+            box = Bbox([centre + offset - half, centre + offset + half])
+            if frame.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
+                break
+        else:
+            return False
+        taken.append(box)
+        line = {"arrowstyle": "-", "color": "0.5", "linewidth": 0.4} if gap > _LABEL_GAPS[0] else None
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "center"}
+        axes.annotate(name, point, offset * 72, color=each.style["color"], arrowprops=line, **place)
+    return True
 
 
 def labelled_figure(width: float, panels: Sequence[Scatter]) -> Figure:
-    """Draw panels that have one point for each method, with its name beside it."""
+    """Draw panels that have one point for each method, with its name beside it or, failing that, a legend."""
     figure = _plot_panels(Figure((width, _SCATTER_HEIGHT + 0.2), layout="constrained"), panels)
     for axes in figure.axes:
         axes.margins(0.15, 0.1)
     figure.draw_without_rendering()
-    for axes, panel in zip(figure.axes, panels, strict=True):
-        _label_points(axes, [(each, runs[0][0]) for each, _, runs in panel.points])
-    return figure
+    return figure if all(map(_label_points, figure.axes, panels)) else scatter_figure(width, panels)
 
 
 def scatter_figure(width: float, panels: Sequence[Scatter]) -> Figure:

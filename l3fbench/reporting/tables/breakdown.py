@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import permutations
 
 from l3fbench.reporting.notation import heading
-from l3fbench.reporting.report import ResultGroup
+from l3fbench.reporting.report import ReportRow, ResultGroup, shown_rows
 from l3fbench.reporting.tables import notes
 from l3fbench.reporting.tables.building import Line, label_column, score_column, table_for
 from l3fbench.reporting.tables.model import Cell, Column, Table, number
-from l3fbench.results.run_record import MetricRecord
+from l3fbench.results.run_record import MetricRecord, ProtocolRecord
 
 _CORRECTION = re.compile(r"\+(?:matched|aligned)")
 _MEANINGS = {
@@ -24,14 +24,10 @@ def plain_protocol(group: ResultGroup) -> str:
     return _CORRECTION.sub("", group.protocol.name)
 
 
-def _lines(groups: Sequence[ResultGroup]) -> list[Line]:
-    """A line for each method. A row of the same name with other weights or seeds is not set beside it."""
-    shown = {row.name: row for group in reversed(groups) for row in group.rows}
-    lines = []
-    for first in (shown[name] for name in groups[0].report.methods if name in shown):
-        rows = [group.all_rows.get(first.name) for group in groups]
-        lines.append(Line.of([row if row and row.has_outputs_of(first) else None for row in rows]))
-    return lines
+def _line(first: ReportRow, groups: Sequence[ResultGroup]) -> Line:
+    """A method's line. A row of the same name with other weights or seeds is not set beside `first`."""
+    rows = [group.all_rows.get(first.name) for group in groups]
+    return Line.of(first.label, [row if row and row.has_outputs_of(first) else None for row in rows])
 
 
 def _merits(column: Column, metric: MetricRecord) -> list[float]:
@@ -41,7 +37,7 @@ def _merits(column: Column, metric: MetricRecord) -> list[float]:
 
 
 def _table(groups: Sequence[ResultGroup]) -> Table | None:
-    first, lines = groups[0], _lines(groups)
+    first, lines = groups[0], [_line(row, groups) for row in shown_rows(groups)]
     if not (metrics := [each for each in first.headline if each.higher_is_better is not None][:2]):
         return None
     titles = ["".join(_CORRECTION.findall(group.protocol.name)) or "plain" for group in groups]
@@ -75,7 +71,10 @@ def _table(groups: Sequence[ResultGroup]) -> Table | None:
     )
     foot = [meaning for name, meaning in _MEANINGS.items() if name in "".join(titles)]
     foot += notes.on_exclusions([first]) + notes.on_ranks(scores) + notes.on_missing_values(scores)
-    plain = replace(first, protocol=first.protocol.model_copy(update={"name": plain_protocol(first)}))
+    # The caption gives only what all the protocols' descriptions share.
+    sentences = re.split(r"(?<=\.) ", first.protocol.description)
+    shared = " ".join(text for text in sentences if all(text in each.protocol.description for each in groups))
+    plain = replace(first, protocol=ProtocolRecord(name=plain_protocol(first), description=shared))
     columns = [label_column(lines), *scores, *places]
     return table_for(plain, "breakdown", caption, columns, foot, details + notes.on_seeds([first]))
 

@@ -52,11 +52,12 @@ class Line:
     rows: Sequence[ReportRow | QuotedRow | None]
 
     @classmethod
-    def of(cls, rows: Sequence[ReportRow | None]) -> "Line":
-        """A mark that all of the rows have goes on the line's label, and any other on its numbers."""
+    def of(cls, label: str, rows: Sequence[ReportRow | None], needless: Mark | None = None) -> "Line":
+        """A mark that all of the rows have goes on the label, and any other on the numbers."""
+        rows = [row and replace(row, marks=tuple(m for m in row.marks if m is not needless)) for row in rows]
         first, *others = filter(None, rows)
         shared = tuple(mark for mark in first.marks if all(mark in row.marks for row in others))
-        return cls(replace(method_cell(first), marks=shared), rows)
+        return cls(Cell(label, marks=shared, citation=first.record.citation), rows)
 
 
 def label_column(lines: Sequence[Line], title: str = "Method") -> Column:

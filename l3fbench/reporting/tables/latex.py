@@ -15,8 +15,6 @@ _COLUMN, _PAGE = 236.0, 496.0
 _IEEE_COLUMN = 252.0
 # A table's usual width in Times, as a share of its estimate.
 _TIMES_SHARE = 0.9
-# Up to this estimate a table may still fit IEEE's column, so LaTeX measures it.
-_MAY_FIT_COLUMN = 340.0
 _PADDING = 4
 _WIDEST_TEXT = 130.0
 _NARROWEST_GROUP = 70.0
@@ -215,7 +213,8 @@ def _tabular(table: Table, rows: range) -> list[str]:
             body.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l@{{}}}}{{\textit{{{heading}}}}} \\")
         body.append(" & ".join(_body_cell(column, row, labels) for column in columns) + r" \\")
         if any(spreads := [_spreads(column, row) for column in columns]):
-            padded = (tex(text) + _room_for_marks(each) for text, each in zip(spreads, columns, strict=True))
+            small = [text and rf"{{\scriptsize {tex(text)}}}" for text in spreads]
+            padded = (text + _room_for_marks(each) for text, each in zip(small, columns, strict=True))
             body.append(" & ".join(padded) + r" \\")
     if table.totals and rows.stop == table.length and len(rows) > table.totals:
         body.insert(-table.totals, r"\midrule")
@@ -233,7 +232,7 @@ def _tabular(table: Table, rows: range) -> list[str]:
 
 
 def _float(table: Table, rows: range, label: str) -> str:
-    labels, width, tabular = table.latex_labels, _table_width(table.columns), _tabular(table, rows)
+    labels, tabular = table.latex_labels, _tabular(table, rows)
     cite = rf"~\cite{{{','.join(table.citations)}}}" if table.citations else ""
     notes = " ".join([*map(labels.tex, table.printed_notes), *tex_legend(table.marks, table.note_level)])
 
@@ -248,10 +247,8 @@ def _float(table: Table, rows: range, label: str) -> str:
         ]
 
     # The width of the user's own LaTeX cannot be estimated.
-    if width <= _COLUMN and not labels:
+    if _table_width(table.columns) <= _COLUMN and not labels:
         lines = [r"\begin{table}[tp]", *content(tabular, r"\linewidth"), r"\end{table}"]
-    elif width > _MAY_FIT_COLUMN and not labels:
-        lines = [r"\begin{table*}[tp]", *content(tabular, f"{int(width)}pt"), r"\end{table*}"]
     else:
         lines = [
             "% Takes one column if it fits one in this document's font, and else both.",

@@ -45,7 +45,7 @@ def published_tables(report: Report) -> Iterator[Table]:
     groups, key_for = report.groups, report.bibliography.key_for
     beside = {
         None: groups,
-        "variants": [group for group in groups if any(row.record.changes for row in group.rows)],
+        "variants": [group for group in groups if any(row.record.changes for row in group.all_rows.values())],
         "amplification": [
             each for each in groups if AMPLIFICATION in (metric.name for metric in each.metrics)
         ],

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from l3fbench.reporting.notation import Mark, count_text
 from l3fbench.reporting.quoted import QuotedRow
-from l3fbench.reporting.report import Report, ReportRow, ResultGroup
+from l3fbench.reporting.report import Report, ReportRow, ResultGroup, shown_rows
 from l3fbench.reporting.tables import notes
 from l3fbench.reporting.tables.building import (
     Line,
@@ -40,12 +40,9 @@ def _lines(report: Report, groups: Sequence[ResultGroup]) -> list[tuple[Line, st
         for row in report.quoted
         if any(math.isfinite(quoted_value(row, group, each)) for group in groups for each in group.headline)
     ]
-    shown = {row.name: row for group in reversed(groups) for row in group.rows}
-    for row in (shown[name] for name in report.methods if name in shown):
+    for row in shown_rows(groups):
         rows = [group.all_rows.get(row.name) or group.row_with_model_of(row) for group in groups]
-        line = Line.of(rows)
-        line = replace(line, label=replace(line.label, text=row.label))
-        lines.append((line, chosen.get(row.name, _KINDS[row.record.joins_views])))
+        lines.append((Line.of(row.label, rows), chosen.get(row.name, _KINDS[row.record.joins_views])))
     return lines
 
 
@@ -125,11 +122,9 @@ def cross_table(groups: Sequence[ResultGroup]) -> Table | None:
     )
     alike, lines = Counter((row.family, row.trained_on) for row in rows), []
     for row in rows:
-        # A column of its own names the training data, which needs no mark then.
-        found = [group.row_with_model_of(row) for group in groups]
-        line = Line.of([each and each.without_mark(Mark.OTHER_DATA) for each in found])
         label = report.labels.get(row.family, row.without_training(row.label))
         label = row.label if alike[row.family, row.trained_on] > 1 else label
-        lines.append(replace(line, label=replace(line.label, text=label)))
+        # A column of its own names the training data, which needs no mark then.
+        lines.append(Line.of(label, [group.row_with_model_of(row) for group in groups], Mark.OTHER_DATA))
     trained = ["+".join(report.choices.rename.get(name, name) for name in row.trained_on) for row in rows]
     return _by_datasets(groups, "cross", "Cross-dataset test", lines, [text_column("Trained on", trained)])

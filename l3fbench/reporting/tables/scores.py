@@ -71,7 +71,7 @@ def scenes_table(group: ResultGroup) -> Table:
     foot += notes.on_missing_values(columns) + notes.on_takes([group])
     caption = f"Results for each {'take' if group.has_takes else 'test scene'} of {group.label}."
     quoted, quoted_notes = published_scene_columns(group, len(means))
-    table = table_for(group, "scenes", caption, columns + quoted, foot + quoted_notes)
+    table = table_for(group, "scenes", caption, columns + quoted, quoted_notes + foot)
     return replace(table, totals=len(means))
 
 
