@@ -247,7 +247,7 @@ class Report:
 
     @cached_property
     def names_and_labels(self) -> list[tuple[str, str]]:
-        """The name of each dataset, scene, quoted row, metric and method, with the label that it is shown by."""
+        """The name of each dataset, scene, quoted row, metric and method, with its label."""
         run, rename = self.combined.results.run, self.choices.rename
         defaults = [(name, name) for name in (*self.datasets, *(row.name for row in self.quoted))]
         defaults += [(each.name, each.label) for each in run.metrics]

@@ -287,7 +287,7 @@ def test_a_cloned_repository_is_scored_as_it_is_and_never_trained_unasked(root, 
     assert psnr("theirs", steps=2, seeds=[0, 1]) == {"theirs": by_forward(forward)}
     (record,) = records(root)
     assert (record["parameter_count"], record["operations"]) == (84, 81 * 48 * 48)
-    assert "LOL-v1" in (l3fbench.report(figures=False) / "notes.md").read_text()
+    assert "LOL-v1" in (l3fbench.report(figures=False) / "tables/results_single.md").read_text()
     assert not list(root.rglob("*.safetensors"))
     torch.save(
         {"opts": Namespace(gain=5), "state": torch.nn.Conv2d(3, 3, 3).state_dict()},

@@ -151,7 +151,7 @@ def test_they_are_the_default_on_their_own_level_until_longer_training_exists(se
     assert (row.weights.budget, row.weights.authors_trained_on) == ("authors", "L3F-100")
     assert not list(l3f.glob("baselines/*/*/*.safetensors"))
     assert {name.partition(":")[0] for name in row.inputs} == {"scene", "version"}
-    table = (l3fbench.report(root=l3f, figures=False) / "notes.md").read_text()
+    table = (l3fbench.report(root=l3f, figures=False) / "tables" / "results_3x3.md").read_text()
     assert "L3Fnet on L3F-100: the authors' weights, trained on L3F-100." in table and "¶" not in table
 
     assert l3fnet_row(l3f, ["L3F-20"]).weights.budget == "quick"

@@ -61,9 +61,9 @@ def test_a_network_gets_the_tested_gain_without_retraining_and_a_budget_does_not
     given = run(tiny, ["sgn"], weights={"sgn": weights}, **tested).value.to_numpy()
     found = run(tiny, ["sgn"], train_on="synthetic-20", steps=1, **tested).value.to_numpy()
     assert list(tiny.rglob("*.safetensors")) == [weights] and given.tolist() == found.tolist()
+    assert "gain=tested" in read_run(tiny / "reports/results").methods[-1].command
     # After one step the network is still the gain that it starts as.
     assert found == pytest.approx(run(tiny, ["gain"], **options).value.to_numpy(), abs=0.5)
-    assert "gain=tested" in read_run(tiny / "reports/results").methods[-1].command
 
 
 def test_a_budget_stays_in_a_name_that_needs_it_or_has_it(tiny):

@@ -263,7 +263,10 @@ def test_a_view_that_is_blank_in_both_captures_is_left_out_of_the_means(night, c
     scores = run(night, ["gain"], settings={"gain": 8}).set_index("scene").value
     assert scores["x"] == pytest.approx(np.mean(-10 * np.log10(errors)), abs=1e-4)
     reported(night, caplog)
-    assert "blank are left out of the means: 1 in x" in (night / "reports/results/notes.md").read_text()
+    assert (
+        "blank are left out of the means: 1 in x"
+        in (night / "reports/results/tables/results_3x3.md").read_text()
+    )
 
 
 ROWS = {

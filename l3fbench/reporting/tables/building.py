@@ -112,16 +112,18 @@ def table_for(
 ) -> Table:
     """Return the table KIND_DATASET_PROTOCOL of one group, or KIND_PROTOCOL of a protocol's groups.
 
-    The protocol is added to the caption, and the groups' caveats to the details. `context` leads the CSV.
+    The protocol is added to the caption, and the groups' caveats to the notes. `context` leads the CSV.
     """
     groups = [scope] if isinstance(scope, ResultGroup) else scope
-    protocol, caveats = groups[0].protocol, [note for group in groups for note in group.caveats]
+    protocol, caveats = (
+        groups[0].protocol,
+        " ".join(dict.fromkeys(note for group in groups for note in group.caveats)),
+    )
     slug, context = file_name(protocol.name), {"protocol": protocol.name} | context
     if isinstance(scope, ResultGroup):
         slug, context = scope.slug, {"dataset": scope.label} | context
     if caveats:
-        context["caveats"] = " ".join(caveats)
+        # As one note, so that a short table has all of them or none.
+        context["caveats"], foot = caveats, [*foot, caveats]
     caption = f"{caption} {notes.protocol_sentence(protocol)}"
-    return Table(
-        f"{kind}_{slug}", caption, columns, foot, [*dict.fromkeys([*details, *caveats])], context=context
-    )
+    return Table(f"{kind}_{slug}", caption, columns, foot, details, context=context)
