@@ -13,12 +13,14 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from l3fbench.benchmark.external.outputs import ExternalOutputs
+from l3fbench.benchmark.protocols import Protocol
 from l3fbench.benchmark.released_outputs import ReleasedOutputs
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.benchmark.workers import usable_cores
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError
+from l3fbench.isolation.restoring import truncate_to_8_bits
 from l3fbench.lightfield import Grid, StoredViews, Window, take_views
 from l3fbench.methods.process import MethodFailedError, first_device, method_process
 from l3fbench.methods.restorer import ask_to_restore
@@ -183,6 +185,11 @@ def restore_scenes(
             cache.adopt("predictions", hash_values(result.key, used), file)
             cache.save_value("predictions", result.key, about)
             yield Prediction(result.model_copy(update=about), file)
+
+
+def as_scored(views: StoredViews, protocol: Protocol) -> StoredViews:
+    """Return an output in [0, 1], or in 8 bits, with the truncation that the protocol asks for."""
+    return truncate_to_8_bits(views) if protocol.truncate_to_8_bits and views.dtype != np.uint8 else views
 
 
 def failed(result: SceneResult, reason: object) -> Prediction:

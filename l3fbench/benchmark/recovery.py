@@ -13,6 +13,7 @@ from l3fbench.benchmark.external.outputs import open_outputs
 from l3fbench.benchmark.planning import row_facts
 from l3fbench.benchmark.predictions import (
     Scratch,
+    as_scored,
     empty_result,
     lend_prediction,
     restore_scenes,
@@ -22,7 +23,6 @@ from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.reading import read_options
-from l3fbench.isolation.restoring import truncate_to_8_bits
 from l3fbench.lightfield import StoredViews
 from l3fbench.methods.registry import find_method
 from l3fbench.methods.released import release_path, releases_of
@@ -67,7 +67,7 @@ def stored_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str, S
             }
             saved = SceneResult(**place, seed=row.seed, key="").load_saved(setup.folder, any_key=True)
             if lend_prediction(setup.workspace.cache, saved.key, saved.used, file := folder / "lent.npy"):
-                yield scene.name, np.load(file)
+                yield scene.name, as_scored(np.load(file), setup.protocol)
                 file.unlink()
             else:
                 missing.append(scene)
@@ -82,7 +82,7 @@ def stored_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str, S
                 raise L3FBenchError(
                     f"The outputs of '{row.method}' cannot be made again: {made.result.failure}"
                 )
-            yield scene.name, np.load(made.views)
+            yield scene.name, as_scored(np.load(made.views), setup.protocol)
             made.views.unlink()
             shutil.rmtree(scratch.scene_folder(scene))
 
@@ -90,6 +90,7 @@ def stored_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str, S
 def _spec(row: MethodRecord, setup: EvalSetup) -> RowSpec:
     """The spec that restores as the row did. Nothing is fitted or trained again."""
     method, file = find_method(row.base, setup.workspace), stored_weights(row, setup.workspace)
+    parameters: dict[str, Any] = dict(row.parameters)
     spec = RowSpec(
         row.method,
         row.label,
@@ -97,7 +98,8 @@ def _spec(row: MethodRecord, setup: EvalSetup) -> RowSpec:
         seed=row.seed,
         precision=row.precision,
         weights=file and Weights("given", file),
-        parameters=row.parameters,
+        input_scale=parameters.pop("input_scale", 1.0),
+        parameters=parameters,
         weights_record=row.weights,
     )
     return replace(spec, facts=row_facts(setup, spec)) if method.network else spec
@@ -123,5 +125,4 @@ def _outside_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str,
         saved_by=saved_by,
     )
     for scene in setup.scenes:
-        views = outputs.field(scene).clip(0, 1)
-        yield scene.name, truncate_to_8_bits(views) if protocol.truncate_to_8_bits else views
+        yield scene.name, as_scored(outputs.field(scene).clip(0, 1), protocol)

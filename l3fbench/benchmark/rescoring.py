@@ -8,7 +8,7 @@ from pathlib import Path
 
 from l3fbench.benchmark.evaluate import evaluate
 from l3fbench.benchmark.planning import Plan
-from l3fbench.benchmark.protocols import choose_protocol
+from l3fbench.benchmark.protocols import choose_protocol, protocol_names
 from l3fbench.benchmark.provenance import find_by_content, row_inputs
 from l3fbench.benchmark.released_outputs import ReleasedOutputs, can_be_cut, outputs_folder
 from l3fbench.benchmark.rows import RowSpec
@@ -82,7 +82,7 @@ def plan_scoring(
     release: Results,
     datasets: Sequence[Dataset],
     workspace: Workspace,
-    protocol: str | None,
+    protocol: str | Sequence[str] | None,
     metrics: Sequence[Metric],
     folder: Path,
 ) -> Plan:
@@ -102,7 +102,9 @@ def plan_scoring(
         released = dict.fromkeys(row.protocol for row in release.run.methods if row.dataset == record.name)
         # A protocol without a base, such as +luma, varies each of the release's.
         for name in dict.fromkeys(
-            each + (protocol or "") if (protocol or "+").startswith("+") else protocol for each in released
+            each + asked if (asked or "+").startswith("+") else asked
+            for each in released
+            for asked in protocol_names(protocol)
         ):
             setup = build_setup(dataset, workspace, name, metrics, folder)
             if rows := _rows_for(release, record.name, setup, names):

@@ -80,7 +80,7 @@ class RowSpec:
     @property
     def scaling(self) -> dict[str, float]:
         """The factor on its input as a parameter, if there is one."""
-        return {"input_scale": self.input_scale} if self.gain_sets else {}
+        return {"input_scale": self.input_scale} if self.input_scale != 1 else {}
 
     @property
     def fingerprint(self) -> str:

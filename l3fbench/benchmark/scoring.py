@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import affine_transform
 
-from l3fbench.benchmark.predictions import Prediction, Scratch
+from l3fbench.benchmark.predictions import Prediction, Scratch, as_scored
 from l3fbench.benchmark.protocols import Protocol
 from l3fbench.benchmark.setup import MISORDERED
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.geometry.disparity import Disparity
 from l3fbench.geometry.rigid import Rigid, warp_rigid
-from l3fbench.isolation.restoring import truncate_to_8_bits
 from l3fbench.lightfield import Image, LightField, StoredViews, Window, grey, grid_of, take_views, to_float
 from l3fbench.methods.classical.gain import automatic_gain
 from l3fbench.methods.process import call_on_device
@@ -214,9 +213,7 @@ class SceneScorer:
             views = np.load(stored, mmap_mode="r")
         else:
             views = stored.field(self.scene).clip(0, 1)
-        if self.setup.protocol.truncate_to_8_bits and views.dtype != np.uint8:
-            views = truncate_to_8_bits(views)
-        comparison = replace(self.pair.comparison(views), device=self.device)
+        comparison = replace(self.pair.comparison(as_scored(views, self.setup.protocol)), device=self.device)
         missing = self.setup.missing_metrics(self.scene, earlier)
         measured = {metric.name: self._measure(metric, comparison) for metric in missing}
         if comparison.reference:

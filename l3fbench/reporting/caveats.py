@@ -13,6 +13,10 @@ def published_overlaps(dataset: DatasetRecord) -> list[str]:
     return [scene for scene, name in dataset.paper_names.items() if name in l3f.OVERLAPS]
 
 
+def published_overlap_note(labels: Collection[str]) -> list[str]:
+    return [f"Test scenes that overlap L3F's published training split: {listed(labels)}."] if labels else []
+
+
 def _overlap_sentences(
     overlaps: Iterable[Overlap], scenes: Mapping[str, str], dataset: str, seen: str, known: Collection[str]
 ) -> list[str]:
@@ -52,10 +56,7 @@ def caveats(
     scenes, label = record.scene_labels(names), names.get(dataset, dataset)
     known = {scene: scenes[scene] for scene in published_overlaps(record)}
     sentences = _overlap_sentences(record.overlaps, scenes, label, "its training split", known)
-    if known:
-        sentences.append(
-            f"Test scenes that overlap L3F's published training split: {listed(known.values())}."
-        )
+    sentences += published_overlap_note(known.values())
     if record.unrecognised:
         assumed = listed(scenes[scene] for scene in record.unrecognised)
         sentences.append(f"Scenes of {label} that are taken for L3F's, but were not recognised: {assumed}.")

@@ -70,7 +70,7 @@ def _table(groups: Sequence[ResultGroup]) -> Table | None:
         + (f"The ranking changes {where}." if where else "The ranking does not change.")
     )
     foot = [meaning for name, meaning in _MEANINGS.items() if name in "".join(titles)]
-    foot += notes.on_exclusions([first]) + notes.on_ranks(scores) + notes.on_missing_values(scores)
+    foot += notes.on_test_scenes([first]) + notes.on_ranks(scores) + notes.on_missing_values(scores)
     # The caption gives only what all the protocols' descriptions share.
     sentences = re.split(r"(?<=\.) ", first.protocol.description)
     shared = " ".join(text for text in sentences if all(text in each.protocol.description for each in groups))

@@ -98,7 +98,7 @@ def dataset_columns(groups: Sequence[ResultGroup], lines: Sequence[Line]) -> lis
 def score_notes(groups: Sequence[ResultGroup], lines: Sequence[Line], columns: Sequence[Column]) -> list[str]:
     """The notes that explain the `score_column`s of these lines."""
     spreads = notes.on_spreads(row for line in lines for row in line.rows if isinstance(row, ReportRow))
-    return spreads + notes.on_exclusions(groups) + notes.on_ranks(columns) + notes.on_missing_values(columns)
+    return spreads + notes.on_test_scenes(groups) + notes.on_ranks(columns) + notes.on_missing_values(columns)
 
 
 def table_for(
@@ -117,13 +117,16 @@ def table_for(
     groups = [scope] if isinstance(scope, ResultGroup) else scope
     protocol, caveats = (
         groups[0].protocol,
-        " ".join(dict.fromkeys(note for group in groups for note in group.caveats)),
+        dict.fromkeys(note for group in groups for note in group.caveats),
     )
     slug, context = file_name(protocol.name), {"protocol": protocol.name} | context
     if isinstance(scope, ResultGroup):
         slug, context = scope.slug, {"dataset": scope.label} | context
     if caveats:
         # As one note, so that a short table has all of them or none.
-        context["caveats"], foot = caveats, [*foot, caveats]
+        context["caveats"], foot = (
+            " ".join(caveats),
+            [*foot, " ".join(each for each in caveats if each not in foot)],
+        )
     caption = f"{caption} {notes.protocol_sentence(protocol)}"
-    return Table(f"{kind}_{slug}", caption, columns, foot, details, context=context)
+    return Table(f"{kind}_{slug}", caption, columns, [*filter(None, foot)], details, context=context)

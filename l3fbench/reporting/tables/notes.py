@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+from l3fbench.reporting.caveats import published_overlap_note, published_overlaps
 from l3fbench.reporting.comparisons import contenders, unbeaten_rival
 from l3fbench.reporting.notation import TIMES, colour_space, count_text
 from l3fbench.reporting.report import ReportRow, ResultGroup
@@ -97,8 +98,10 @@ def on_missing_values(columns: Sequence[Column]) -> list[str]:
     return [note for note, applies in notes.items() if any(map(applies, values))]
 
 
-def on_exclusions(groups: Sequence[ResultGroup]) -> list[str]:
-    notes = []
+def on_test_scenes(groups: Sequence[ResultGroup]) -> list[str]:
+    """Name the test scenes that are known to overlap the training split, and count the excluded ones."""
+    known = {group.scenes[scene]: None for group in groups for scene in published_overlaps(group.dataset)}
+    notes = published_overlap_note(known)
     for group in groups:
         excluded = [group.dataset.take_group(take) for take in group.dataset.excluded]
         scored = group.dataset.take_groups

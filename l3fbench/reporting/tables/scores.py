@@ -37,7 +37,7 @@ def metrics_table(group: ResultGroup) -> Table | None:
         means, half_widths = [each.mean for each in found], [each.high - each.mean for each in found]
         columns.append(mean_column(means, half_widths, metric, "95% half-width"))
     interval = " ± 95% interval" if any(column.half_widths for column in columns) else ""
-    foot = notes.on_exclusions([group]) + notes.on_ranks(columns)
+    foot = notes.on_test_scenes([group]) + notes.on_ranks(columns)
     foot += notes.on_seeds([group]) + notes.on_missing_values(columns)
     caption = f"Results on {group.label}: mean{interval} over {_sample_phrase(group)}."
     return table_for(group, "metrics", caption, columns, foot, notes.on_leads(group, metrics))
@@ -132,7 +132,7 @@ def paired_table(group: ResultGroup) -> Table | None:
         )
     if any(pair.verdict == SAME_METHOD for pair in found.values()):
         foot.append("Rows that differ only in their seed are not tested.")
-    foot = foot * testable + notes.on_leads(group) + notes.on_seeds([group]) + notes.on_exclusions([group])
+    foot = foot * testable + notes.on_leads(group) + notes.on_seeds([group]) + notes.on_test_scenes([group])
     if len(found) < len(rows) * len(paired_metrics(group)):
         foot.append("A gap needs finite values of both methods on every scene.")
     against = group.against.label + "".join(f" ({mark.words})" for mark in group.against.marks)
