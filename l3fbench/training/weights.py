@@ -70,7 +70,8 @@ def choose_weights(
     budget, so `train_weights` goes straight to `_stored_or_untrained`, which checks for stale weights.
     """
     if given is not None:
-        file = weights_file(method.name, given, scored and (scored.manifest.published_as or scored.name))
+        level = (scored.manifest.published_as or scored.name) if scored else None
+        file = weights_file(method.name, given, level)
         return Weights("released" if isinstance(given, AuthorsWeights) else "given", file)
     if method.pretrained:
         return Weights("pretrained")
