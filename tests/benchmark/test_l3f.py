@@ -142,7 +142,8 @@ def test_a_report_has_the_papers_names_and_scores_and_the_mean_without_overlaps(
     measured, _, published = (rows[name] for name in rows if "PSNR" in name)
     assert list(measured[3:]) == pytest.approx([scores.mean(), scores["b"]])
     assert list(published[:3]) == [12.79, 24.79, 24.22]
-    assert "published training split: Can, Grass." in table(tmp_path, "results_l3f.md").read_text()
+    for name in ("results_l3f.md", "scenes_mine_l3f.md"):
+        assert "published training split: Can, Grass." in table(tmp_path, name).read_text()
 
 
 def test_a_copy_with_fewer_views_gets_only_the_scores_that_it_supports(tmp_path):

@@ -66,12 +66,13 @@ def scenes_table(group: ResultGroup) -> Table:
                 for cell, scene in zip(own, group.scenes, strict=False)
             ]
             columns.append(Column(title, [*linked, *own[len(linked) :]], group=method_cell(row)))
-    foot = [f"{metric.label} is in {metric.unit}." for metric in group.headline if metric.unit]
+    foot = notes.on_test_scenes([group])
+    foot += [f"{metric.label} is in {metric.unit}." for metric in group.headline if metric.unit]
     foot += notes.on_ranks(columns) + notes.on_seeds([group])
     foot += notes.on_missing_values(columns) + notes.on_takes([group])
     caption = f"Results for each {'take' if group.has_takes else 'test scene'} of {group.label}."
     quoted, quoted_notes = published_scene_columns(group, len(means))
-    table = table_for(group, "scenes", caption, columns + quoted, quoted_notes + foot)
+    table = table_for(group, "scenes", caption, columns + quoted, foot + quoted_notes)
     return replace(table, totals=len(means))
 
 
