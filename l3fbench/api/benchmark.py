@@ -182,7 +182,7 @@ def score(
             options=options,
             saved_by=saved_by,
         )
-        found.check()
+        found.check(matched=setup.protocol.matched)
         row = RowSpec(method, method, Method(method), command=command, outputs=found)
         plan.append((setup, [replace(row, inputs=row_inputs(row, setup))]))
     scores = evaluate(plan, workers)

@@ -39,7 +39,7 @@ def read(
     `path` is a mosaic, a folder of views, an array file or a single image. Options are needed only if the
     data is ambiguous, and the error then lists the candidates: `layout` (tiled, interleaved, views, single),
     `grid` (rows, columns), `key` (an array's name), `axes` (such as "uvchw"), `white` (the stored value of
-    white), `index` (which scene of a file that holds several, from 0).
+    white), `channels` ("bgr"), `index` (which scene of a file that holds several, from 0).
     """
     options = read_options(reading, index)
     return to_float(read_stored(Path(path).expanduser(), options).views)
@@ -157,7 +157,9 @@ def ingest(
     name: str | None = None,
     dark: PathLike | None = None,
     reference: PathLike | None = None,
+    pairs: PathLike | None = None,
     reference_key: str | None = None,
+    dark_white: float | None = None,
     test: Sequence[str] | None = None,
     exposure: float | None = None,
     root: PathLike = ".",
@@ -166,8 +168,9 @@ def ingest(
     """Pair, check and hash captures, and write `datasets/NAME/manifest.json`. The files are not moved.
 
     Give either `source` (a known folder structure such as L3F-dataset, which makes several datasets, or a
-    dataset to update), or `name` and `dark` with an optional `reference`. `reading` takes the keywords
-    of `read`; `reference_key` names the references' array if it differs from `key`. `test`
+    dataset to update), or `name` with `dark` and an optional `reference`, or `name` with `pairs`: a CSV file
+    with the columns dark, reference and split. `reading` takes the keywords of `read`. `reference_key` names
+    the references' array if it differs from `key`, and `dark_white` the dark captures' own `white`. `test`
     names the test scenes and makes the others training scenes. `exposure` is the nominal ratio of the
     reference's exposure to the dark capture's. Returns the datasets.
     """
@@ -181,16 +184,21 @@ def ingest(
         check_dataset_name(name)
     index = DatasetIndex.of(workspace)
     folders = {}
-    if source is not None and dark is None and reference is None:
+    if source is not None and dark is None and reference is None and pairs is None:
         entries = find_entries(source, index, workspace)
         folders = {entry.name: entry.folder for entry in entries if isinstance(entry, Dataset)}
         trees = _rename_trees([_tree_of(entry) for entry in entries], name)
-    elif source is None and name is not None and dark is not None:
+    elif name is not None and pairs is not None and (source, dark, reference) == (None, None, None):
+        from l3fbench.data.pairs_file import listed_tree  # `read` need not load pandas
+
+        trees = [listed_tree(name, Path(pairs).expanduser().absolute())]
+    elif source is None and name is not None and dark is not None and pairs is None:
         references = None if reference is None else Path(reference).expanduser().absolute()
         trees = [given_tree(name, Path(dark).expanduser().absolute(), references)]
     else:
         raise UsageError(
-            "Give either a folder such as L3F-dataset, or --name and --dark with an optional --reference."
+            "Give either a folder such as L3F-dataset, or --name and --dark with an optional --reference, "
+            "or --name and --pairs."
         )
     if exposure is not None and len(trees) > 1:
         raise UsageError(
@@ -199,6 +207,7 @@ def ingest(
     request = Request(
         options=None if options == ReadOptions() else options,
         reference_key=reference_key,
+        dark_white=read_options({"white": dark_white}).white,
         test=[scene_name(each) for each in ([test] if isinstance(test, str) else test or ())],
         exposure=exposure,
     )

@@ -109,9 +109,9 @@ def train(
             raise UsageError(f"The recipe of {method} has mixed_precision=false, which rules out bf16.")
         require_training_scenes(plan)
         for each in plan.datasets:
-            validate(each, "train")
+            validate(each, "train", across_views=entry.reads_several_views(window))
             if each.scenes("val"):
-                validate(each, "val")
+                validate(each, "val", across_views=entry.reads_several_views(window))
     weights = train_weights(plan, force=force, processes=processes)
 
     card = load_card(weights)

@@ -75,7 +75,7 @@ class PatchDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
             raise UsageError(
                 f"size={self.size} exceeds the {grid_text(scene.size)} pixels of the scene '{scene.name}'."
             )
-        validate(dataset, self.split)
+        validate(dataset, self.split, across_views=self.rings > 0 or self.views != (1, 1))
         return scenes
 
     @cached_property

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,8 +18,6 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_datasets
 from l3fbench.data.manifest import MANIFEST_NAME
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.metadata import reads_other_files
-from l3fbench.progress import track
 from l3fbench.publishing.checksums import Verification, verify_checksums, write_checksums
 from l3fbench.publishing.contents import (
     SCENES_NAME,
@@ -82,22 +79,6 @@ def _refuse(dataset: Dataset, why: str, findings: Sequence[Finding]) -> None:
         raise L3FBenchError(f"{dataset.name} cannot be released, because {why}:\n  {lines}")
 
 
-def _require_no_personal_metadata(files: Sequence[Path], privacy: Privacy) -> None:
-    holders = defaultdict(list)
-    for file in track(files, "Reading metadata"):
-        if fields := privacy.found_in(file):
-            holders[listed(fields)].append(file)
-    if holders:
-        lines = listed(
-            (f"{fields}: {listed(own, most=3)}" for fields, own in holders.items()), separator="\n  "
-        )
-        raise L3FBenchError(
-            f"Captures are released byte for byte, and some hold personal metadata:\n  {lines}\n"
-            "Remove it, keeping any EXIF orientation, and run `l3fbench ingest` again. "
-            "To publish it, add --keep-metadata."
-        )
-
-
 def _write_documents(folder: Path, datasets: Sequence[ReleasedDataset], credits: Credits) -> None:
     for each in datasets:
         home = folder / dataset_place(each.manifest.name)
@@ -133,7 +114,7 @@ def release(
 
     `out`/datasets works as a workspace's datasets/. Beside it are a datasheet, checksums and Croissant
     metadata. `licence`, `citation` and `description` are each a text or a file. Audit errors and splits that
-    disagree are refused, and so is personal metadata inside the captures unless `keep_metadata` is set.
+    disagree are refused. Of each capture only the pixels are published, unless `keep_metadata` is set.
 
     In place of datasets, a results folder is released with its outputs, and with `models` also with its
     weights and code.
@@ -165,25 +146,26 @@ def release(
     for dataset in opened:
         audits.append(audit_dataset(dataset))
         _refuse(dataset, "its audit has errors", [each for each in audits[-1][0] if each.severity == "error"])
-    captures = Captures(opened)
-    if linking := list(filter(reads_other_files, captures.files)):
-        raise L3FBenchError(
-            f"A copy of {listed(linking)} would lack the data that it links to in other files. "
-            "Rewrite it with `l3fbench convert`, and ingest that."
-        )
     sources = [each.path(source).parent for each in opened for s in each.scenes() for source in s.sources]
     privacy = Privacy([workspace.root, *(each.folder for each in opened), *sources])
-    if not keep_metadata:
-        _require_no_personal_metadata(captures.files, privacy)
-    released = [
-        released_dataset(dataset, audit, captures, privacy, workspace)
-        for dataset, audit in zip(opened, audits, strict=True)
-    ]
     with atomic_folder(folder) as staging:
-        captures.copy_to(staging, Workspace(staging.parent).cache)
+        captures = Captures(opened, staging, keep_metadata=keep_metadata)
+        released = [
+            released_dataset(dataset, audit, captures, privacy, workspace)
+            for dataset, audit in zip(opened, audits, strict=True)
+        ]
         _write_documents(staging, released, credits)
+    for dataset, each in zip(opened, released, strict=True):
+        if {scene.score_key for scene in dataset.scenes()} - {
+            scene.score_key for scene in each.manifest.scenes
+        }:
+            log.info(
+                f"The released {dataset.name} has the same pixels without their metadata, and new hashes."
+            )
     if not credits.licence:
         log.warning("The release states no licence, so others may not reuse it. Give one with --licence.")
+    if not credits.is_complete:
+        log.info(f"{CROISSANT_NAME} needs --licence, --creator and --url before Croissant's loaders take it.")
     return folder
 
 

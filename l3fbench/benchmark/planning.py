@@ -93,7 +93,8 @@ def _with_data_and_weights(
     setup: EvalSetup, everyone: list[Dataset], experiment: Experiment, device: str, row: RowSpec
 ) -> RowSpec:
     method, scored, workspace = row.method, setup.dataset, setup.workspace
-    if method.needs_true_parallax and any(scene.name in setup.misordered for scene in setup.scenes):
+    across_views = method.reads_several_views(setup.protocol.views)
+    if across_views and any(scene.name in setup.misordered for scene in setup.scenes):
         raise L3FBenchError(MISORDERED)
     # A file of weights holds the parameters that the user did not set.
     has_file = method.network is not None and (row.given_weights is not None or not method.pretrained)
@@ -102,7 +103,9 @@ def _with_data_and_weights(
     trains = has_file and row.given_weights is None
     if trains or (not has_file and method.fit and None in row.parameters.values()):
         train_sets = _train_sets(row, scored, everyone, workspace, trains=trains)
-        overlaps = [each for one in train_sets for each in _check_train_set(one, scored, trains=trains)]
+        overlaps = [
+            each for one in train_sets for each in _check_train_set(one, scored, trains, across_views)
+        ]
         row = replace(row, train_sets=tuple(train_sets), overlaps=tuple(overlaps))
     if method.network is None:
         return row
@@ -194,13 +197,13 @@ def _train_sets(
     return [scored]
 
 
-def _check_train_set(train_set: Dataset, scored: Dataset, *, trains: bool) -> list[Overlap]:
+def _check_train_set(train_set: Dataset, scored: Dataset, trains: bool, across_views: bool) -> list[Overlap]:
     """Validate the scenes to learn from, and return what they share with the test scenes. A leak raises."""
     if not _has_training_pairs(train_set):
         return []
-    validate(train_set, "train")
+    validate(train_set, "train", across_views=across_views)
     if trains and train_set.scenes("val"):
-        validate(train_set, "val")
+        validate(train_set, "val", across_views=across_views)
     overlaps = split_overlaps(scored, train_set)
     for leak in (each for each in overlaps if each.is_leak):
         kind = "validation" if train_set.scene(leak.train).split == "val" else "training"

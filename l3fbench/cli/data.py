@@ -43,9 +43,11 @@ def download(**arguments: Any) -> None:
     option("--name", "NAME", "The dataset's name."),
     option("--dark", "DIR", "The dark captures.", Path),
     option("--reference", "DIR", "The well-lit captures.", Path),
+    option("--pairs", "FILE", "A CSV of dark, reference and split, in place of both.", Path),
     _TEST,
     option("--exposure", "N", "How many times shorter the dark exposure is.", float),
     option("--reference-key", "NAME", "The references' array, if not that of --key."),
+    option("--dark-white", "N", "The dark captures' white, if not that of --white.", float),
     *READER_OPTIONS,
     ROOT,
 )
@@ -60,6 +62,7 @@ def ingest(**arguments: Any) -> None:
       l3fbench ingest ~/Downloads/L3F-dataset
       l3fbench ingest --name night --dark shots/low --reference shots/gt --test park,gate
       l3fbench ingest --name wild --dark shots/night --layout interleaved --grid 7x7
+      l3fbench ingest --name video --pairs frames/pairs.csv
       l3fbench ingest night
     """
     datasets = l3fbench.ingest(**arguments)

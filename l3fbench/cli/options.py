@@ -130,6 +130,7 @@ READER_OPTIONS = [
     option("--key", "NAME", "The array in a .mat, .h5 or .npz."),
     option("--axes", "ORDER", "An array's axes, such as uvhwc."),
     option("--white", "N", "The stored value of white, if ambiguous.", float),
+    option("--channels", "ORDER", "bgr, if red and blue are stored as in OpenCV."),
 ]
 VIEW_ORDER_OPTIONS = [
     switch("--transpose", "Swap rows and columns of views."),

@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from l3fbench.curation.findings import command
-from l3fbench.curation.signatures import decode_thumbnail, stored_thumbnail
+from l3fbench.curation.signatures import decode_thumbnail, full_side, stored_thumbnail
 from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.l3f_recognition import best_match, likeness
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
-from l3fbench.geometry.overlap import FeatureImage, candidate_pairs, in_common
+from l3fbench.geometry.overlap import FeatureImage, candidate_pairs, crop_score, in_common
 from l3fbench.geometry.similarity import Gallery, shrink
 from l3fbench.lightfield import Image, to_uint8
 from l3fbench.results.run_record import Overlap
@@ -58,7 +59,9 @@ class SceneIdentity:
 
     @cached_property
     def image(self) -> FeatureImage | None:
-        return None if self.thumbnail is None else FeatureImage(to_uint8(decode_thumbnail(self.thumbnail)))
+        if self.thumbnail is None:
+            return None
+        return FeatureImage(to_uint8(decode_thumbnail(self.thumbnail)), full_side(self.thumbnail))
 
     @cached_property
     def l3f_name(self) -> str | None:
@@ -126,6 +129,9 @@ def _overlaps(tests: Sequence[SceneIdentity], seen: Sequence[SceneIdentity]) -> 
             common = in_common(test_image, train_image)
             if common.score > CROP_SCORE or common.points >= SHARED_POINTS:
                 same_content[test, train] = common.score > CROP_SCORE
+    for (test, test_image), (train, train_image) in product(ours, theirs):
+        if crop_score(test_image, train_image) > CROP_SCORE:
+            same_content[test, train] = True
     return [
         Overlap(
             test=test.name,

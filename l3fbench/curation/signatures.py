@@ -99,8 +99,13 @@ def encode_thumbnail(plane: Image, long_side: int = THUMBNAIL_SIDE) -> str:
 
 
 def decode_thumbnail(text: str) -> Image:
-    jpeg = np.frombuffer(base64.b64decode(text), np.uint8)
+    jpeg = np.frombuffer(base64.b64decode(text.partition(":")[0]), np.uint8)
     return to_float(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)))
+
+
+def full_side(thumbnail: str) -> int | None:
+    """The long side of the view that a `stored_thumbnail` shows, if its text ends with that."""
+    return int(thumbnail.partition(":")[2] or 0) or None
 
 
 def stored_thumbnail(dataset: Dataset, scene: Scene, views: StoredViews | None = None) -> str:
@@ -109,6 +114,7 @@ def stored_thumbnail(dataset: Dataset, scene: Scene, views: StoredViews | None =
     def compute() -> str:
         decoded = dataset.views(scene, _clearest_role(scene)) if views is None else views
         pooled = central_views(decoded, 1 if scene.reference else POOLED_VIEWS)
-        return encode_thumbnail(np.mean([grey(to_float(view)) for row in pooled for view in row], axis=0))
+        mean = np.mean([grey(to_float(view)) for row in pooled for view in row], axis=0)
+        return f"{encode_thumbnail(mean)}:{max(scene.size)}"
 
     return str(dataset.cache.value("thumbnails", _key(dataset, scene, _clearest_role(scene)), compute))

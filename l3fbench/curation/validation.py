@@ -135,12 +135,13 @@ def _list_findings(findings: list[tuple[str, str]]) -> str:
     return listed((f"\n  {scene}: {message}" for scene, message in findings), separator="")
 
 
-def validate(dataset: Dataset, split: Split | None = None) -> frozenset[str]:
+def validate(dataset: Dataset, split: Split | None = None, *, across_views: bool = False) -> frozenset[str]:
     """Raise if a scene of `split` is mispaired, or a test scene is a copy of one in another split.
 
     For "train" and "val" no test file is opened, so only byte-for-byte copies show; other copies stop the
     scoring. View axes that are wrong in both captures alike leave the pair comparable: those scenes are
-    returned, so that nothing that relies on parallax is scored on them.
+    returned, so that nothing that relies on parallax is scored on them. They raise if a method is to learn
+    `across_views`.
     """
     scenes = dataset.scenes(split)
     others = dataset.seen_scenes() if split == "test" else []
@@ -171,8 +172,12 @@ def validate(dataset: Dataset, split: Split | None = None) -> frozenset[str]:
     errors, misordered = dataset.cache.value("validation", key, find_errors)
     if errors:
         raise L3FBenchError(f"{dataset.name} would give wrong scores:{_list_findings(errors)}")
+    if misordered and across_views:
+        raise L3FBenchError(
+            f"A method that reads several views cannot learn from {dataset.name}:{_list_findings(misordered)}"
+        )
     if misordered:
         log.warning(
-            f"Nothing that relies on parallax can be scored on {dataset.name}:{_list_findings(misordered)}"
+            f"Nothing that reads several views can be scored on {dataset.name}:{_list_findings(misordered)}"
         )
     return frozenset(scene for scene, _ in misordered)

@@ -13,9 +13,9 @@ from l3fbench.curation.photometry import Problem
 from l3fbench.curation.signatures import POOLED_VIEWS, Signature, signature_of
 from l3fbench.data.manifest import Orientation, Serpentine
 from l3fbench.errors import L3FBenchError, unknown_choice
-from l3fbench.geometry.similarity import Match, apply_shift, detail, gaussian_blur
+from l3fbench.geometry.similarity import Match, apply_shift, detail, gaussian_blur, shrink
 from l3fbench.geometry.tracking import Tracker
-from l3fbench.lightfield import Grid, Image, StoredViews, central_views, grid_of
+from l3fbench.lightfield import Grid, Image, StoredViews, central_views, grid_of, to_float
 
 # The stored order comes first, and simpler corrections before the others, so that they win ties.
 ORIENTATIONS = tuple(
@@ -267,7 +267,17 @@ def step_ratio(views: StoredViews) -> float | None:
     """
     if min(grid_of(views)) == 1:
         return None
-    parallax = Tracker(central_views(views, POOLED_VIEWS)).parallax
+    ratio = _tracked_ratio(central_views(views, POOLED_VIEWS))
+    # A camera array's steps are too long to track at full size.
+    for side in (256, 128):
+        if ratio is None and max(views.shape[2:4]) > side:
+            small = [[shrink(to_float(view), side) for view in row] for row in central_views(views, 3)]
+            ratio = _tracked_ratio(np.array(small))
+    return ratio
+
+
+def _tracked_ratio(views: StoredViews) -> float | None:
+    parallax = Tracker(views).parallax
     along, sideways = (np.hypot(parallax[:, 0, 1 - axis], parallax[:, 1, axis]) for axis in (0, 1))
     # A corner that also moves sideways is where two depths overlap, and no point of the scene.
     moving = (along > _LEAST_PARALLAX) & (sideways < 0.25 * along)

@@ -1,12 +1,16 @@
 """Finding datasets and their captures in folders, without decoding anything."""
 
+import logging
+import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import combinations, permutations
 from pathlib import Path
+from typing import get_args
 
 from l3fbench.data.manifest import Split
 from l3fbench.errors import L3FBenchError
@@ -15,6 +19,9 @@ from l3fbench.formats.reading import lytro_raw_error
 from l3fbench.formats.suffixes import is_array_file, is_image, is_lytro_raw
 from l3fbench.formats.view_names import VIEW_SERIES, numbered_series
 from l3fbench.storage.hashing import is_clutter
+from l3fbench.wording import listed
+
+log = logging.getLogger(__name__)
 
 DARK_NAMES = ("low", "dark", "input", "inputs", "lowlight", "lq", "short", "noisy")
 REFERENCE_NAMES = (
@@ -22,9 +29,15 @@ REFERENCE_NAMES = (
     *("target", "targets", "label", "labels", "bright", "welllit", "long", "hq", "clean"),
 )
 # our485 and eval15 are LOL's.
-_TRAIN_NAMES = ("train", "training", "our485")
-_TEST_NAMES = ("test", "testing", "eval", "eval15")
-_VALIDATION_NAMES = ("val", "valid", "validation")
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "our485"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "eval"), "val"),
+    **dict.fromkeys(("test", "testing", "eval15"), "test"),
+}
+PAIRS_ADVICE = (
+    "To say yourself which files are pairs, list them in a CSV file with the columns dark, reference and "
+    "split, and run `l3fbench ingest --name NAME --pairs FILE.csv`."
+)
 # (dark, reference) in files that hold both: DCUNet's and PFInet's.
 _KEY_PAIRS = (("lowlf_noise", "lf"), ("data", "label"))
 
@@ -52,14 +65,29 @@ class Tree:
     l3f_tree: bool = False
     # The folder in which it was recognised, unless the user named its parts.
     root: Path | None = None
+    # The file that lists its pairs. Each part is then one pair.
+    pairs: Path | None = None
+
+
+@contextmanager
+def pointing_to_pairs() -> Iterator[None]:
+    """Add to a refusal of a tree that a list of pairs can replace its names."""
+    try:
+        yield
+    except L3FBenchError as error:
+        raise type(error)(f"{error}\n{PAIRS_ADVICE}") from None
 
 
 def subfolders(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if entry.is_dir() and not is_clutter(entry))
 
 
+def _plain_name(folder: Path) -> str:
+    return re.sub(r"[-_ ]", "", folder.name.lower())
+
+
 def _subfolders_named(folder: Path, names: Collection[str]) -> list[Path]:
-    return [entry for entry in subfolders(folder) if re.sub(r"[-_ ]", "", entry.name.lower()) in names]
+    return [entry for entry in subfolders(folder) if _plain_name(entry) in names]
 
 
 def _subfolder(folder: Path, names: Collection[str]) -> Path | None:
@@ -72,16 +100,23 @@ def _subfolder(folder: Path, names: Collection[str]) -> Path | None:
     return found[0] if found else None
 
 
+def _assign_splits(names: Mapping[Path, str]) -> list[tuple[Path, Split]]:
+    """Give each folder or file the split that it is named after. No two may have the same."""
+    splits = {path: SPLIT_NAMES[name] for path, name in names.items()}
+    held_out = [path for path in splits if splits[path] == "val"]
+    if held_out and "test" not in splits.values():
+        # Validation data then serves as the test split; beside `val`, `eval` does.
+        splits[max(held_out, key=lambda path: names[path] == "eval")] = "test"
+    for first, second in combinations(splits, 2):
+        if splits[first] == splits[second]:
+            raise L3FBenchError(f"{first} and {second} would both be the {splits[first]} split. Keep one.")
+    return sorted(splits.items(), key=lambda entry: get_args(Split).index(entry[1]))
+
+
 def _splits(folder: Path) -> list[tuple[Path, Split | None]]:
-    """Return the split folders, or else `folder`. Without a test folder, a validation one serves as it."""
-    train, test, validation = (
-        _subfolders_named(folder, names) for names in (_TRAIN_NAMES, _TEST_NAMES, _VALIDATION_NAMES)
-    )
-    validation, test = (validation, test) if test else ([], validation)
-    splits: list[tuple[Path, Split | None]] = [(entry, "train") for entry in train]
-    splits += [(entry, "val") for entry in validation]
-    splits += [(entry, "test") for entry in test]
-    return splits or [(folder, None)]
+    """Return the split folders, or else `folder`."""
+    names = {entry: _plain_name(entry) for entry in _subfolders_named(folder, SPLIT_NAMES)}
+    return [*_assign_splits(names)] or [(folder, None)]
 
 
 def _l3f_levels(folder: Path) -> list[Tree]:
@@ -111,7 +146,7 @@ def _l3f_trees(folder: Path, depth: int = 2) -> list[Tree]:
     if levels := _l3f_levels(folder):
         return levels
     if folder.name.lower() == "l3f-wild" and not _subfolders_named(
-        folder, ["l3fwild", *DARK_NAMES, *_TEST_NAMES]
+        folder, ["l3fwild", *DARK_NAMES, *SPLIT_NAMES]
     ):
         return [Tree("L3F-wild", (Part(_subfolder(folder, ["jpeg"]) or folder),), l3f_tree=True, root=folder)]
     inner = [entry for entry in subfolders(folder) if re.search(r"l3f|dataset$", entry.name.lower())]
@@ -129,6 +164,7 @@ def _parts_of_roles(dark: Path, reference: Path | None) -> list[Part]:
     return [Part(ours, theirs, split) for (ours, split), (theirs, _) in zip(darks, references, strict=True)]
 
 
+@pointing_to_pairs()
 def given_tree(name: str, dark: Path, reference: Path | None) -> Tree:
     """The dataset in folders or files that a user names."""
     for path in filter(None, (dark, reference)):
@@ -198,11 +234,10 @@ def _packed_trees(folder: Path) -> list[Tree]:
     Files whose names differ in more than the split, such as `test_20.mat` and `test_50.mat`, are datasets of
     their own.
     """
-    split_words = {*_TRAIN_NAMES, *_TEST_NAMES, *_VALIDATION_NAMES}
     groups: dict[tuple[str, ...], list[tuple[Path, str]]] = {}
     for file in sorted(folder.iterdir()):
         words = words_of(file.stem, capitals=True)
-        said = [word for word in words if word in split_words]
+        said = [word for word in words if word in SPLIT_NAMES]
         named = len(said) == 1 and file.is_file() and is_array_file(file) and not is_clutter(file)
         if named and len(_field_keys(file)) > 1:
             groups.setdefault(tuple(word for word in words if word not in said), []).append((file, said[0]))
@@ -214,16 +249,12 @@ def _packed_trees(folder: Path) -> list[Tree]:
     trees = []
     for rest, files in groups.items():
         own = [word for word in rest if not all(word in others for others in groups)]
-        tests = _TEST_NAMES if any(word in _TEST_NAMES for _, word in files) else _VALIDATION_NAMES
-        parts = [
-            Part(file, file, "test" if word in tests else "val" if word in _VALIDATION_NAMES else "train")
-            for file, word in files
-        ]
-        parts.sort(key=lambda part: part.split == "test")
+        parts = [Part(file, file, split) for file, split in _assign_splits(dict(files))]
         trees.append(Tree("-".join([folder.name, *own]), tuple(parts), root=folder))
     return trees
 
 
+@pointing_to_pairs()
 def find_trees(folder: Path) -> list[Tree]:
     """The datasets that `folder` holds: L3F's levels, dark and reference folders, or packed files."""
     return _l3f_trees(folder) or _paired_tree(folder) or _packed_trees(folder)
@@ -277,7 +308,10 @@ def scene_paths(place: Path, options: ReadOptions) -> list[Path]:
     return paths
 
 
-def _in_array_file(capture: Capture, options: ReadOptions) -> list[Capture]:
+def scenes_in(capture: Capture, options: ReadOptions) -> list[Capture]:
+    """The capture itself, or one for each scene if it is an array file of several."""
+    if not (capture.path.is_file() and is_array_file(capture.path)):
+        return [capture]
     from l3fbench.formats.arrays import scene_count  # SciPy and h5py take long to import
 
     count = scene_count(capture.path, options)
@@ -291,10 +325,38 @@ def list_captures(place: Path, options: ReadOptions) -> list[Capture]:
     """One capture for each scene in `place`, sorted by file name."""
     captures = []
     for path in scene_paths(place, options):
-        capture = Capture(path, scene_name(path.name if path.is_dir() else path.stem))
-        captures += _in_array_file(capture, options) if path.is_file() and is_array_file(path) else [capture]
+        captures += scenes_in(Capture(path, scene_name(path.name if path.is_dir() else path.stem)), options)
     name, count = Counter(capture.name for capture in captures).most_common(1)[0]
     if count > 1:
         files = " and ".join(capture.path.name for capture in captures if capture.name == name)
         raise UndecidedError(f"{place} holds scene '{name}' more than once: {files}. Keep one there.")
     return captures
+
+
+def _unused_files(place: Path, used: Collection[Path], depth: int = 5) -> list[Path]:
+    if place in used or is_clutter(place) or not os.access(place, os.R_OK):
+        return []
+    if not place.is_dir():
+        return [place] if _is_scene(place) else []
+    # The depth ends a circle of links.
+    return [file for entry in place.iterdir() if depth for file in _unused_files(entry, used, depth - 1)]
+
+
+def account_for_unused(tree: Tree, captures: Collection[Capture]) -> None:
+    """Name the folders with images or arrays that no scene uses. Raise if they lie where dark ones would."""
+    others = [each for each in find_trees(tree.root) if each.parts != tree.parts] if tree.root else []
+    used = {path for other in others for part in other.parts for path in (part.dark, part.reference) if path}
+    used |= {capture.path for capture in captures}
+    own = [path for part in tree.parts for path in (part.dark, part.reference) if path]
+    files = [file for place in ([tree.root] if tree.root else own) for file in _unused_files(place, used)]
+    dark_names = {*DARK_NAMES, *(_plain_name(part.dark) for part in tree.parts if part.dark != tree.root)}
+    unused = sorted({file.parent for file in files})
+    for folder in unused if tree.root else ():
+        below = (each for each in (folder, *folder.parents) if tree.root in each.parents)
+        if dark_names & set(map(_plain_name, below)):
+            raise L3FBenchError(
+                f"{folder} holds captures that {tree.name} would leave out. Move them away, or into a split: "
+                "train, val or test."
+            )
+    if unused:
+        log.info(f"{tree.name} leaves out {len(files)} images or arrays in {listed(unused, most=30)}.")

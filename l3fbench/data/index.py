@@ -13,7 +13,7 @@ from pathlib import Path
 from natsort import natsorted
 
 from l3fbench.data.dataset import Dataset
-from l3fbench.data.discover import Tree, find_trees, scene_paths, subfolders
+from l3fbench.data.discover import PAIRS_ADVICE, Tree, find_trees, scene_paths, subfolders
 from l3fbench.data.ingest import Request, ingest_tree, manifest_folder, recorded_tree
 from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
@@ -28,7 +28,7 @@ Entry = Dataset | Tree | L3FBenchError
 
 _HOW_TO_ADD = (
     "Put L3F-dataset, NAME/{train,test}/{low,gt} or NAME/{train,test}.mat under datasets/, "
-    "or run `l3fbench ingest --name NAME --dark DIR --reference DIR`."
+    "or run `l3fbench ingest --name NAME --dark DIR --reference DIR`. " + PAIRS_ADVICE
 )
 
 
@@ -47,7 +47,7 @@ def sync_manifest(dataset: Dataset, workspace: Workspace) -> Dataset:
     origin = dataset.manifest.origin
     if origin is None:
         return dataset
-    tree = recorded_tree(dataset)
+    tree = recorded_tree(dataset) if origin.pairs is None else Tree(dataset.name, ())
     present = []
     take_folders = _take_folders(dataset, tree)
     places = [place for part in tree.parts for place in (part.dark, part.reference) if place]
@@ -218,7 +218,7 @@ def _open_entry(entry: Entry, index: DatasetIndex, workspace: Workspace) -> Data
             entry, index.folder_for(entry.name, workspace), workspace, Request(automatic=True)
         )
     except UndecidedError as error:
-        raise UndecidedError(f"{error} (`l3fbench ingest` takes these options for {entry.name}.)") from None
+        raise UndecidedError(f"{error}\n(`l3fbench ingest` takes these options for {entry.name}.)") from None
     log.info(f"Ingested {dataset.name}: {dataset.split_sizes}.")
     return dataset
 

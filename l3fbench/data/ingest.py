@@ -41,6 +41,7 @@ class Request:
 
     options: ReadOptions | None = None
     reference_key: str | None = None
+    dark_white: float | None = None
     test: Sequence[str] | None = None
     exposure: float | None = None
     automatic: bool = False
@@ -64,7 +65,7 @@ def _manifest_path(path: Path, folder: Path, workspace: Workspace) -> str:
 
 
 def recorded_tree(dataset: Dataset) -> Tree:
-    """The folders from which a dataset was ingested, plus any split folder added since."""
+    """The folders or the list from which a dataset was ingested, as they are now."""
     origin = dataset.manifest.origin
     if origin is None:
         raise L3FBenchError(
@@ -79,13 +80,17 @@ def recorded_tree(dataset: Dataset) -> Tree:
         Part(place(each.dark), place(each.reference) if each.reference else None, each.split)
         for each in origin.folders
     ]
-    root = None if origin.root is None else place(origin.root)
+    root, pairs = (None if stored is None else place(stored) for stored in (origin.root, origin.pairs))
+    if pairs and pairs.is_file():
+        from l3fbench.data.pairs_file import listed_tree  # listing datasets must not load pandas
+
+        return listed_tree(dataset.name, pairs)
     with suppress(L3FBenchError):  # a tree that has lost a folder shows as missing files
         found = find_trees(root) if root and root.is_dir() else []
         for tree in found:
             if set(tree.parts) & set(parts) or not (tree.l3f_tree or tree.parts[0].dark.is_file()):
                 return replace(tree, name=dataset.name)
-    return Tree(dataset.name, tuple(parts), l3f_tree=origin.l3f_tree, root=root)
+    return Tree(dataset.name, tuple(parts), l3f_tree=origin.l3f_tree, root=root, pairs=pairs)
 
 
 def _split_by_names(scenes: list[Scene], test: Sequence[str]) -> list[Scene]:
@@ -270,7 +275,8 @@ def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request
     # Earlier read options apply only to the same folders.
     known = earlier if set(earlier.folders) & set(folders) else Origin(folders=())
     options, reference_key = request.options or known.options, request.reference_key or known.reference_key
-    scenes = TreeScan(tree, options, reference_key, workspace.cache, manifest_path).scenes()
+    dark_white = request.dark_white or known.dark_white
+    scenes = TreeScan(tree, options, reference_key, dark_white, workspace.cache, manifest_path).scenes()
     names = dict.fromkeys(name for scene in scenes for name in (scene.take_group, scene.name))
     stored = {scene.paper_name: scene.name for scene in scenes if scene.paper_name not in names}
     request = replace(request, test=[stored.get(name, name) for name in request.test or ()])
@@ -300,6 +306,8 @@ def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request
             l3f_tree=tree.l3f_tree,
             options=options,
             reference_key=reference_key,
+            dark_white=dark_white,
+            pairs=manifest_path(tree.pairs) if tree.pairs else None,
             test=None if test is None else tuple(test),
             assigned_to_test=tuple(scene.name for scene in scenes if scene.split == "test"),
             assigned_to_val=tuple(scene.name for scene in scenes if scene.split == "val"),

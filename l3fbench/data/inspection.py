@@ -84,7 +84,10 @@ def _read(capture: Capture, options: ReadOptions, like_l3f: bool) -> StoredField
 def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: bool) -> Form:
     if not capture.path.exists():
         raise L3FBenchError(f"{capture.path} does not exist, or is a link to something that does not.")
-    options = replace(options, index=capture.index, white=None)
+    # RGB is the default, and recording it would change the scene's hash.
+    options = replace(
+        options, index=capture.index, white=None, channels="bgr" if options.channels == "bgr" else None
+    )
     sha256 = source_hash(capture.path, cache, capture.index)
 
     def decode() -> object:

@@ -175,6 +175,9 @@ class Origin(Record):
     l3f_tree: bool = False
     options: ReadOptions = ReadOptions()
     reference_key: str | None = None
+    dark_white: float | None = None
+    # The CSV file that lists the pairs. Each of `folders` is then one pair.
+    pairs: str | None = None
     # The scenes named with --test.
     test: tuple[str, ...] | None = None
     # The scenes that ingest put in these splits. A scene that now lies elsewhere was moved by the user.

@@ -3,17 +3,31 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 from natsort import natsorted
 
 from l3fbench.data import l3f, pairing
-from l3fbench.data.discover import Capture, Part, Tree, list_captures, paired_keys, scene_paths
+from l3fbench.data.discover import (
+    PAIRS_ADVICE,
+    Capture,
+    Part,
+    Tree,
+    account_for_unused,
+    list_captures,
+    paired_keys,
+    pointing_to_pairs,
+    scene_paths,
+    scenes_in,
+)
 from l3fbench.data.inspection import Form, inspect_dark, inspect_leading, neighbour_similarity
 from l3fbench.data.l3f_recognition import name_scenes
-from l3fbench.data.manifest import Scene, Source
-from l3fbench.data.takes import DarkCaptures, list_dark_captures, with_unique_groups
+from l3fbench.data.manifest import Scene, Source, Split
+from l3fbench.data.pairs_file import capture_names
+from l3fbench.data.takes import list_dark_captures, with_unique_groups
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.pfm import read_pfm
@@ -33,56 +47,66 @@ Whites = Mapping[ValueRange, float]
 
 
 @dataclass(frozen=True)
+class _Listing:
+    """The captures of one split, before any is decoded."""
+
+    split: Split
+    darks: list[Capture] = field(default_factory=list)
+    references: list[Capture] = field(default_factory=list)
+    # Each dark capture's reference if that is settled, or else the pairings that the names allow.
+    reference_of: dict[Capture, Capture] = field(default_factory=dict)
+    pairings: list[pairing.Pairing] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class TreeScan:
     """Reads a `Tree` and builds the scenes of its manifest."""
 
     tree: Tree
     options: ReadOptions
     reference_key: str | None
+    dark_white: float | None
     cache: Cache
     # Converts a path to the form that the manifest stores.
     manifest_path: Callable[[Path], str]
 
     def scenes(self) -> list[Scene]:
         """All scenes of the tree. Those that are in no split folder are test scenes."""
-        listed = [self._list_part(part) for part in self.tree.parts]
-        leading = [capture for darks, references, _ in listed for capture in references or darks.captures]
-        dark_options, leading_options = self._options(self.tree.parts[0])
-        like_l3f = l3f.is_l3f_name(self.tree.name)
-        forms = dict(
-            zip(
-                leading, inspect_leading(leading, leading_options, self.cache, like_l3f=like_l3f), strict=True
-            )
-        )
-        if self.options.layout is None:
-            _refuse_views_as_scenes(forms)
-        if like_l3f:
-            _require_one_size(forms)
-        pairs: list[list[InspectedPair]] = []
-        for darks, references, pairings in listed:
-            if darks.reference_of:
-                pairs.append(self._takes(darks.reference_of, forms, dark_options))
-            elif references:
-                partners = self._partners(darks.captures, references, pairings, forms, dark_options)
-                pairs.append([(partners[each], (each, forms[each])) for each in references])
-            else:
-                pairs.append([((dark, forms[dark]), None) for dark in darks.captures])
+        with nullcontext() if self.tree.pairs else pointing_to_pairs():
+            splits = self._inspect_pairs()
+        pairs = [pair for _, own in splits for pair in own]
         whites = dataset_whites(
-            [reference[1].levels for part in pairs for _, reference in part if reference],
-            [dark[1].levels for part in pairs for dark, _ in part],
+            [reference[1].levels for _, reference in pairs if reference],
+            [dark[1].levels for dark, _ in pairs],
             self.options.white,
+            self.dark_white,
         )
         scenes = []
-        for part, its_pairs in zip(self.tree.parts, pairs, strict=True):
-            found = _name_takes([self._scene(part, *pair, whites) for pair in its_pairs], its_pairs)
+        for split, own in splits:
             found = name_scenes(
-                found,
-                [(reference or dark)[1].l3f_likeness for dark, reference in its_pairs],
-                [dark.mean / whites[dark.levels] for (_, dark), _ in its_pairs],
+                _name_takes([self._scene(split, *pair, whites) for pair in own], own),
+                [(reference or dark)[1].l3f_likeness for dark, reference in own],
+                [dark.mean / whites[dark.levels] for (_, dark), _ in own],
             )
             # L3F keeps its authors' order, by which their scripts number the outputs.
             scenes += found if self.tree.l3f_tree else natsorted(found, key=lambda scene: scene.name)
         return with_unique_groups(_with_unique_names(scenes))
+
+    def _inspect_pairs(self) -> list[tuple[Split, list[InspectedPair]]]:
+        """Decode and pair the captures of each split."""
+        listings = self._list_rows() if self.tree.pairs else list(map(self._list_part, self.tree.parts))
+        leading = [capture for each in listings for capture in each.references or each.darks]
+        if not self.tree.pairs:
+            account_for_unused(self.tree, [*leading, *(dark for each in listings for dark in each.darks)])
+        dark_options, leading_options = self._options(self.tree.parts[0])
+        like_l3f = l3f.is_l3f_name(self.tree.name)
+        inspected = inspect_leading(leading, leading_options, self.cache, like_l3f=like_l3f)
+        forms = dict(zip(leading, inspected, strict=True))
+        if self.options.layout is None and not self.tree.pairs:
+            _refuse_views_as_scenes(forms)
+        if like_l3f:
+            _require_one_size(forms)
+        return [(each.split, self._pairs(each, forms, dark_options)) for each in listings]
 
     def _options(self, part: Part) -> tuple[ReadOptions, ReadOptions]:
         """Read options for the dark captures, and for the captures that set the layout."""
@@ -97,54 +121,78 @@ class TreeScan:
                     f"The dark captures and the references are both {part.dark}. "
                     "If its files hold both, name the arrays with --key and --reference-key."
                 )
-        return replace(self.options, key=dark_key), replace(self.options, key=reference_key)
+        sides = replace(self.options, key=dark_key), replace(self.options, key=reference_key)
+        if self.options.channels is None:
+            return sides
+        # Where only one side is in arrays, only it came from OpenCV's memory.
+        arrays = [any(map(is_array_file, (each, *each.glob("**/*")))) for each in (part.dark, part.reference)]
+        dark, reference = (
+            options if own or not any(arrays) else replace(options, channels=None)
+            for options, own in zip(sides, arrays, strict=True)
+        )
+        return dark, reference
 
-    def _list_part(self, part: Part) -> tuple[DarkCaptures, list[Capture], list[pairing.Pairing]]:
+    def _list_part(self, part: Part) -> _Listing:
         dark_options, reference_options = self._options(part)
         if part.reference is None:
-            return DarkCaptures(list_captures(part.dark, dark_options), {}), [], []
+            return _Listing(part.split or "test", list_captures(part.dark, dark_options))
         references = list_captures(part.reference, reference_options)
-        darks = list_dark_captures(part.dark, references, dark_options)
-        return (
-            darks,
-            references,
-            [] if darks.reference_of else pairing.candidate_pairings(darks.captures, references),
-        )
+        darks, reference_of = list_dark_captures(part.dark, references, dark_options)
+        pairings = [] if reference_of else pairing.candidate_pairings(darks, references)
+        return _Listing(part.split or "test", darks, references, reference_of, pairings)
 
-    def _takes(
-        self, reference_of: dict[Capture, Capture], forms: dict[Capture, Form], options: ReadOptions
+    def _list_rows(self) -> list[_Listing]:
+        """The pairs of a pairs file, by split."""
+        parts, listings = self.tree.parts, {split: _Listing(split) for split in get_args(Split)}
+        dark_options, reference_options = self._options(parts[0])
+        dark_names = capture_names([part.dark for part in parts])
+        names = capture_names([part.reference or part.dark for part in parts])
+        for part in parts:
+            darks = scenes_in(Capture(part.dark, dark_names[part.dark]), dark_options)
+            listing = listings[part.split or "test"]
+            listing.darks.extend(darks)
+            if part.reference:
+                references = scenes_in(Capture(part.reference, names[part.reference]), reference_options)
+                if len(darks) != len(references):
+                    raise L3FBenchError(f"{part.dark} and {part.reference} hold unequal numbers of scenes.")
+                listing.reference_of.update(zip(darks, references, strict=True))
+        return [
+            replace(each, references=[*dict.fromkeys(each.reference_of.values())])
+            for each in listings.values()
+            if each.darks
+        ]
+
+    def _pairs(
+        self, listing: _Listing, forms: dict[Capture, Form], options: ReadOptions
     ) -> list[InspectedPair]:
-        """Each dark capture with the reference that it is named after."""
-        references = [(each, forms[each]) for each in reference_of.values()]
-        inspected = inspect_dark(list(reference_of), [form for _, form in references], options, self.cache)
-        return list(zip(zip(reference_of, inspected, strict=True), references, strict=True))
+        """Each dark capture with its reference. Where names allow several pairings, the content decides."""
+        if not listing.references:
+            return [((dark, forms[dark]), None) for dark in listing.darks]
+        reference_of = listing.reference_of or {dark: each for each, dark in listing.pairings[0].items()}
+        layouts = [forms[each] for each in reference_of.values()]
+        inspected = inspect_dark(list(reference_of), layouts, options, self.cache)
+        dark_forms = dict(zip(reference_of, inspected, strict=True))
+        if listing.pairings:
+            chosen = self._choose_pairing(listing, forms | dark_forms)
+            reference_of = {chosen[each]: each for each in listing.references}
+        return [((dark, dark_forms[dark]), (each, forms[each])) for dark, each in reference_of.items()]
 
-    def _partners(
-        self,
-        darks: Sequence[Capture],
-        references: Sequence[Capture],
-        pairings: Sequence[pairing.Pairing],
-        forms: dict[Capture, Form],
-        options: ReadOptions,
-    ) -> dict[Capture, Inspected]:
-        """Each reference's dark capture."""
-        first = pairings[0]
-        inspected = inspect_dark(list(first.values()), [forms[each] for each in first], options, self.cache)
-        dark_forms = dict(zip(first.values(), inspected, strict=True))
-        sketches = {capture: form.sketch for capture, form in (forms | dark_forms).items()}
-        chosen = pairing.choose_by_content(pairings, sketches)
-        if chosen is None and not self.tree.l3f_tree:
+    def _choose_pairing(self, listing: _Listing, forms: dict[Capture, Form]) -> pairing.Pairing:
+        darks, references = listing.darks, listing.references
+        chosen = pairing.choose_by_content(listing.pairings, {each: forms[each].sketch for each in forms})
+        if self.tree.l3f_tree:
+            return chosen or listing.pairings[0]
+        if chosen is None:
             raise pairing.undecided_pairing(darks, references)
-        chosen = chosen or first
         named = pairing.pair_by_name(darks, references)
         by_position = [each for each in references if named.get(each) != chosen[each]]
-        if by_position and len(references) > 1 and not self.tree.l3f_tree:
+        if by_position and len(references) > 1:
             example = by_position[0]
             log.info(
                 f"{len(by_position)} of {len(references)} scenes in {example.path.parent} were paired "
                 f"by sorted position, such as {chosen[example].path.name} with {example.path.name}."
             )
-        return {reference: (dark, dark_forms[dark]) for reference, dark in chosen.items()}
+        return chosen
 
     def _source(self, capture: Capture, form: Form, whites: Whites) -> Source:
         options = replace(form.options, white=recorded_white(form.levels.dtype, whites[form.levels]))
@@ -157,16 +205,16 @@ class TreeScan:
                 return Source(path=self.manifest_path(path), sha256=self.cache.file_hash(path))
         return None
 
-    def _scene(self, part: Part, dark: Inspected, reference: Inspected | None, whites: Whites) -> Scene:
+    def _scene(self, split: Split, dark: Inspected, reference: Inspected | None, whites: Whites) -> Scene:
         capture, form = reference or dark
         if (dark[1].grid, dark[1].size) != (form.grid, form.size):
+            sizes = f"{dark[1].geometry}, but its reference {capture.path} has {form.geometry}"
             raise L3FBenchError(
-                f"{dark[0].path} has {dark[1].geometry}, "
-                f"but its reference {capture.path} has {form.geometry}."
+                f"{dark[0].path} has {sizes}.\n{PAIRS_ADVICE * (not self.tree.pairs)}".strip()
             )
         return Scene(
             name=capture.name,
-            split=part.split or "test",
+            split=split,
             grid=form.grid,
             size=form.size,
             dark=self._source(*dark, whites),
@@ -204,10 +252,10 @@ def _require_one_size(forms: dict[Capture, Form]) -> None:
 
 def _name_takes(scenes: Sequence[Scene], pairs: Sequence[InspectedPair]) -> list[Scene]:
     """Name the scenes that share a reference after their dark captures, and record that they are takes."""
-    counts = Counter(scene.name for scene in scenes)
+    counts = Counter(scene.reference for scene in scenes)
     return [
         scene.model_copy(update={"name": dark.name, "take_of": scene.name})
-        if counts[scene.name] > 1
+        if scene.reference and counts[scene.reference] > 1
         else scene
         for scene, ((dark, _), _) in zip(scenes, pairs, strict=True)
     ]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -13,15 +13,6 @@ from l3fbench.formats.images import read_header
 from l3fbench.formats.options import ReadOptions
 from l3fbench.formats.suffixes import is_array_file
 from l3fbench.formats.view_names import numbered_series
-
-
-@dataclass(frozen=True)
-class DarkCaptures:
-    """The dark captures of one folder."""
-
-    captures: list[Capture]
-    # Each capture's reference. Empty unless they are takes, named after their references.
-    reference_of: dict[Capture, Capture]
 
 
 def _main_series(folder: Path) -> list[Path]:
@@ -70,13 +61,15 @@ def _in_folders(place: Path, references: Sequence[Capture], options: ReadOptions
     return {} if all(count == 1 and _main_series(folder) for folder, count in counts.items()) else found
 
 
-def list_dark_captures(place: Path, references: Sequence[Capture], options: ReadOptions) -> DarkCaptures:
-    """The captures in `place` and in its folders of takes, with the references that names give."""
+def list_dark_captures(
+    place: Path, references: Sequence[Capture], options: ReadOptions
+) -> tuple[list[Capture], dict[Capture, Capture]]:
+    """The captures in `place` and in its folders of takes, and each one's reference if they are takes."""
     placed = _in_folders(place, references, options)
     folders = {take.path.parent for take in placed}
     loose = list_captures(place, options) if not placed or holds_scenes(place) else []
     captures = [*(capture for capture in loose if capture.path not in folders), *placed]
-    return DarkCaptures(captures, pairing.shared_references(captures, references, placed))
+    return captures, pairing.shared_references(captures, references, placed)
 
 
 def with_unique_groups(scenes: Sequence[Scene]) -> list[Scene]:

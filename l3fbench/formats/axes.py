@@ -38,16 +38,16 @@ def checked_axes(text: str) -> str:
 
 
 def _possible(axes: str, shape: tuple[int, ...]) -> bool:
-    return len(axes) == len(shape) and dict(zip(axes, shape, strict=True)).get("c", 1) in (1, 3, 4)
+    return len(axes) == len(shape) and dict(zip(axes, shape, strict=True)).get("c", 1) <= 4
 
 
 def _plausible(axes: str, shape: tuple[int, ...]) -> bool:
-    """Whether each view is larger than the grid, and any fourth channel is on the last axis."""
+    """Whether each view is larger than the grid, and any weight or alpha is on the last axis."""
     if not _possible(axes, shape):
         return False
     size = dict(zip(axes, shape, strict=True))
     grid_side = max(size.get("u", 1), size.get("v", 1))
-    if size.get("c") == 4 and "hwc" not in axes and "cwh" not in axes:
+    if size.get("c") in (2, 4) and "hwc" not in axes and "cwh" not in axes:
         return False
     return grid_side <= MAX_GRID_SIDE and min(size["h"], size["w"]) > max(grid_side, 4)
 
@@ -74,7 +74,7 @@ def decide_axes(path: Path, key: str, shape: tuple[int, ...], given: str | None)
         if not _possible(given, shape):
             raise UsageError(
                 f"--axes {given} does not fit the array of shape {shape} in {path}: "
-                "it needs a letter for each axis, and 1, 3 or 4 colour channels."
+                "it needs a letter for each axis, and at most 4 colour channels."
             )
         return given
     known: tuple[str, ...] = _KNOWN
@@ -82,7 +82,8 @@ def decide_axes(path: Path, key: str, shape: tuple[int, ...], given: str | None)
         basiclfsr = BASICLFSR_KEY.fullmatch(key)
         known = _TRANSPOSED_IMAGES if basiclfsr else _KNOWN + _KNOWN_IN_HDF5 + _TRANSPOSED_IMAGES
     fitting = [axes for axes in known if _plausible(axes, shape)]
-    if len(fitting) == 1:
+    # Two channels may be grey and the Light Field Toolbox's weight, but also two scenes, or a flow.
+    if len(fitting) == 1 and dict(zip(fitting[0], shape, strict=True)).get("c") != 2:
         return fitting[0]
     fitting = fitting or other_orders(shape)
     if not fitting and _possible(OUR_AXES, shape) and max(shape[:2]) <= max(shape[2:4]):

@@ -128,6 +128,20 @@ def reads_in_parts(path: Path) -> bool:
     return _kind(path) not in ("npz", "v5")
 
 
+def reads_other_files(path: Path) -> bool:
+    """Whether this is an HDF5 file with links, virtual arrays or storage outside itself."""
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path, "r") as file:
+
+        def is_outside(name: str, link: object) -> bool | None:
+            item = file[name] if isinstance(link, h5py.HardLink) else None
+            outside = isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)
+            return bool(outside) or isinstance(link, h5py.ExternalLink) or None  # None goes on
+
+        return bool(file.visititems_links(is_outside))
+
+
 def load_array(path: Path, key: str, part: tuple[int | slice, ...]) -> NDArray[Any]:
     """Load `array[part]` of the array named `key`, with axes ordered as in `array_shapes`."""
     with _explain_read_errors(path):

@@ -21,7 +21,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from l3fbench.errors import L3FBenchError
 
-# What they log or warn of is metadata that we do not use, such as a colour profile.
+# What they log or warn of is metadata that we do not use.
 for _library in ("imagecodecs", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg|Png)ImagePlugin")
@@ -37,6 +37,7 @@ class Header:
     orientation: int = 1
     # The value of white, if the file states one that its sample type does not imply.
     white: float | None = None
+    icc_profile: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def _pillow_header(reader: Any) -> Callable[[Path], Header]:
         with reader(path) as image:
             comment = image.info.get("comment", "")
             text = comment.decode("latin-1") if isinstance(comment, bytes) else comment
-            return Header(image.width * image.height, text, _exif_orientation(image.info.get("exif", b"")))
+            orientation = _exif_orientation(image.info.get("exif", b""))
+            return Header(image.width * image.height, text, orientation, None, image.info.get("icc_profile"))
 
     return header
 
@@ -105,6 +107,7 @@ def _tiff_header(path: Path) -> Header:
             page.imagelength * page.imagewidth,
             orientation=page.tags.valueof("Orientation", 1),
             white=_tiff_white(page) if packed else None,
+            icc_profile=page.iccprofile,
         )
 
 

@@ -4,6 +4,7 @@ Along a tiled axis the image repeats after one view. Along an interleaved axis t
 pixels is periodic, because only the last step of a macro-pixel moves to another scene point.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import gcd
 from pathlib import Path
@@ -34,10 +35,12 @@ class _Evidence:
     clear: bool = False
 
 
+def _counts_with_room(length: int) -> range:
+    return range(2, min(MAX_GRID_SIDE, length // _SMALLEST_VIEW) + 1)
+
+
 def _possible_counts(length: int) -> list[int]:
-    return [
-        count for count in range(2, min(MAX_GRID_SIDE, length // _SMALLEST_VIEW) + 1) if length % count == 0
-    ]
+    return [count for count in _counts_with_room(length) if length % count == 0]
 
 
 def _lines(image: NDArray[Any], axis: int) -> NDArray[np.float32]:
@@ -94,17 +97,19 @@ def _tiled_evidence(lines: NDArray[np.float32], macro_pixel: int) -> _Evidence:
     return _Evidence(count, clear and first == count)
 
 
-def _step_periodicity(lines: NDArray[np.float32], lag: int = 1) -> dict[int, tuple[float, float]]:
+def _step_periodicity(
+    lines: NDArray[np.float32], lag: int, periods: Sequence[int]
+) -> dict[int, tuple[float, float]]:
     """For each period, the amplitude in the log of the steps between neighbours, and its ratio to chance.
 
     Only harmonics that no shorter period has are counted, so that 7 views and JPEG's 8 do not add up to 14.
     """
     steps = np.square(lines[:, lag:] - lines[:, :-lag]).mean(axis=0, dtype=np.float64)
     profile = np.log(steps + 0.01 * steps.mean() + 1e-20)
-    length = lines.shape[1]
-    power = np.abs(np.fft.fft(profile - profile.mean(), length) / length) ** 2
     periodicity = {}
-    for period in _possible_counts(length):
+    for period in periods:
+        length = lines.shape[1] // period * period
+        power = np.abs(np.fft.fft(profile - profile.mean(), length) / length) ** 2
         own = np.array([k * length // period for k in range(1, period // 2 + 1) if gcd(k, period) == 1])
         offsets = np.arange(1, min(24, length // period // 2 + 1))
         chance = np.median(power[(own[:, None] + np.r_[-offsets, offsets]) % length], axis=1) + 1e-12
@@ -112,13 +117,16 @@ def _step_periodicity(lines: NDArray[np.float32], lag: int = 1) -> dict[int, tup
     return periodicity
 
 
-def _interleaved_evidence(lines: NDArray[np.float32], lag: int = 1) -> _Evidence:
-    periodicity = _step_periodicity(lines, lag)
+def _interleaved_evidence(lines: NDArray[np.float32], periods: Sequence[int], lag: int = 1) -> _Evidence:
+    periodicity = _step_periodicity(lines, lag, periods)
     real = {period: amplitude for period, (amplitude, odds) in periodicity.items() if odds > 4.5}
     own = {period: amplitude for period, amplitude in real.items() if period not in _CODEC_PERIODS}
     if not own:
         # At one parallax the step back across a macro-pixel equals the steps within it. Double steps differ.
-        if lag == 1 and (doubled := _interleaved_evidence(lines, 2)).count not in (1, *_CODEC_PERIODS):
+        if lag == 1 and (doubled := _interleaved_evidence(lines, periods, 2)).count not in (
+            1,
+            *_CODEC_PERIODS,
+        ):
             return doubled
         strong = [period for period, amplitude in real.items() if period * amplitude > 0.7]
         return _Evidence(max(strong, default=1))
@@ -159,6 +167,17 @@ def _undecided_layout(
     )
 
 
+def _require_whole_macro_pixels(path: Path, lines: list[NDArray[np.float32]]) -> None:
+    """Raise for an interleaved image that was cut, which would pass for fewer views or for a photograph."""
+    down, along = (_interleaved_evidence(each, _counts_with_room(each.shape[1])) for each in lines)
+    side = down.count
+    if side == along.count and (down.clear or along.clear) and any(each.shape[1] % side for each in lines):
+        raise UndecidedError(
+            f"{path} seems to interleave {side}x{side} views, but is cut within a macro-pixel. Crop it to "
+            f"whole blocks of {side}x{side} pixels. If it is something else, pass --layout and --grid."
+        )
+
+
 def detect_layout(
     path: Path, image: NDArray[Any], layout: Layout | None = None, grid: Grid | None = None
 ) -> tuple[Layout, Grid]:
@@ -166,12 +185,14 @@ def detect_layout(
 
     Raises `UndecidedError` if the image does not show them clearly.
     """
+    lines = [_lines(image, axis) for axis in (0, 1)]
+    if grid is None and layout != "tiled" and all(map(_counts_with_room, image.shape[:2])):
+        _require_whole_macro_pixels(path, lines)
     if not _possible_counts(image.shape[0]) and not _possible_counts(image.shape[1]):
         if layout is None and grid is None:
             return "single", (1, 1)
         raise _undecided_layout(path, image, {}, layout, grid)
-    lines = [_lines(image, axis) for axis in (0, 1)]
-    interleaving = [_interleaved_evidence(each) for each in lines]
+    interleaving = [_interleaved_evidence(each, _possible_counts(each.shape[1])) for each in lines]
     tiles = [_tiled_evidence(each, found.count) for each, found in zip(lines, interleaving, strict=True)]
     evidence: dict[Layout, list[_Evidence]] = {"tiled": tiles, "interleaved": interleaving}
     hinted: dict[Layout, Grid] = {}

@@ -4,9 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.formats.images import read_header, read_image, write_image
+from l3fbench.formats.images import profile_name, read_header, read_image, write_image
 from l3fbench.formats.limits import check_size
 from l3fbench.formats.options import ReadOptions, StoredField
 from l3fbench.formats.samples import checked_samples
@@ -19,6 +20,20 @@ from l3fbench.wording import grid_text
 _WRITTEN_LIST = ".l3fbench-views"
 
 
+def _differ_more_further_apart(sequence: NDArray[np.float32], columns: int) -> bool:
+    """Whether (view, pixel) images show parallax. The frames of a burst differ alike, wherever they lie."""
+    from scipy.spatial.distance import pdist  # slow to import, and seldom needed
+
+    means = sequence.mean(axis=1)
+    lit = np.flatnonzero(means > 0.5 * np.median(means))  # a Lytro's outer views are dim or black
+    differences = pdist(sequence[lit] / means[lit, None])
+    steps = pdist(np.column_stack(np.divmod(lit, columns)))
+    if len(lit) < 4 or differences.std() <= 0.04 * differences.mean():
+        return False
+    # Among four views, the direction of the scene's edges counts about as much as the distance.
+    return bool(np.corrcoef(differences, steps)[0, 1] > (0.4 if len(lit) > 4 else 0))
+
+
 def _fits_row_length(views: StoredViews, columns: int) -> bool:
     """Whether rows of `columns` views fit the content: the view below is more similar than below-left."""
     stride = max(1, min(views.shape[2:4]) // 48)
@@ -28,6 +43,8 @@ def _fits_row_length(views: StoredViews, columns: int) -> bool:
     def distance(lag: int) -> float:
         return float(np.abs(sequence[lag:] - sequence[:-lag]).mean()) + 1e-9
 
+    if not _differ_more_further_apart(sequence, columns):
+        return False
     if count == 4:  # in a square, and not in a line, the middle two lie diagonally
         return bool(np.abs(sequence[2] - sequence[1]).mean() + 1e-9 > 0.9 * distance(2))
     if distance(columns + 1) < 0.9 * distance(columns):  # 5x7 views and one extra file also make 36
@@ -59,12 +76,13 @@ def read_folder(folder: Path, options: ReadOptions) -> StoredField:
                 f"{rows[0][0].name} beside it is {grid_text(first.shape)} {first.dtype}."
             )
         if read_header(file).white != header.white:
-            raise L3FBenchError(f"{file} states another maximum value than {rows[0][0].name} beside it.")
+            raise L3FBenchError(f"{file} has another maximum value or ICC profile than {rows[0][0].name}.")
         views[row, column] = view
     views = checked_samples(folder, views)
     if not grid_is_stated and not _fits_row_length(views, len(rows[0])):
         raise undecided_grid(folder, len(files), [file for row in rows for file in row])
-    return StoredField(views, replace(options, layout="views", grid=grid_of(views)), header.white)
+    found = replace(options, layout="views", grid=grid_of(views), profile=profile_name(header))
+    return StoredField(views, found, header.white)
 
 
 def _require_replaceable(folder: Path) -> None:

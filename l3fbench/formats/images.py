@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.formats.colour import foreign_profile_name, to_srgb
 from l3fbench.formats.decoders import DECODERS, Decoder, Header
 from l3fbench.formats.limits import check_size
 from l3fbench.formats.samples import as_rgb, with_bits
@@ -55,17 +57,28 @@ def _open_decoder(path: Path) -> Iterator[Decoder]:
 
 
 def read_header(path: Path) -> Header:
-    """An image file's pixel count, comment and white, without decoding it."""
+    """An image file's pixel count, comment, white and any profile other than sRGB, without decoding it."""
     with _open_decoder(path) as decoder:
-        return decoder.header(path)
+        header = decoder.header(path)
+    try:
+        if header.icc_profile and foreign_profile_name(header.icc_profile):
+            return replace(header, white=65535)  # that of the converted samples
+    except (OSError, RuntimeError) as error:
+        raise L3FBenchError(f"Cannot use the ICC profile of {path}: {error}. Save it as sRGB.") from None
+    return replace(header, icc_profile=None)
+
+
+def profile_name(header: Header) -> str | None:
+    return foreign_profile_name(header.icc_profile) if header.icc_profile else None
 
 
 def read_image(path: Path) -> NDArray[Any]:
-    """Decode an image to (y, x, RGB) in the file's dtype, without alpha, with EXIF orientation applied."""
+    """Decode an image to upright (y, x, RGB): in the file's dtype, or in 16 bits if converted to sRGB."""
+    header = read_header(path)
+    check_size(path, pixels=header.pixels)
     with _open_decoder(path) as decoder:
-        header = decoder.header(path)
-        check_size(path, pixels=header.pixels)
         image = np.atleast_3d(decoder.decode(path))
+        image = to_srgb(image, header.icc_profile) if header.icc_profile else image
     transpose, down, across = _TO_UPRIGHT.get(header.orientation, (False, 1, 1))
     upright = (image.swapaxes(0, 1) if transpose else image)[::down, ::across]
     return np.ascontiguousarray(as_rgb(upright), image.dtype.newbyteorder("="))

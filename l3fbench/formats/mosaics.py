@@ -11,6 +11,8 @@ from l3fbench.formats.options import Layout
 from l3fbench.lightfield import Grid, StoredViews
 from l3fbench.wording import grid_text
 
+LAYOUT_COMMENT = r"light field: (tiled|interleaved|single), (\d+)x(\d+) views of (\d+)x(\d+)"
+
 
 def split_mosaic(path: Path, image: NDArray[Any], layout: Layout, grid: Grid) -> StoredViews:
     """Split a (y, x, RGB) mosaic into (row, column, y, x, RGB) views, without copying."""
@@ -40,9 +42,7 @@ def layout_comment(views: StoredViews, layout: Layout) -> str:
 
 def commented_layout(comment: str, image: NDArray[Any]) -> tuple[Layout, Grid] | None:
     """Parse a `layout_comment`. None if it is not one, or the image has been cropped or resized since."""
-    match = re.fullmatch(
-        r"light field: (tiled|interleaved|single), (\d+)x(\d+) views of (\d+)x(\d+)", comment
-    )
+    match = re.fullmatch(LAYOUT_COMMENT, comment)
     if match is None:
         return None
     layout: Any = match[1]

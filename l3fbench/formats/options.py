@@ -18,6 +18,7 @@ class ReaderOptions(TypedDict, total=False):
     key: str | None
     axes: str | None
     white: float | None
+    channels: str | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class ReadOptions:
     white: float | None = None
     # Which scene of an array that holds several, from 0.
     index: int | None = None
+    # The order of the colours: "rgb", or "bgr" as OpenCV holds them.
+    channels: str | None = None
+    # The name of the ICC profile from which the images are converted to sRGB. Reading sets it.
+    profile: str | None = None
 
     def as_text(self) -> dict[str, str]:
         """Return the reader options that are set, by name, as they are typed in a command."""

@@ -41,7 +41,10 @@ def read_options(reading: ReaderOptions, index: int | None = None) -> ReadOption
     if white is not None and not (isfinite(white) and white > 0):
         raise UsageError(f"--white must be a positive number, not {white}.")
     axes = None if given.axes is None else checked_axes(given.axes)
-    return replace(given, layout=cast(Layout | None, layout), grid=grid, axes=axes)
+    channels = given.channels and given.channels.strip().lower()
+    if channels not in (None, "rgb", "bgr"):
+        raise unknown_choice("order for --channels", str(channels), ("rgb", "bgr"))
+    return replace(given, layout=cast(Layout | None, layout), grid=grid, axes=axes, channels=channels)
 
 
 def lytro_raw_error(path: Path) -> L3FBenchError:
@@ -83,7 +86,7 @@ def _from_array_file(path: Path, options: ReadOptions) -> StoredField:
 
 def _decode(path: Path, options: ReadOptions) -> StoredField:
     from l3fbench.formats.folders import read_folder
-    from l3fbench.formats.images import read_header, read_image
+    from l3fbench.formats.images import profile_name, read_header, read_image
 
     if not path.exists():
         raise L3FBenchError(f"{path} does not exist.")
@@ -97,7 +100,9 @@ def _decode(path: Path, options: ReadOptions) -> StoredField:
         stored = read_folder(path, options)
     elif is_image(path):
         image, header = checked_samples(path, read_image(path)), read_header(path)
-        stored = _from_image(path, image, replace(options, key=None), header.comment)
+        stored = _from_image(
+            path, image, replace(options, key=None, profile=profile_name(header)), header.comment
+        )
         stored = replace(stored, stated_white=header.white)
     elif is_lytro_raw(path):
         raise lytro_raw_error(path)
@@ -112,7 +117,8 @@ def _decode(path: Path, options: ReadOptions) -> StoredField:
 def read_unscaled(path: Path, options: ReadOptions) -> StoredField:
     """The views as (row, column, y, x, RGB), with the file's own type and values."""
     with within_memory(path):
-        return _decode(path, options)
+        stored = _decode(path, options)
+        return replace(stored, views=stored.views[..., ::-1].copy()) if options.channels == "bgr" else stored
 
 
 def _with_white(path: Path, stored: StoredField, white: float) -> StoredField:
@@ -137,5 +143,10 @@ def read_stored(path: Path, options: ReadOptions = ReadOptions(), *, well_lit: b
 def read_recorded(path: Path, options: ReadOptions) -> StoredViews:
     """Read a file with the options in its manifest. Unset ones take their defaults, and raise no question."""
     stored = read_unscaled(path, replace(options, axes=options.axes or (OUR_AXES if path.is_dir() else None)))
+    if stored.options.profile != options.profile:
+        raise L3FBenchError(
+            f"{path} has the ICC profile '{stored.options.profile}', which its manifest ignores. "
+            "Run `l3fbench ingest` on its dataset, to have it converted to sRGB."
+        )
     white = options.white or ValueRange(path, stored.views.dtype.name, stored.stated_white).declared_white
     return _with_white(path, stored, white).views if white else read_stored(path, options).views

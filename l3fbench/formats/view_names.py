@@ -173,12 +173,13 @@ def undecided_grid(path: Path, count: int, files: Sequence[Path] = ()) -> Undeci
     elif files and count > 4:
         oblong = [grid for grid in _grids(count - 1) if max(grid) <= 2 * min(grid)]
         hint = f" They may be {side + 1}x{side + 1} with {missing} missing." * (missing <= 3)
+        hint += " Every second row may run backwards, or they may be frames without parallax." * (extra == 0)
         if oblong:
             shapes = " or ".join(map(grid_text, oblong))
             hint += f" They may be {shapes} and one extra file. {_extra_file_advice(files)}"
     return UndecidedError(
-        f"{path} has {count} views in one sequence, which does not give their grid.{hint} If all belong, "
-        f"pass --grid with rows x columns{': ' if grids else ''}{', '.join(map(grid_text, grids))}."
+        f"{path} has {count} images in one sequence, which do not show their grid. If all are views, pass "
+        f"--grid with rows x columns{': ' if grids else ''}{', '.join(map(grid_text, grids))}.{hint}"
     )
 
 

@@ -169,11 +169,39 @@ def decide_whites(
     return whites
 
 
-def dataset_whites(
+def _require_dark_white(
     references: Sequence[ValueRange], darks: Sequence[ValueRange], given: float | None
+) -> None:
+    """Ask for the dark captures' own white, unless their type or their references leave no doubt."""
+    brightest = max(darks, key=lambda each: each.high)
+    peak = brightest.high
+    if given:
+        too_dim = not brightest.whole and peak <= _OVERSHOOT < given
+        doubtful = bool(references) and (too_dim or brightest.top > _OVERSHOOT * given)
+    elif any(each.is_16_bit for each in references):
+        # Sides of one type share their white, unless only the dark one could have far fewer bits.
+        doubtful = peak < 65535 / 32 or peak in _SHALLOW_WHITES
+    else:
+        doubtful = peak <= _SHALLOW_WHITES[-1]
+    if doubtful and peak > 0 and (given or brightest.is_16_bit):
+        option = "--dark-white" if references else "--white"
+        raise _question(
+            f"{brightest}, which do not show the white of the dark captures",
+            f"it as {option}: such as 4095 for 12 bits, 65535 for all 16, or 1 for fractions",
+        )
+
+
+def dataset_whites(
+    references: Sequence[ValueRange], darks: Sequence[ValueRange], given: float | None, of_darks: float | None
 ) -> Mapping[ValueRange, float]:
-    """Call `decide_whites`, and also refuse nearly black references, which would inflate every PSNR."""
-    whites = decide_whites(references, darks, given)
+    """The white of each file, given that of all files or `of_darks` alone. A doubtful one is a question."""
+    whites = {**decide_whites(references, [], given)}
+    if of_darks:
+        whites |= decide_whites([], darks, of_darks)
+    else:
+        _require_dark_white(references, darks, given)
+        whites |= decide_whites(references, darks, given)
+    # Nearly black references would inflate every PSNR.
     for each in references:
         if not given and 0 < each.high <= whites[each] / 16:
             raise _question(

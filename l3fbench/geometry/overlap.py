@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.geometry.features import Features, point_matches, sift_features
-from l3fbench.geometry.similarity import shrink, similarity, structure
-from l3fbench.lightfield import Image, to_float
+from l3fbench.geometry.similarity import Match, detail, shrink, similarity, structure
+from l3fbench.lightfield import Image, to_float, to_uint8
 
 _MOST_FEATURES, _RATIO_TEST = 500, 0.8
 # A small image is enlarged to this, because SIFT finds nothing near an image's border.
@@ -22,6 +22,12 @@ _COMPARED_SIDE, _LEAST_COMPARED_PIXELS = 128, 24 * 24
 _LEAST_COVERAGE = 0.75
 # Only this many images, those with the most nearest features, are matched in full.
 _SHORTLIST = 12
+# Below this similarity the images differ by more than parallax, and a flow would only force a match.
+_LEAST_BEFORE_FLOW = 0.45
+
+
+def _coarse_detail(plane: Image) -> Image:
+    return detail(plane)[::2, ::2].copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +35,8 @@ class FeatureImage:
     """A grey (y, x) image of any stored type, with its features computed on first use."""
 
     stored: NDArray[Any]
+    # The long side of the image that it was shrunk from, if that is known.
+    full_side: int | None = None
 
     @property
     def pixels(self) -> Image:
@@ -42,6 +50,10 @@ class FeatureImage:
         return Features((found.points + 0.5) / scale - 0.5, found.descriptors)
 
     @cached_property
+    def coarse_detail(self) -> Image:
+        return _coarse_detail(self.pixels)
+
+    @cached_property
     def mirrored(self) -> "FeatureImage":
         return FeatureImage(self.stored[:, ::-1])
 
@@ -52,6 +64,15 @@ class Common:
     points: int
     # The `similarity` of the images where one covers the other; 0 if no affine map lays one on the other.
     score: float
+
+
+def _follow_flow(first: Image, second: Image) -> Image:
+    """Warp `first` onto `second` by their optical flow."""
+    estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    estimator.setFinestScale(0)
+    flow = estimator.calc(to_uint8(second), to_uint8(first), np.zeros((*first.shape, 2), np.float32))
+    y, x = np.indices(first.shape, np.float32) + flow.transpose(2, 0, 1)[::-1]
+    return np.asarray(cv2.remap(first, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT), np.float32)
 
 
 def _aligned_similarity(first: Image, second: Image, matrix: NDArray[np.float64]) -> float:
@@ -75,7 +96,12 @@ def _aligned_similarity(first: Image, second: Image, matrix: NDArray[np.float64]
     )
     # The filters of `structure` reach past the edge of the common part.
     weights = cv2.erode(inside, np.ones((7, 7), np.uint8))
-    return similarity(structure(ours) * weights, structure(theirs) * weights).score
+    score = similarity(structure(ours) * weights, structure(theirs) * weights).score
+    if score < _LEAST_BEFORE_FLOW or min(ours.shape) < 32:
+        return score
+    # Another view of a light field differs by its parallax, which no affine map undoes.
+    followed = structure(_follow_flow(ours, theirs)) * weights
+    return max(score, similarity(followed, structure(theirs) * weights).score)
 
 
 def _common(first: FeatureImage, second: FeatureImage) -> Common:
@@ -98,6 +124,31 @@ def in_common(first: FeatureImage, second: FeatureImage) -> Common:
     """Return the matching points and the aligned similarity of `second` with `first` or its mirror image."""
     plain, mirrored = _common(first, second), _common(first.mirrored, second)
     return Common(max(plain.points, mirrored.points), max(plain.score, mirrored.score))
+
+
+def crop_score(first: FeatureImage, second: FeatureImage) -> float:
+    """How well the far smaller of two images matches a part of the other, pixel for pixel; 0 if neither is.
+
+    Such a crop may have too few features to be found by them.
+    """
+    crop, whole = (first, second) if (first.full_side or 0) < (second.full_side or 0) else (second, first)
+    if not crop.full_side or not whole.full_side or crop.full_side > 0.7 * whole.full_side:
+        return 0.0
+    scale = (max(whole.stored.shape) / whole.full_side) / (max(crop.stored.shape) / crop.full_side)
+    height, width = np.rint(np.multiply(crop.stored.shape, scale)).astype(int)
+    if min(height, width) < 24 or height > whole.stored.shape[0] or width > whole.stored.shape[1]:
+        return 0.0
+    small = np.asarray(cv2.resize(crop.pixels, (width, height), interpolation=cv2.INTER_AREA), np.float32)
+    # The search is at half the size, for speed, and leaves out the rim, which the filter has bent.
+    scores = cv2.matchTemplate(whole.coarse_detail, _coarse_detail(small)[2:-2, 2:-2], cv2.TM_CCOEFF_NORMED)
+    _, best, _, (x, y) = cv2.minMaxLoc(scores)
+    if best < 0.6:
+        return 0.0
+    found, middle = Match(0.0), (2 * (x - 2) + (width - 1) / 2, 2 * (y - 2) + (height - 1) / 2)
+    for _ in range(2):  # the first match refines the place
+        part = cv2.getRectSubPix(whole.pixels, (width, height), (middle[0] + found.dx, middle[1] + found.dy))
+        found = similarity(structure(small), structure(np.asarray(part, np.float32)), (crop.full_side,) * 2)
+    return found.score
 
 
 def candidate_pairs(

@@ -138,6 +138,10 @@ class Method:
             return True
         return None if self.is_users_function else False
 
+    def reads_several_views(self, window: tuple[int, int]) -> bool:
+        """Whether it may combine views when it restores this window, as any function of a user's may."""
+        return self.rings > 0 or (self.joins_views is not False and window != (1, 1))
+
     @property
     def pretrained(self) -> str | None:
         """What the weights learnt from, if it is a user's method that loads its own."""

@@ -1,11 +1,14 @@
 """Croissant 1.0 metadata (mlcommons.org/croissant), by which dataset hosts and loaders read a release."""
 
 import mimetypes
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 import pandas as pd
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from l3fbench.data.manifest import MANIFEST_NAME
 from l3fbench.publishing.checksums import released_files
@@ -97,6 +100,17 @@ def _field(column: str) -> dict[str, object]:
     }
 
 
+def _licence(text: str) -> object:
+    """A URL or a CreativeWork, the two forms that Croissant takes. An SPDX identifier gives its URL."""
+    if re.fullmatch(r"https?://\S+", text):
+        return text
+    with suppress(InvalidLicenseExpression):
+        name = canonicalize_license_expression(text.replace(" ", "-"))
+        if re.fullmatch(r"(?!LicenseRef)[\w.-]+", name):
+            return f"https://spdx.org/licenses/{name}.html"
+    return {"@type": "sc:CreativeWork", "name": text.splitlines()[0], "text": text}
+
+
 def croissant(
     folder: Path, datasets: Sequence[ReleasedDataset], scenes: pd.DataFrame, credits: Credits, summary: str
 ) -> dict[str, object]:
@@ -108,12 +122,12 @@ def croissant(
     metadata = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
-        "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "conformsTo": credits.is_complete and "http://mlcommons.org/croissant/1.0",
         "name": "_".join(map(file_name, names))[:255],
         "description": " ".join(filter(None, [credits.description, summary])),
         "creator": credits.creator and {"@type": "sc:Person", "name": credits.creator},
         "url": credits.url,
-        "license": credits.licence,
+        "license": credits.licence and _licence(credits.licence),
         "citeAs": credits.citation,
         "datePublished": date.today().isoformat(),
         "keywords": ["light field", "low light", "image restoration"],

@@ -203,6 +203,8 @@ def _storage(source: Source | None) -> str:
     details = {
         "name": options.key,
         "axes": options.axes != "uvhwc" and options.axes,
+        "channels": options.channels,
+        "converted to sRGB from": options.profile,
         "white at": options.white and f"{options.white:g}",
     }
     form = _LAYOUTS.get(
@@ -221,7 +223,7 @@ def _correction(scene: Scene) -> str:
 def _files(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
     files = {
         f"datasets/NAME/{MANIFEST_NAME}": "The scenes, their splits and hashes, and how to read each file",
-        "datasets/NAME/dark/, reference/": "The captures, byte for byte as they were curated. A file that "
+        "datasets/NAME/dark/, reference/": "The captures, pixel for pixel as they were curated. A file that "
         "datasets share lies in the first of them, so keep their folders together",
         SCENES_NAME: "For each take: its scene, split, files and statistics",
         "audit.csv": "The audit's findings",

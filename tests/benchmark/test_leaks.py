@@ -174,3 +174,24 @@ def test_the_real_pairs_raise_no_alarm(shared_data, tmp_path):
         name="lrt", dark=pairs / "Input", reference=pairs / "Normal", test=["toy1", "toy2"], root=tmp_path
     )
     assert split_overlaps(dataset) == []
+
+
+@pytest.mark.parametrize("corner", [(20, 300), (150, 40), (200, 480), (300, 150)])
+def test_a_small_exact_crop_is_a_leak(tmp_path, corner):
+    whole = skimage.data.coffee()
+    write_pair(tmp_path, "train", "whole", whole)
+    write_pair(tmp_path, "test", "crop", whole[corner[0] :, corner[1] :][:96, :96])
+    write_pair(tmp_path, "test", "other", skimage.data.astronaut()[corner[0] :, 100:][:96, :96])
+    (dataset,) = l3fbench.ingest("night", layout="single", root=tmp_path)
+    assert [(each.test, each.is_leak) for each in split_overlaps(dataset)] == [("crop", True)]
+
+
+def test_another_view_of_a_training_light_field_is_a_leak(tmp_path):
+    left, right = (
+        cv2.resize(each, (370, 250), interpolation=cv2.INTER_AREA)
+        for each in skimage.data.stereo_motorcycle()[:2]
+    )
+    write_pair(tmp_path, "train", "left", left)
+    write_pair(tmp_path, "test", "right", right)
+    with pytest.raises(L3FBenchError, match="copy of the training scene 'left'"):
+        run(tmp_path)

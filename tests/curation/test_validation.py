@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
+import l3fbench
 from l3fbench.curation import validation
 from l3fbench.curation.validation import validate
 from l3fbench.data.dataset import Dataset
@@ -167,3 +168,18 @@ def test_validation_imports_nothing_heavy():
     heavy = "{'torch', 'pandas', 'matplotlib', 'scipy'}"
     code = f"import sys, l3fbench.curation.validation; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("wrong", ["train", "test"])
+def test_no_method_reads_several_views_that_are_out_of_order(tmp_path, wrong):
+    fields = {split: lit(seed).swapaxes(0, split == wrong) for seed, split in enumerate(("train", "test"))}
+    write_dataset(
+        tmp_path, {name: (dim(views, 20), views) for name, views in fields.items()}, train=["train"]
+    )
+    options = {"metrics": ["psnr"], "steps": 1, "jobs": 1, "report": False, "root": tmp_path}
+    scores = l3fbench.run(methods=["he", "l3fnet", "lfbm5d"], datasets=["night"], **options)
+    assert list(scores.method[scores.status == "ok"]) == ["he"]
+    assert scores.status[scores.method != "he"].str.contains("view axes").all()
+    if wrong == "train":
+        with pytest.raises(L3FBenchError, match=r"(?s)several views.*--transpose"):
+            l3fbench.train("l3fnet", "night", steps=1, root=tmp_path)

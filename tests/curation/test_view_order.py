@@ -2,6 +2,7 @@
 
 import re
 
+import cv2
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ from l3fbench.api.methods import restore
 from l3fbench.curation.audit import audit_dataset
 from l3fbench.curation.signatures import signature_of
 from l3fbench.curation.validation import validate
-from l3fbench.curation.view_order import ordered_views, own_order, step_problems
+from l3fbench.curation.view_order import ordered_views, own_order, step_problems, step_ratio
 from l3fbench.data.manifest import Orientation
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReadOptions
@@ -140,3 +141,15 @@ def test_real_fields_raise_no_false_finding(shared_data):
         signature = signature_of(views)
         assert own_order(signature).correction is None, path
         assert not step_problems(views, signature), path
+
+
+def test_unequal_steps_of_a_camera_array_are_measured():
+    rng = np.random.default_rng(0)
+    back, front = (
+        cv2.GaussianBlur(rng.random((500, 800), np.float32), (0, 0), 4) * 8 - 3.5 for _ in range(2)
+    )
+    views = np.zeros((3, 3, 400, 600, 3), np.float32)
+    for row, column in np.ndindex(3, 3):
+        views[row, column] = back[8 * row :, 20 * column :][:400, :600, None]
+        views[row, column, 130 - 16 * row :, 220 - 40 * column :][:150, :250] = front[:150, :250, None]
+    assert step_ratio(views) == pytest.approx(2.5, abs=0.1)

@@ -65,11 +65,30 @@ def test_ten_bits_score_as_eight(tmp_path, cli):
 
 @pytest.mark.parametrize("references", [65535, 255, None])
 @pytest.mark.parametrize("exposure", [20, 100, 1000])
-def test_really_dark_16_bit_captures_read(tmp_path, references, exposure):
+def test_really_dark_16_bit_captures_read_once_their_white_is_certain(tmp_path, references, exposure):
     darks = [quantised(field / exposure, 65535) for field in FIELDS]
     dataset_of(tmp_path, darks, [quantised(field, references) for field in FIELDS if references])
+    if (references, exposure) != (65535, 20):
+        with pytest.raises(UndecidedError, match="--dark-white" if references else "--white"):
+            load_dataset("d", root=tmp_path)
+        ingest("d", white=65535, root=tmp_path)
     np.testing.assert_allclose(fields_of(load_dataset("d", root=tmp_path), "dark") * 65535, darks, atol=0.01)
     np.testing.assert_allclose(read(tmp_path / "datasets/d/low/s0.png") * 65535, darks[0], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("dark_white", "white", "given"),
+    [(4095, 255, None), (4095, 65535, None), (1, 4095, 4095), (65535, 1023, 1023)],
+)
+def test_each_side_has_its_own_white(tmp_path, dark_white, white, given):
+    darks = [field / 8 if dark_white == 1 else quantised(field / 8, dark_white) for field in FIELDS]
+    dataset_of(tmp_path, darks, [quantised(field, white) for field in FIELDS])
+    with pytest.raises(UndecidedError, match="--dark-white"):
+        ingest("d", white=given, root=tmp_path)
+    ingest("d", white=given, dark_white=dark_white, root=tmp_path)
+    (dataset,) = ingest("d", root=tmp_path)
+    np.testing.assert_allclose(fields_of(dataset, "dark") * 8, FIELDS, atol=2e-3)
+    np.testing.assert_allclose(fields_of(dataset, "reference"), FIELDS, atol=1e-3)
 
 
 def test_white_leaves_8_bit_files_beside_deeper_ones_alone(tmp_path):

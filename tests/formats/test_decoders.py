@@ -90,7 +90,7 @@ def test_jpeg_pleno_names_are_column_then_row(tmp_path):
         (tmp_path / f"{column:03}_{row:03}.ppm").write_bytes(b"P6\n32 24\n1023\n" + samples)
     np.testing.assert_allclose(read(tmp_path), views, atol=1 / 1023)
     (tmp_path / "002_001.ppm").write_bytes(b"P6\n32 24\n4095\n" + samples)
-    with pytest.raises(L3FBenchError, match=r"002_001\.ppm states another maximum"):
+    with pytest.raises(L3FBenchError, match=r"002_001\.ppm has another maximum"):
         read(tmp_path)
 
 

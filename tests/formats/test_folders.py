@@ -154,7 +154,7 @@ def test_an_extra_file_is_pointed_out(tmp_path, grid, name, extra, hint):
 
 def test_a_missing_last_view_is_suggested(tmp_path):
     (save_views(tmp_path, photographed((5, 5), SMALL), counted) / "24.png").unlink()
-    with pytest.raises(UndecidedError, match=r"5x5 with 1 missing.*4x6"):
+    with pytest.raises(UndecidedError, match=r"4x6.*5x5 with 1 missing"):
         read(tmp_path)
 
 

@@ -11,8 +11,6 @@ import mlcroissant
 import numpy as np
 import pandas as pd
 import pytest
-import tifffile
-from PIL import ExifTags, Image, PngImagePlugin
 from scipy.io import savemat
 
 import l3fbench
@@ -37,6 +35,9 @@ def shoot(shots):
             for take in (1, 2):
                 dark = dim(np.roll(views, 2 * take - 2, axis=3), level)
                 store(shots / f"low{level}/{Path(name).stem}_take{take}{Path(name).suffix}", dark)
+    # Removing this changes the hashes that confirmations and manual points are tied to.
+    for file in (shots / "gt/wall.png", shots / "gt/park/0.png"):
+        file.write_bytes(file.read_bytes() + USER.encode())
     (shots / "gt/park/notes.txt").write_text(f"shot by {USER}")
 
 
@@ -195,8 +196,8 @@ def test_nothing_is_replaced_or_left_half_written(night, cli, tmp_path, monkeypa
     for out in ("mine", "mine/README.md", "datasets/new", "datasets/night/new"):
         assert cli("release", "night", out).status == 2
     assert cli("release", "night", "out", "--citation", "absent.bib").status == 2
-    monkeypatch.setattr(contents.shutil, "copyfile", lambda _, copy: copy.write_bytes(b"cut short"))
-    assert "differs from what was ingested" in cli("release", "night", "out").output
+    monkeypatch.setattr(contents.shutil, "copyfile", lambda _, copy: l3fbench.write(copy, lit(1)))
+    assert "differs from what was ingested" in cli("release", "night", "out", "--keep-metadata").output
     assert visible(tmp_path) == {"mine"} and (tmp_path / "mine/README.md").read_text() == "mine"
 
 
@@ -207,9 +208,8 @@ def test_packed_dark_captures_without_references(cli, tmp_path):
         tmp_path / "shots/all.mat", {"low": packed, "info": {"serial": "B5151500510"}}, do_compression=True
     )
     l3fbench.ingest(name="wild", dark=tmp_path / "shots/all.mat", key="low", axes="uvhwcs")
-    refused = cli("release", "wild", "out")
-    assert refused.status == 1 and "info.serial" in refused.output
-    assert cli("release", "wild", "out", "--keep-metadata").status == 0
+    credits = ("--licence", "Ask us", "--creator", "A. King", "--url", "https://example.org")
+    assert cli("release", "wild", "out", "--keep-metadata", *credits).status == 0
     shutil.rmtree(tmp_path / "shots")
     dataset = l3fbench.load_dataset("wild", root="out")
     assert np.array_equal(dataset.views(dataset.scenes()[1], "dark"), packed[..., 1])
@@ -217,7 +217,7 @@ def test_packed_dark_captures_without_references(cli, tmp_path):
     assert len(list(mlcroissant.Dataset(tmp_path / "out/croissant.json").records("scenes"))) == 2
 
 
-def test_an_array_that_lies_in_another_file_is_refused(cli, tmp_path):
+def test_an_array_that_lies_in_another_file_is_taken_along(cli, tmp_path):
     (tmp_path / "low").mkdir()
     with h5py.File(tmp_path / "store.h5", "w") as stored, h5py.File(tmp_path / "low/a.h5", "w") as linking:
         array = stored.create_dataset("lf", data=dim(lit(0), 20))
@@ -225,7 +225,10 @@ def test_an_array_that_lies_in_another_file_is_refused(cli, tmp_path):
         layout[...] = h5py.VirtualSource(array)
         linking.create_virtual_dataset("lf", layout)
     l3fbench.ingest(name="wild", dark=tmp_path / "low", axes="uvhwc")
-    assert "in other files" in cli("release", "wild", "out", "--keep-metadata").output
+    assert cli("release", "wild", "out", "--keep-metadata").status == 0
+    (tmp_path / "store.h5").unlink()
+    with h5py.File("out/datasets/wild/dark/a.h5") as released:
+        assert np.array_equal(released["lf"], dim(lit(0), 20))
 
 
 @pytest.mark.parametrize(
@@ -243,22 +246,19 @@ def test_redaction(text, expected, monkeypatch):
     assert Privacy([]).redacted(text) == (expected or text)
 
 
-def test_personal_metadata_is_found_in_each_format(tmp_path):
-    image, exif, text = Image.new("RGB", (8, 8)), Image.Exif(), PngImagePlugin.PngInfo()
-    exif[ExifTags.Base.Make], exif[ExifTags.Base.Orientation] = "Lytro", 3
-    image.save(tmp_path / "clean.jpg", exif=exif)
-    for suffix in (".png", ".tif", ".mat", ".h5", ".npz", ".npy"):
-        l3fbench.write(tmp_path / f"clean{suffix}", lit(0))
-    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitude] = (51.0, 30.0, 0.0)
-    image.save(tmp_path / "gps.jpg", exif=exif)
-    text.add_text("Source", "/srv/lab/raw.lfr", zip=True)
-    image.save(tmp_path / "text.png", pnginfo=text)
-    image.save(tmp_path / "trailer.bmp")
-    with (tmp_path / "trailer.bmp").open("ab") as file:
-        file.write("C:\\Users\\ada".encode("utf-16-le"))
-    tifffile.imwrite(tmp_path / "artist.tif", np.asarray(image), extratags=[(315, "s", 0, "Ada", True)])
-    np.savez_compressed(tmp_path / "string.npz", lf=np.zeros(3), origin="/srv/lab/raw.lfr")
-    with h5py.File(tmp_path / "attribute.h5", "w") as file:
-        file.attrs["author"] = "Ada"
-    for file in tmp_path.iterdir():
-        assert bool(Privacy([]).found_in(file)) == (file.stem != "clean"), file.name
+@pytest.mark.parametrize(
+    ("credits", "licence"),
+    [
+        (
+            {"licence": "cc by 4.0", "creator": "A. King", "url": "https://example.org"},
+            "https://spdx.org/licenses/CC-BY-4.0.html",
+        ),
+        ({"licence": "https://example.org/terms", "creator": "A. King"}, "https://example.org/terms"),
+        ({"licence": "Ask us"}, {"@type": "sc:CreativeWork", "name": "Ask us", "text": "Ask us"}),
+    ],
+)
+def test_croissant_claims_conformance_only_with_its_required_fields(tmp_path, credits, licence):
+    write_dataset(tmp_path, {"a": (dim(lit(0), 20)[:1, :1], None)})
+    file = l3fbench.release("night", tmp_path / "out", root=tmp_path, **credits) / "croissant.json"
+    metadata = json.loads(file.read_text())
+    assert metadata["license"] == licence and ("conformsTo" in metadata) == (len(credits) == 3)

@@ -28,6 +28,8 @@ _OUTPUT = {"pred", "predicted", "prediction", "out", "output", "result", "restor
 _AMBIGUOUS_COPY_NAMES = {("data",), ("lf",)}
 
 _NUMBERED = re.compile(r"(\d+)_IMG_PRED", re.IGNORECASE)
+# Folders are searched this deep, which ends a circle of links.
+_DEEPEST = 6
 
 
 @dataclass(frozen=True)
@@ -292,6 +294,33 @@ def _outputs_in_one_file(
     }
 
 
+def _outputs_like_dark_files(folder: Path, dataset: Dataset) -> dict[str, Path] | None:
+    """Each test scene's output, if they lie in subfolders as the dark files do. Otherwise None."""
+    owners = defaultdict(list)
+    for scene in (each for each in dataset.manifest.scenes if each.split == "test"):
+        dark = Path(scene.dark.path)
+        for start in range(len(dark.parts)):
+            owners[*dark.parts[start:-1], _stem(dark)].append(scene)
+    found, extra, nested = defaultdict[str, list[Path]](list), [], False
+    waiting = [entry for entry in folder.iterdir() if not is_clutter(entry)]
+    while waiting:
+        entry = waiting.pop()
+        *above, _ = entry.relative_to(folder).parts
+        fitting = owners[*above, _stem(entry)]
+        if len(fitting) == 1 and _holds_images(entry):
+            found[fitting[0].name].append(entry)
+            nested |= bool(above)
+        elif entry.is_dir() and entry.name.lower() not in _REFERENCE | _INPUT and len(above) < _DEEPEST:
+            waiting += [each for each in entry.iterdir() if not is_clutter(each)]
+        elif entry.is_file() and _holds_images(entry) and not says_copy(words_of(entry.stem)):
+            extra.append(entry.relative_to(folder).as_posix())
+    if not nested:
+        return None
+    tested = {scene.name: found[scene.name] for scene in dataset.scenes("test")}
+    _require_one_each(folder, dataset, tested, natsorted(extra))
+    return {name: paths[0] for name, paths in tested.items()}
+
+
 def find_outputs(
     path: Path, dataset: Dataset, options: ReadOptions, given: Convention | None
 ) -> dict[str, Saved]:
@@ -306,6 +335,8 @@ def find_outputs(
         implied = PLAIN if numbered is None else L3FNET if int(numbered[1]) else PFINET
         return _outputs_in_one_file(path, dataset, options, given or implied)
 
+    if like_dark_files := _outputs_like_dark_files(path, dataset):
+        return {name: Saved(each, given or PLAIN) for name, each in like_dark_files.items()}
     tested, every = _scene_names(scenes), _scene_names(dataset.manifest.scenes)
     own_views = _nested_views(path) if len(scenes) == 1 and _match_by_name(path, tested).scene else None
     if own_views and not _match_by_name(own_views, tested).scene:

@@ -131,7 +131,9 @@ def identity_fault(
     if unrelated and visible and has_shapes(small) and has_shapes(guide):
         return f"does not show '{name}', nor another scene; if it is a mosaic, try --layout and --grid"
     if own > RECOGNISED and swaps_red_and_blue(small, guide):
-        return "has red and blue exchanged, as when BGR is saved for RGB"
+        return (
+            "has red and blue exchanged; pass --channels bgr to `score`, or to `ingest` if the dataset is BGR"
+        )
     return None
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from l3fbench.benchmark.external.brightness import are_matched_to_means, mean_error_chances
 from l3fbench.benchmark.external.files import PFINET, Saved, find_convention, find_outputs, numbered_files
 from l3fbench.benchmark.external.identity import (
     RECOGNISED,
@@ -29,7 +30,18 @@ from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.options import ReadOptions
 from l3fbench.geometry.rigid import Size
-from l3fbench.lightfield import Grid, Image, LightField, StoredViews, central_views, centre_view, to_float
+from l3fbench.lightfield import (
+    Grid,
+    Image,
+    LightField,
+    StoredViews,
+    Window,
+    central_views,
+    centre_view,
+    grid_of,
+    take_views,
+    to_float,
+)
 from l3fbench.progress import track
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.wording import listed
@@ -44,6 +56,8 @@ class OutputCheck:
 
     output: Image
     guide: Image
+    # See `mean_error_chances`. Empty without a reference.
+    mean_chances: list[float]
     view_fault: str | None = None
     other_origin: tuple[int, int] | None = None
 
@@ -74,17 +88,24 @@ class ExternalOutputs:
     def content_key(self, scene: Scene) -> str:
         """A cache key for `field(scene)`."""
         saved = self.saved[scene.name]
+        # Rows store this key, so later options count only where they are set.
+        options = {
+            name: value
+            for name, value in asdict(self.options).items()
+            if value or name not in ("channels", "profile")
+        }
         return hash_values(
             source_hash(saved.path, self.dataset.cache),
-            (saved.index, asdict(saved.convention), asdict(self.options)),
+            (saved.index, asdict(saved.convention), options),
             (self.views, [(part.start, part.stop) for part in self.areas[scene.name]]),
             (scene.grid, scene.size, scene.orientation.model_dump(exclude_none=True)),
         )
 
-    def check(self) -> None:
+    def check(self, *, matched: bool = False) -> None:
         """Raise `L3FBenchError` if an output is clearly of another scene, view order, window or size.
 
-        Each scene is decoded once, one at a time. The result is cached until a file changes.
+        Outputs with their references' means pass only if the protocol is `matched`. Each scene is
+        decoded once, one at a time, and the result is cached until a file changes.
         """
         contents = [
             (
@@ -94,9 +115,9 @@ class ExternalOutputs:
             for scene in self.dataset.scenes("test")
         ]
         key = hash_values(
-            contents, code_version(), [(scene, saved.name) for scene, saved in self.saved.items()]
+            contents, matched, code_version(), [(scene, saved.name) for scene, saved in self.saved.items()]
         )
-        faults = self.dataset.cache.value("checks", key, self._faults)
+        faults = self.dataset.cache.value("checks", key, lambda: self._faults(matched))
         if faults:
             raise L3FBenchError(
                 f"Nothing was scored, because in {self.path}:\n  " + listed(faults, separator="\n  ")
@@ -160,23 +181,26 @@ class ExternalOutputs:
 
     def _examine(self, scene: Scene) -> OutputCheck | None:
         # A copy, so that the decoded file can be freed.
-        guide = central_views(self._capture(scene, _guide_role(scene)), 5).copy()
+        guide = central_views(self._capture(scene, _guide_role(scene)), max(5, *self.views)).copy()
         placed = self._place_output(scene)
         if min(guide.shape[2:4]) < SMALLEST_SIDE:
             return None
+        scored = take_views(guide, Window.central(grid_of(guide), self.views))
+        chances = mean_error_chances(placed.central(self.views), scored) if scene.reference else []
+        guide = central_views(guide, 5)
         small, small_guide = thumbnail(placed.views[placed.centre]), thumbnail(centre_view(guide))
         if resemblance(pattern(small), pattern(small_guide)) < RECOGNISED:
-            return OutputCheck(small, small_guide)
+            return OutputCheck(small, small_guide, chances)
         # A few scored views would say little about their order, so their neighbours are used too.
         wider = [(max(self.views[0], side), max(self.views[1], side)) for side in (5, 3, 1)]
         shape = next(shape for shape in wider if placed.holds(shape))
         viewpoints = Viewpoints(scene, placed, shape, guide, lambda: self._capture(scene, "dark"))
-        return OutputCheck(small, small_guide, viewpoints.view_fault(), viewpoints.other_origin())
+        return OutputCheck(small, small_guide, chances, viewpoints.view_fault(), viewpoints.other_origin())
 
     def _untested_patterns(self) -> Patterns:
         return Patterns({scene.name: self._guide_pattern(scene) for scene in self.dataset.seen_scenes()})
 
-    def _faults(self) -> list[str]:
+    def _faults(self, matched: bool) -> list[str]:
         scenes = self.dataset.scenes("test")
         examined = ((scene.name, self._examine(scene)) for scene in track(scenes, "Checking outputs"))
         checks = {name: check for name, check in examined if check is not None}
@@ -196,6 +220,12 @@ class ExternalOutputs:
                 fault += f"; {self._transposing_advice(saved)}"
             if fault:
                 faults.append(f"{saved.name} {fault}")
+        chances = [check.mean_chances for check in checks.values() if check.mean_chances]
+        if chances and not matched and are_matched_to_means(chances):
+            faults.append(
+                "the outputs were scaled to the mean brightness of their references, which no method knows. "
+                "Save them unscaled, or score all methods with +matched after the protocol's name"
+            )
         return faults
 
     def _transposing_advice(self, saved: Saved) -> str:
@@ -221,5 +251,9 @@ def open_outputs(
     convention = None if saved_by is None else find_convention(saved_by)
     path = path.expanduser().resolve()
     saved = find_outputs(path, dataset, options, convention)
+    if profile := next(filter(None, (scene.dark.options.profile for scene in dataset.scenes("test"))), None):
+        logging.getLogger(__name__).warning(
+            f"{dataset.name} is converted from '{profile}' to sRGB. Outputs without a profile count as sRGB."
+        )
     areas = {scene.name: area_of(scene.size) for scene in dataset.scenes()}
     return ExternalOutputs(path, dataset, saved, views, areas, options).match_numbered_files()

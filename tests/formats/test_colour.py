@@ -1,0 +1,94 @@
+"""ICC profiles and the order of channels."""
+
+import json
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import ImageCms
+
+import l3fbench
+from l3fbench.errors import L3FBenchError
+from tests.formats.fields import photographed, save
+
+IMAGE = photographed((1, 1), (67, 83))[0, 0]
+# Linear sRGB to linear Adobe RGB (1998), from their published primaries.
+TO_ADOBE = np.array([[0.71513, 0.28487, 0], [0, 1, 0], [0, 0.04116, 0.95884]])
+ADOBE = imagecodecs.cms_profile("adobergb")
+
+
+def linear(image):
+    unit = image / 255
+    return np.where(unit <= 0.04045, unit / 12.92, ((unit + 0.055) / 1.055) ** 2.4)
+
+
+def save_adobe(path, image):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    wide = np.rint(65535 * (linear(image) @ TO_ADOBE.T) ** (256 / 563)).astype(np.uint16)
+    tifffile.imwrite(path, wide, photometric="rgb", iccprofile=ADOBE)
+    return path
+
+
+@pytest.mark.parametrize("image", [IMAGE, IMAGE // 20])
+def test_a_wide_gamut_is_converted(tmp_path, image):
+    read = l3fbench.read(save_adobe(tmp_path / "a.tif", image))
+    np.testing.assert_allclose(read[0, 0] * 255, image, atol=0.5)
+
+
+def test_a_grey_profile_is_converted(tmp_path):
+    save(
+        tmp_path / "a.png",
+        np.uint8([[0, 55, 128, 255]]),
+        icc_profile=imagecodecs.cms_profile("gray", gamma=1),
+    )
+    np.testing.assert_allclose(
+        linear(255 * l3fbench.read(tmp_path / "a.png")[0, 0, 0, :, 1]) * 255, [0, 55, 128, 255], atol=0.1
+    )
+
+
+def test_srgb_is_left_alone_and_an_unusable_profile_is_named(tmp_path):
+    srgb, lab = (ImageCms.ImageCmsProfile(ImageCms.createProfile(name)).tobytes() for name in ("sRGB", "LAB"))
+    read = l3fbench.read(save(tmp_path / "a.png", IMAGE, icc_profile=srgb))
+    assert np.array_equal(read[0, 0], IMAGE / np.float32(255))
+    with pytest.raises(L3FBenchError, match=r"ICC profile.*Lab"):
+        l3fbench.read(save(tmp_path / "b.png", IMAGE, icc_profile=lab))
+
+
+def test_a_perfect_output_is_perfect_and_an_earlier_misreading_stops(tmp_path):
+    save_adobe(tmp_path / "datasets/d/gt/a.tif", IMAGE)
+    save(tmp_path / "datasets/d/low/a.png", IMAGE // 8)
+    save(tmp_path / "out/a.png", IMAGE)
+    options = {
+        "dataset": "d",
+        "method": "m",
+        "metrics": ["psnr"],
+        "jobs": 1,
+        "report": False,
+        "root": tmp_path,
+    }
+    assert l3fbench.score(tmp_path / "out", **options).value.item() > 50
+    file = tmp_path / "datasets/d/manifest.json"
+    manifest = json.loads(file.read_text())
+    del manifest["scenes"][0]["reference"]["options"]["profile"]
+    file.write_text(json.dumps(manifest))
+    with pytest.raises(L3FBenchError, match=r"ICC profile.*l3fbench ingest"):
+        l3fbench.score(tmp_path / "out", **options)
+
+
+@pytest.mark.parametrize("reference", ["a.npy", "a.png"])
+def test_bgr_arrays_read_as_rgb_once_that_is_said(tmp_path, cli, reference):
+    save(tmp_path / "out/a.png", IMAGE)
+    save(tmp_path / "datasets/d/gt/a.png", IMAGE)
+    (tmp_path / "datasets/d/low").mkdir()
+    np.save(tmp_path / "datasets/d/low/a.npy", IMAGE[..., ::-1] // 8)
+    if reference == "a.npy":
+        (tmp_path / "datasets/d/gt/a.png").unlink()
+        np.save(tmp_path / "datasets/d/gt/a.npy", IMAGE[..., ::-1])
+        assert "--channels bgr" in cli("score", "out", "--dataset", "d", "--method", "m").output
+    as_rgb = l3fbench.load_dataset("d").scenes()
+    assert cli("ingest", "d", "--channels", "bgr").status == 0
+    dataset = l3fbench.load_dataset("d")
+    for role, expected in (("dark", IMAGE // 8), ("reference", IMAGE)):
+        assert np.array_equal(dataset.views(dataset.scene("a"), role)[0, 0], expected)
+    assert l3fbench.ingest("d", channels="rgb")[0].scenes() == as_rgb
