@@ -64,11 +64,23 @@ class SceneIdentity:
         return FeatureImage(to_uint8(decode_thumbnail(self.thumbnail)), full_side(self.thumbnail))
 
     @cached_property
-    def l3f_name(self) -> str | None:
-        """Which of L3F's scenes it is, even if it is mirrored or turned, or has no manifest."""
-        if self.paper_name or self.image is None:
-            return self.paper_name
+    def recognised_as(self) -> str | None:
+        """Which of L3F's scenes the thumbnail shows, even if it is mirrored or turned."""
+        if self.image is None:
+            return None
         return best_match(*map(likeness, _orientations(shrink(self.image.pixels, _COMPARED_SIDE))))
+
+    @property
+    def l3f_name(self) -> str | None:
+        return self.paper_name or self.recognised_as
+
+
+def _are_split_in_l3f(test: SceneIdentity, train: SceneIdentity) -> bool:
+    """Whether L3F's published split has the two on these sides. Then they are no copies, however alike."""
+    is_known_overlap = (test.l3f_name, train.l3f_name) in l3f.OVERLAPS.items()
+    return is_known_overlap or (
+        test.recognised_as in l3f.HASHES["test"] and train.l3f_name in l3f.HASHES["train"]
+    )
 
 
 def _orientations(image: Image) -> list[Image]:
@@ -138,8 +150,7 @@ def _overlaps(tests: Sequence[SceneIdentity], seen: Sequence[SceneIdentity]) -> 
             train=train.name,
             train_set=train.dataset,
             content_id=train.content_id,
-            # L3F's own overlaps are separate captures, however alike, and its split must stay usable.
-            same_content=same and (test.l3f_name, train.l3f_name) not in l3f.OVERLAPS.items(),
+            same_content=same and not _are_split_in_l3f(test, train),
         )
         for (test, train), same in same_content.items()
     ]

@@ -119,7 +119,7 @@ def test_other_scenes_under_l3fs_name_are_not_l3f_until_confirmed(tmp_path, cli,
 
 def test_the_published_split_runs_but_a_true_copy_stops_it(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(l3f, "OVERLAPS", {})
+        patch.setitem(l3f.HASHES, "train", {"L3F-train-02": l3f.HASHES["train"]["L3F-train-02"]})
         assert [each.is_leak for each in split_overlaps(ingest(tmp_path / "unknown"))] == [True]
     dataset = ingest(tmp_path)
     assert [(each.test, each.is_leak) for each in split_overlaps(dataset)] == [("c", False)]
@@ -128,6 +128,13 @@ def test_the_published_split_runs_but_a_true_copy_stops_it(tmp_path, monkeypatch
     assert "overlap" in set(findings.check) and not findings.message.str.contains("l3fbench exclude").any()
     copied = ingest(tmp_path, "copied", FILES | {"test": FILES["test"] | {"c": "L3F-train-01"}})
     assert copied.manifest.published_as is None and split_overlaps(copied)[0].is_leak
+
+
+def test_a_crop_of_a_training_scene_does_not_pass_for_a_missing_test_scene(tmp_path):
+    crop = cv2.resize(picture("L3F-train-02")[20:, 28:], SIZE[::-1])
+    dataset = ingest(tmp_path, files=FILES | {"test": FILES["test"] | {"b": crop}}, side=1)
+    assert not dataset.scene("Forest").l3f.recognised
+    assert [each.test for each in split_overlaps(dataset) if each.is_leak] == ["b"]
 
 
 def test_a_report_has_the_papers_names_and_scores_and_the_mean_without_overlaps(tmp_path):
