@@ -137,7 +137,7 @@ def _with_shared_trainings(rows: list[RowSpec]) -> list[RowSpec]:
 
     def training(row: RowSpec) -> Path | None:
         plan = row.weights.plan if row.weights and row.weights.source == "untrained" else None
-        return plan and replace(plan, name=row.method.name).path
+        return replace(plan, name=row.method.name).path if plan else None
 
     owners = sorted(rows, key=lambda row: row.given_name not in (None, row.method.name))
     shared = {training(row): row.weights for row in reversed(owners)}

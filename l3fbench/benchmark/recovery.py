@@ -57,15 +57,9 @@ def stored_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str, S
         yield from _outside_outputs(row, setup)
         return
     with scratch_folder(setup.workspace.cache) as folder:
-        missing = []
+        missing, place = [], row.model_dump(include={"dataset", "method", "protocol", "seed"})
         for scene in setup.scenes:
-            place = {
-                "dataset": row.dataset,
-                "scene": scene.name,
-                "method": row.method,
-                "protocol": row.protocol,
-            }
-            saved = SceneResult(**place, seed=row.seed, key="").load_saved(setup.folder, any_key=True)
+            saved = SceneResult(**place, scene=scene.name, key="").load_saved(setup.folder, any_key=True)
             if lend_prediction(setup.workspace.cache, saved.key, saved.used, file := folder / "lent.npy"):
                 yield scene.name, as_scored(np.load(file), setup.protocol)
                 file.unlink()
@@ -97,7 +91,7 @@ def _spec(row: MethodRecord, setup: EvalSetup) -> RowSpec:
         method,
         seed=row.seed,
         precision=row.precision,
-        weights=file and Weights("given", file),
+        weights=Weights("given", file) if file else None,
         input_scale=parameters.pop("input_scale", 1.0),
         parameters=parameters,
         weights_record=row.weights,

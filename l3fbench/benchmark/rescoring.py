@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pandas as pd
+
 from l3fbench.benchmark.evaluate import evaluate
 from l3fbench.benchmark.planning import Plan
 from l3fbench.benchmark.protocols import choose_protocol, protocol_names
@@ -20,7 +22,7 @@ from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.errors import L3FBenchError
 from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric
-from l3fbench.results.folder import SEED, Results, agree, read_results
+from l3fbench.results.folder import ROW_KEY, SEED, Results, agree, read_results
 from l3fbench.results.run_record import DatasetRecord, MethodRecord
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import listed
@@ -93,7 +95,7 @@ def plan_scoring(
         if dataset is None:
             log.warning(f"Left out {record.name}: no dataset here has its test scenes.")
             continue
-        names = {scene.name: name for name, scene in found.items() if scene in dataset.scenes("test")}
+        names = {scene.name: name for name, scene in found.items() if scene.split == "test"}
         if others := [scene.name for scene in dataset.scenes("test") if scene.name not in names]:
             raise L3FBenchError(
                 f"The release has no outputs of the test scenes {listed(others)} of {dataset.name}. To score "
@@ -120,7 +122,7 @@ class Rescoring:
 
     rescored: int = 0
     # A sentence for each row whose numbers differ, by its dataset, protocol and name.
-    differing: dict[tuple[str, ...], str] = field(default_factory=dict)
+    differing: dict[tuple[str, str, str], str] = field(default_factory=dict)
     # What could not be checked, and why.
     unchecked: list[str] = field(default_factory=list)
 
@@ -163,33 +165,33 @@ def _checkable(release: Results, setup: EvalSetup, outcome: Rescoring) -> EvalSe
     return replace(setup, metrics=tuple(same))
 
 
+def _paired_lines(stated: pd.DataFrame, measured: pd.DataFrame, setup: EvalSetup) -> pd.DataFrame:
+    """Join two tables on what the setup scores. A value that the other table lacks is paired with NaN."""
+    metrics, scenes = [each.name for each in setup.metrics], [each.name for each in setup.scenes]
+    here = (stated.dataset == setup.dataset.name) & (stated.protocol == setup.protocol.name)
+    stated = stated[here & stated.metric.isin(metrics) & stated.scene.isin(scenes)]
+    measured = measured.merge(stated[["dataset", "protocol", "method", "metric"]].drop_duplicates())
+    keys = [name for name in (*ROW_KEY, SEED, "metric", "row", "column") if name in stated]
+    return stated.merge(measured, "outer", keys, suffixes=("", "_here"))
+
+
 def _compare(release: Results, setup: EvalSetup, outcome: Rescoring, share: float) -> None:
     """Compare one dataset and protocol of the release with the scores in the setup's folder."""
     place, found = (setup.dataset.name, setup.protocol.name), read_results(setup.folder)
-    digits, scenes = {each.name: each.digits for each in setup.metrics}, [each.name for each in setup.scenes]
-    for stated, measured, view in (
-        (release.scores, found.scores, []),
-        (release.views, found.views, ["row", "column"]),
-    ):
-        stated, measured = (
-            each[(each.dataset == place[0]) & (each.protocol == place[1]) & each.scene.isin(scenes)]
-            for each in (stated, measured)
-        )
-        stated = stated[stated.metric.isin(digits)]
-        # A line that was deleted differs too.
-        measured = measured.merge(stated[["method", "metric"]].drop_duplicates())
-        lines = stated.merge(measured, "outer", ["scene", "method", SEED, "metric", *view], indicator=True)
-        undefined = lines.value_y.isna() & (lines["_merge"] != "left_only")
-        for (metric, status), _ in lines[undefined].groupby(["metric", "status_y"]) if not view else ():
-            outcome.unchecked.append(f"{metric} on {', '.join(place)}: {status}")
-        lines = lines[~undefined]
-        outcome.rescored += 0 if view else len(lines)
-        wrong = lines[~agree(lines.value_x, lines.value_y, lines.metric.map(digits), share)]
-        for line in wrong.drop_duplicates("method").itertuples():
+    scores = _paired_lines(release.scores, found.scores, setup)
+    # A metric may have no value here, as when its model cannot be downloaded.
+    undefined = scores.value_here.isna() & scores.status_here.notna()
+    for metric, status in scores[undefined][["metric", "status_here"]].drop_duplicates().to_numpy():
+        outcome.unchecked.append(f"{metric} on {', '.join(place)}: {status}")
+    outcome.rescored += int((~undefined).sum())
+    views = _paired_lines(release.views, found.views, setup).dropna(subset=["value", "value_here"])
+    for lines, part in ((scores[~undefined], ""), (views, "a view of ")):
+        digits = lines.metric.map({each.name: each.digits for each in setup.metrics})
+        for line in lines[~agree(lines.value, lines.value_here, digits, share)].itertuples():
             outcome.differing.setdefault(
                 (*place, str(line.method)),
-                f"'{line.method}' on {', '.join(place)} states {line.metric} {line.value_x:.6g} for "
-                f"{'a view of ' * bool(view)}{line.scene}, but its output gives {line.value_y:.6g}",
+                f"'{line.method}' on {', '.join(place)} states {line.metric} {line.value:.6g} for "
+                f"{part}{line.scene}, but its output gives {line.value_here:.6g}",
             )
 
 

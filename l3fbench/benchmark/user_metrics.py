@@ -77,7 +77,7 @@ def _call_score(files: list[Path]) -> float:
 def score(comparison: Comparison, location: str, root: str) -> Score:
     """Score with the metric in the file `location`. If that fails, the next run tries again."""
     with TemporaryDirectory(prefix="l3fbench-") as folder:
-        files = []
+        files: list[Path] = []
         for subject in filter(None, (comparison.restored, comparison.reference)):
             files.append(Path(folder, f"{len(files)}.npy"))
             np.save(files[-1], subject.views)

@@ -18,7 +18,7 @@ from l3fbench.methods.registry import BUILT_IN
 from l3fbench.methods.spec import Fidelity
 from l3fbench.publishing.privacy import Privacy
 from l3fbench.results.folder import Results
-from l3fbench.results.inputs import of_kinds
+from l3fbench.results.inputs import merged_inputs, of_kinds
 from l3fbench.results.run_record import MethodRecord, RunRecord
 from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.workspace import Workspace, file_name
@@ -36,7 +36,9 @@ class Anonymiser:
         self._privacy = Privacy([workspace.root, *(each.folder for each in datasets)])
         # These name data and methods, even where a user is called the same.
         self._kept = {*BUILT_IN, *(each.label for each in BUILT_IN.values()), *get_args(Fidelity)}
-        self._kept |= {each.name for one in datasets for each in (one, *one.manifest.scenes)}
+        self._kept |= {
+            name for one in datasets for name in (one.name, *(s.name for s in one.manifest.scenes))
+        }
 
     def __call__(self, value: Any) -> Any:
         """Return a text or a JSON value without them. Of keys, only the names of inputs can hold any."""
@@ -69,8 +71,10 @@ def _copy_weights(source: Path, target: Path, hide: Anonymiser) -> None:
 def _copy_code(run: RunRecord, datasets: Iterable[Dataset], workspace: Workspace, folder: Path) -> None:
     """Copy the files that the user's methods and metrics used, to the same places within `folder`."""
     captures = {one.path(each) for one in datasets for scene in one.manifest.scenes for each in scene.sources}
-    used = (of_kinds(each.inputs or {}, "code", "read") for each in (*run.methods, *run.conditions))
-    for name in sorted({name.partition(":")[2] for inputs in used for name in inputs}):
+    used = merged_inputs(
+        *(row.inputs or {} for row in run.methods), *(each.inputs for each in run.conditions)
+    )
+    for name in (each.partition(":")[2] for each in of_kinds(used, "code", "read")):
         file = workspace.root / name
         if not file.is_file():
             continue

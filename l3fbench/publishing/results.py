@@ -138,13 +138,15 @@ def _write_outputs(release: Results, stored: Sequence[MethodRecord], setups: Set
     some = next(iter(setups.values()))
     datasets, pending = [each.dataset for each in setups.values()], set(release.run.rows)
     pairs = list(zip(release.run.methods, stored, strict=True))
+    # Only a row's PSNR can show that 12 bits are enough.
+    has_psnr = pending == set(row_keys(release.scores[release.scores.metric == "psnr"], _ROW))
     with TemporaryDirectory(dir=release.folder.parent) as scratch:
-        for bits in (12, 16, 32):
+        for bits in (12, 16, 32) if has_psnr else (16, 32):
             due = {outputs_folder(release.folder, row): own for row, own in pairs if row.row_key in pending}
             for folder, own in track(list(due.items()), "Writing outputs"):
                 shutil.rmtree(folder, ignore_errors=True)
-                for scene, views in stored_outputs(own, setups[own.row_key[:2]]):
-                    write_output(folder, scene, views, bits)
+                for name, views in stored_outputs(own, setups[own.row_key[:2]]):
+                    write_output(folder, name, views, bits)
             # Half the tolerance leaves room for another machine's last digits.
             rows = release.without(_ROW, release.run.rows.keys() - pending)
             outcome = rescore(rows, datasets, some.workspace, Path(scratch), share=0.5)

@@ -5,7 +5,7 @@ import pytest
 import l3fbench
 from l3fbench.benchmark.experiment import read_experiment, shipped_experiments
 from l3fbench.errors import L3FBenchError
-from tests.benchmark.running import NETWORK, add_method, run
+from tests.benchmark.running import run
 from tests.stand_ins import write_l3f_stand_in
 
 
@@ -80,11 +80,17 @@ def test_a_faulty_file_names_the_cause(tmp_path, content, message):
 
 
 def test_a_named_row_stores_its_weights_under_its_name_unless_they_are_stored_already(tiny):
-    add_method(tiny, "net", NETWORK.replace("steps=40", "steps=2"))
-    l3fbench.train("net", "synthetic-20", views=(3, 3), root=tiny)
-    rows = {"plain": "{}", "wide": "{ width = 5 }", "twin": "{ width = 5 }"}
-    entries = (f'[[methods]]\nmethod = "net"\nname = "{name}"\nset = {own}\n' for name, own in rows.items())
+    l3fbench.train("zero-dce", "synthetic-20", views=(1, 1), steps=1, root=tiny)
+    rows = {"plain": "{}", "small": "{ patch = 16 }", "twin": "{ patch = 16 }"}
+    entries = (
+        f'[[methods]]\nmethod = "zero-dce"\nname = "{name}"\nset = {own}\n' for name, own in rows.items()
+    )
     (tiny / "rows.toml").write_text("".join(entries))
     for methods in (None, ["twin"]):
-        assert set(run(tiny, methods, experiment=tiny / "rows.toml").status) == {"ok"}
-        assert sorted(path.parts[-3] for path in tiny.glob("baselines/*/*/*.safetensors")) == ["net", "wide"]
+        assert set(run(tiny, methods, experiment=tiny / "rows.toml", steps=1, protocol="single").status) == {
+            "ok"
+        }
+        assert sorted(path.parts[-3] for path in tiny.glob("baselines/*/*/*.safetensors")) == [
+            "small",
+            "zero-dce",
+        ]

@@ -219,6 +219,24 @@ def test_outputs_that_do_not_give_the_scores_back_are_not_released(tiny):
     assert not (tiny / "paper").exists()
 
 
+def test_seeds_and_a_metric_of_the_authors_are_released(tiny):
+    add_method(tiny, "noisy", "import numpy as np\ndef restore(dark): return dark * np.random.uniform(5, 9)")
+    add_metric(tiny, "mae", MAE)
+    l3fbench.exclude("synthetic-20", ["test-02"], reason="blurred", root=tiny)
+    scores = run(tiny, ["noisy"], seeds=[0, 1], metrics=["mae"])
+    release = l3fbench.release("reports/results", tiny / "paper", models=True, root=tiny)
+    assert (release / "models" / "metrics" / "mae.py").read_text() == MAE
+    assert l3fbench.verify(release, root=tiny).rescored == 2
+    again = l3fbench.score(release, metrics=["mae"], report=False, jobs=1, root=tiny)
+    assert list(again.seed) == [0, 1] and list(again.value) == pytest.approx(list(scores.value), abs=1e-5)
+
+    add_metric(tiny, "mae", MAE + " * 2")
+    assert "defined otherwise" in l3fbench.verify(release, root=tiny).unchecked[0]
+    add_metric(tiny, "mae", f"{MAE}  # see {tiny}/notes")
+    with pytest.raises(l3fbench.L3FBenchError, match=r"stands in metrics/mae\.py"):
+        l3fbench.release("reports/results", tiny / "second", models=True, root=tiny)
+
+
 def test_releases_alone_make_a_leaderboard(author, tmp_path):
     for name in ("first", "second"):
         shutil.copytree(author / "paper", tmp_path / name)
