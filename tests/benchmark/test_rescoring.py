@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import l3fbench
 from l3fbench.benchmark.protocols import protocol_names
 from l3fbench.data.index import open_dataset
 from l3fbench.errors import UsageError
@@ -72,3 +73,14 @@ def test_a_budget_stays_in_a_name_that_needs_it_or_has_it(tiny):
     run(tiny, None, experiment=tiny / "long.toml", protocol="single", out=tiny / "reports/results")
     run(tiny, ["sgn"], protocol="single", settings={"steps": 2}, metrics=["ssim"])
     assert set(saved(tiny).scores.method) == {"sgn (steps=1)", "sgn (steps=2)"}
+
+
+def test_a_release_restores_again_with_the_tested_gain_and_8_bits(tiny):
+    options = {"train_on": "synthetic-50", "settings": {"gain": "tested"}, "protocol": "single+8bit"}
+    stated = run(tiny, ["gain"], **options).value.tolist()
+    l3fbench.cache(clear=True, root=tiny)
+    l3fbench.release(tiny / "reports/results", tiny / "paper", licence="CC0", root=tiny)
+    scores = l3fbench.score(
+        tiny / "paper", metrics=["psnr"], protocol="single+8bit,+matched", report=False, root=tiny
+    )
+    assert scores.value[:2].tolist() == pytest.approx(stated) and len(scores) == 4
