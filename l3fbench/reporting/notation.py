@@ -69,7 +69,7 @@ class Mark(Enum):
 
     # Not "the published recipe": a user's network has none.
     SHORT = "short training", "†", "Short training: fewer steps than a full schedule."
-    GAIN_TONE = "gain's tone", "△", "Trained towards the tone of a linear gain, not that of the reference."
+    GAIN_TONE = "trained to a gain's tone", "△", "Trained to a linear gain's tone, not the reference's."
     OTHER_DATA = "other training data", "▷", "Trained on other data than the dataset's training scenes."
     LEAK = "saw test scenes", "!", "Its training data contains test scenes."
     APPROXIMATE = "approximate", "‡", "Approximate: known to differ from the published method."

@@ -94,6 +94,7 @@ class ReportRow:
 
     def is_variant_of(self, rows: Iterable["ReportRow"]) -> bool:
         """Whether one of `rows` is the same method with only some of this row's changes."""
+        # For sets, < means a proper subset. The budget decides only between otherwise equal rows.
         return any(
             (row.changes, BUDGET in row.record.changes) < (self.changes, BUDGET in self.record.changes)
             for row in rows

@@ -115,11 +115,16 @@ def cross_table(groups: Sequence[ResultGroup]) -> Table | None:
     models = {row.model: row for row in by_name if row.design in moved and row.record.base in bases}
     if not models:
         return None
-    places = {name: min(row.position for row in learnt if row.family == name) for name, *_ in models}
-    sources = {name: place for place, name in enumerate(report.datasets)}
-    rows = sorted(
-        models.values(), key=lambda row: (places[row.family], sources.get(row.trained_on[0], math.inf))
-    )
+    places = {name: place for place, name in enumerate([*report.labels, *report.datasets])}
+
+    def order(row: ReportRow) -> tuple[int, str, int]:
+        return (
+            places.get(row.record.base, len(places)),
+            row.family,
+            places.get(row.trained_on[0], len(places)),
+        )
+
+    rows = sorted(models.values(), key=order)
     alike, lines = Counter((row.family, row.trained_on) for row in rows), []
     for row in rows:
         label = report.labels.get(row.family, row.without_training(row.label))
