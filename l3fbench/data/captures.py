@@ -35,7 +35,7 @@ def _capture_places(dataset: Dataset, *, with_views: bool, with_folders: bool) -
     captures = {
         dataset.folder / each.path for scene in dataset.manifest.scenes for each in scene.files.values()
     }
-    if origin := dataset.manifest.origin:
+    if (origin := dataset.manifest.origin) and not origin.pairs:
         stored = [path for part in origin.folders for path in (part.dark, part.reference) if path]
         folders = {dataset.folder / path for path in stored}
     else:

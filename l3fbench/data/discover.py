@@ -12,7 +12,7 @@ from itertools import combinations, permutations
 from pathlib import Path
 from typing import get_args
 
-from l3fbench.data.manifest import Split
+from l3fbench.data.manifest import MANIFEST_NAME, Split
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.reading import lytro_raw_error
@@ -344,16 +344,21 @@ def _unused_files(place: Path, used: Collection[Path], depth: int = 5) -> list[P
 
 def account_for_unused(tree: Tree, captures: Collection[Capture]) -> None:
     """Name the folders with images or arrays that no scene uses. Raise if they lie where dark ones would."""
-    others = [each for each in find_trees(tree.root) if each.parts != tree.parts] if tree.root else []
-    used = {path for other in others for part in other.parts for path in (part.dark, part.reference) if path}
-    used |= {capture.path for capture in captures}
-    own = [path for part in tree.parts for path in (part.dark, part.reference) if path]
-    files = [file for place in ([tree.root] if tree.root else own) for file in _unused_files(place, used)]
-    dark_names = {*DARK_NAMES, *(_plain_name(part.dark) for part in tree.parts if part.dark != tree.root)}
+    used = {capture.path for capture in captures}
+    places = [path for part in tree.parts for path in (part.dark, part.reference) if path]
+    if tree.root:
+        others = [
+            part for other in find_trees(tree.root) if other.parts != tree.parts for part in other.parts
+        ]
+        used |= {path for part in others for path in (part.dark, part.reference) if path}
+        used |= {file.parent for file in tree.root.glob(f"*/**/{MANIFEST_NAME}")}
+        # Beside L3F's JPEG files lie the same captures in other formats.
+        places = [(tree.l3f_tree and _subfolder(tree.root, ["jpeg"])) or tree.root]
+    files = [file for place in places for file in _unused_files(place, used)]
     unused = sorted({file.parent for file in files})
+    dark_names = {*DARK_NAMES, *(_plain_name(part.dark) for part in tree.parts)}
     for folder in unused if tree.root else ():
-        below = (each for each in (folder, *folder.parents) if tree.root in each.parents)
-        if dark_names & set(map(_plain_name, below)):
+        if any(_plain_name(Path(name)) in dark_names for name in folder.relative_to(places[0]).parts):
             raise L3FBenchError(
                 f"{folder} holds captures that {tree.name} would leave out. Move them away, or into a split: "
                 "train, val or test."

@@ -56,6 +56,7 @@ def test_other_folders_of_images_are_named(tmp_path, caplog):
     tree_of(tmp_path, [""])
     save_pair(tmp_path / "datasets/d/ours/s0.png", None, 0)
     save_l3f(tmp_path / "datasets/night-dataset", splits=["test"], levels=(20, 50))
+    save_pair(tmp_path / "datasets/night-dataset/decoded/test/1_20/a.png", None, 0)
     l3fbench.ingest("night-20", layout="tiled", grid=(15, 15), root=tmp_path)
     assert "leaves out" not in caplog.text
     assert len(l3fbench.load_dataset("d", root=tmp_path).scenes()) == 1 and "d/ours" in caplog.text
