@@ -34,6 +34,11 @@ def _distinct_name(kind: str, name: str, folder: Path, fits: Callable[[str], boo
     return chosen
 
 
+def _same_content(known: DatasetRecord, new: DatasetRecord) -> bool:
+    """Whether one of them is a release's, and their scenes have the same files or the same pixels."""
+    return bool(known.pixels or new.pixels) and (known.scenes == new.scenes or known.pixels == new.pixels)
+
+
 def _same_dataset(known: DatasetRecord, new: DatasetRecord) -> bool:
     if known.scenes.keys() != new.scenes.keys():
         return False
@@ -56,9 +61,9 @@ def _same_method(new: Results, name: str, known: Results, known_name: str) -> bo
     digits = both.metric.map({each.name: each.digits for each in new.run.metrics})
     if not agree(both.value_x, both.value_y, digits).all():
         return False
-    # A row has one label, so it cannot hold one dataset or seed from here and another from a release.
+    # A row names one origin. It joins one from elsewhere only if shared scores show them to be the same.
     places = [{(each.dataset, each.protocol, each.seed) for each in own} for own in (ours, theirs)]
-    if ours and ours[0].origin != theirs[0].origin and places[0] != places[1]:
+    if ours and ours[0].origin != theirs[0].origin and (both.empty or places[0] != places[1]):
         return False
     for one in ours:
         for other in theirs:
@@ -180,13 +185,9 @@ def _names_for(known: Results, new: Results) -> dict[str, dict[str, str]]:
 
     for dataset in new.run.datasets:
         # A release's dataset is known by its content, whatever each workspace calls it.
-        twins = [
-            n
-            for n, each in datasets.items()
-            if (each.pixels or dataset.pixels) and each.scenes == dataset.scenes
-        ]
-        if twins and dataset.name not in twins:
-            names["dataset"][dataset.name] = twins[0]
+        twins = [name for name, each in datasets.items() if _same_content(each, dataset)]
+        if twins:
+            names["dataset"][dataset.name] = dataset.name if dataset.name in twins else twins[0]
         else:
             choose("dataset", dataset.name, partial(dataset_fits, dataset))
     for protocol in new.run.protocols:

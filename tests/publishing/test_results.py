@@ -105,6 +105,13 @@ def test_a_stranger_verifies_adds_a_metric_and_compares(author, stranger, cli):
     assert calls(stranger) == 2 and not list(stranger.glob("baselines/*/*/*.safetensors"))
     assert l3fbench.verify("paper").passed
 
+    # Rows of one name stay apart if no score in common shows them to be the same.
+    run(stranger, ["gain"], datasets=["night"], metrics=["mse"], out=stranger / "other")
+    summary = pd.read_csv(
+        l3fbench.report("other", "theirs", out="apart", figures=False) / "tables" / "summary.csv"
+    )
+    assert {"Gain", "Gain [paper]"} <= set(summary.label)
+
 
 def test_the_models_run_as_the_readme_says(author, stranger, cli):
     shutil.rmtree(stranger / "datasets")
@@ -245,6 +252,10 @@ def test_releases_alone_make_a_leaderboard(author, tmp_path):
         "run.json",
         lambda text: text.replace('"precision": "fp32"', '"precision": "bf16"'),
     )
+    # The second author's files of the same scenes have other metadata, and so other hashes.
+    scene = json.loads((tmp_path / "second" / "run.json").read_text())["datasets"][0]["scenes"]["test-01"]
+    edit(tmp_path / "second", "run.json", lambda text: text.replace(scene, "0" * 64))
     folder = l3fbench.report(tmp_path / "first", tmp_path / "second", figures=False, root=tmp_path)
     page = (folder / "index.html").read_text()
     assert "net [first]" in page and "net [second]" in page and str(tmp_path) not in page
+    assert set(pd.read_csv(folder / "tables" / "summary.csv").dataset) == {"synthetic-20"}
