@@ -86,10 +86,10 @@ def test_what_differs_under_one_name_is_kept_apart(tmp_path, caplog, difference,
     assert "differs from an earlier one" in caplog.text
 
 
-@pytest.mark.parametrize("fingerprints", [("x", "y"), ("", "")])
-def test_halves_that_cannot_be_shown_to_be_one_method_give_no_mean(tmp_path, fingerprints):
-    first = run(tmp_path / "a", (10, None), fingerprint=fingerprints[0])
-    found = means(first, run(tmp_path / "b", (None, 30), fingerprint=fingerprints[1]))
+@pytest.mark.parametrize("fields", [({}, {"parameters": {"gain": 2}}), ({"fingerprint": ""},) * 2])
+def test_halves_that_cannot_be_shown_to_be_one_method_give_no_mean(tmp_path, fields):
+    first = run(tmp_path / "a", (10, None), **fields[0])
+    found = means(first, run(tmp_path / "b", (None, 30), **fields[1]))
     assert len(found) == 2
     assert np.isnan(list(found.values())).all()
 
@@ -97,7 +97,7 @@ def test_halves_that_cannot_be_shown_to_be_one_method_give_no_mean(tmp_path, fin
 def test_a_renamed_method_keeps_its_own_images(tmp_path):
     field = sliding_field()
     first = run(tmp_path / "a").images(field).save()
-    second = run(tmp_path / "b", fingerprint="other").images(1 - field).save()
+    second = run(tmp_path / "b", parameters={"gain": 2}).images(1 - field).save()
     merged = combine([load_folder(first), load_folder(second)])
     assert first in merged.preview("d", "l3f", "s0", "net").path.parents
     assert second in merged.preview("d", "l3f", "s0", "net (b)").path.parents
