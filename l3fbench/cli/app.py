@@ -1,52 +1,52 @@
 """The `l3fbench` command."""
 
+import itertools
 import logging
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from l3fbench import __version__
 from l3fbench.cli import benchmark, curation, data, report
+from l3fbench.cli.options import Command, OptionsByTopic
 from l3fbench.errors import L3FBenchError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-)
-
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": benchmark.demo,
-    "list": data.list_choices,
-    "download": data.download,
-    "ingest": data.ingest,
-    "synth": data.synth,
-    "convert": data.convert,
-    "audit": curation.audit,
-    "takes": curation.takes,
-    "exclude": curation.exclude,
-    "include": curation.include,
-    "split": curation.split,
-    "orient": curation.orient,
-    "pair": curation.pair,
-    "confirm": curation.confirm,
-    "align": curation.align,
-    "release": curation.release,
-    "verify": curation.verify,
-    "train": benchmark.train,
-    "run": benchmark.run,
-    "score": benchmark.score,
-    "report": report.report,
-    "restore": benchmark.restore,
-    "depth": data.depth,
-    "refocus": data.refocus,
-    "cache": data.cache,
-    "speed": benchmark.speed,
-    "align-accuracy": curation.align_accuracy,
+# The commands under the headings of `--help`.
+COMMANDS: dict[str, list[Command]] = {
+    "Start here": [benchmark.demo, data.list_choices],
+    "Get data": [data.download, data.ingest, data.synth, data.convert],
+    "Check a dataset": [curation.audit, curation.takes, curation.align, curation.align_accuracy],
+    "Correct a dataset": [curation.orient, curation.pair, curation.confirm],
+    "Choose its scenes": [curation.exclude, curation.include, curation.split],
+    "Compare methods": [benchmark.run, benchmark.train, benchmark.score, report.report],
+    "Publish": [curation.release, curation.verify],
+    "Work on one light field": [benchmark.restore, data.depth, data.refocus],
+    "Maintain": [data.cache, benchmark.speed],
 }
-for name, command in COMMANDS.items():
-    app.command(name)(command)
+
+
+class CommandsByJob(typer.core.TyperGroup):
+    """Lists the commands under their headings, each with the whole first sentence of its help."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, listed in itertools.groupby(self.commands.values(), lambda each: each.rich_help_panel):
+            with formatter.section(job):
+                formatter.write_dl([(each.name, each.get_short_help_str(sys.maxsize)) for each in listed])
+
+
+app = typer.Typer(
+    cls=CommandsByJob,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for job, commands in COMMANDS.items():
+    for command in commands:
+        name = "list" if command is data.list_choices else None
+        app.command(name, cls=OptionsByTopic, rich_help_panel=job)(command)
 
 
 def _print_version(asked: bool) -> None:

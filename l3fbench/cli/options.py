@@ -20,6 +20,31 @@ Parser = Callable[[Any], Any]
 # typer's default for an option that must be given.
 REQUIRED = ...
 
+# The headings of a command's help. The usual options, which none of them lists, come first.
+TOPICS = {
+    "Training": "--train-on --budget --steps --init --force",
+    "Randomness": "--seed --seeds --shift --rotation",
+    "Tables": "--against --quoted --bib --latex-label --one-cell --cost --row-groups --group --notes",
+    "Figures": "--figures --scenes --inset --cost-axis",
+    "Hardware": "--precision --device --jobs --scheduler",
+    "Reading files": "--layout --grid --key --reference-key --axes --white --dark-white --channels",
+    "Order of views": "--transpose --flip-rows --flip-columns --serpentine",
+}
+
+
+class OptionsByTopic(typer.core.TyperCommand):
+    """Lists a command's arguments and usual options, and then the other options under their `TOPICS`."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        topics = {flag: topic for topic, flags in TOPICS.items() for flag in flags.split()}
+        sections: dict[str, list[Any]] = {heading: [] for heading in ("Arguments", "Options", *TOPICS)}
+        for each in self.get_params(ctx):
+            usual = f"{each.param_type_name.title()}s"
+            sections[topics.get(each.opts[0], usual)].append(each.get_help_record(ctx))
+        for heading in filter(sections.get, sections):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -35,7 +60,7 @@ def command(*parameters: Parameter) -> Callable[[Command], Command]:
     """Give a command its options. It is called with their parsed values as keywords."""
 
     def decorate(function: Command) -> Command:
-        @functools.wraps(function, assigned=("__doc__",))
+        @functools.wraps(function, assigned=("__name__", "__doc__"))
         def call(**values: Any) -> None:
             function(
                 **values | {each.name: each.parse(values[each.name]) for each in parameters if each.parse}
