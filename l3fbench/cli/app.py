@@ -3,6 +3,7 @@
 import itertools
 import logging
 import sys
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,8 +14,7 @@ from l3fbench.cli import benchmark, curation, data, report
 from l3fbench.cli.options import Command, OptionsByTopic
 from l3fbench.errors import L3FBenchError
 
-# The commands under the headings of `--help`.
-COMMANDS: dict[str, list[Command]] = {
+COMMANDS_BY_JOB: dict[str, list[Command]] = {
     "Start here": [benchmark.demo, data.list_choices],
     "Get data": [data.download, data.ingest, data.synth, data.convert],
     "Check a dataset": [curation.audit, curation.takes, curation.align, curation.align_accuracy],
@@ -27,23 +27,23 @@ COMMANDS: dict[str, list[Command]] = {
 }
 
 
-class CommandsByJob(typer.core.TyperGroup):
-    """Lists the commands under their headings, each with the whole first sentence of its help."""
+class GroupedCommands(typer.core.TyperGroup):
+    """Lists the commands under their jobs, each with the whole first sentence of its help."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for job, listed in itertools.groupby(self.commands.values(), lambda each: each.rich_help_panel):
+        for job, listed in itertools.groupby(self.commands.values(), attrgetter("rich_help_panel")):
             with formatter.section(job):
                 formatter.write_dl([(each.name, each.get_short_help_str(sys.maxsize)) for each in listed])
 
 
 app = typer.Typer(
-    cls=CommandsByJob,
+    cls=GroupedCommands,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for job, commands in COMMANDS.items():
+for job, commands in COMMANDS_BY_JOB.items():
     for command in commands:
         name = "list" if command is data.list_choices else None
         app.command(name, cls=OptionsByTopic, rich_help_panel=job)(command)

@@ -39,8 +39,8 @@ class OptionsByTopic(typer.core.TyperCommand):
         topics = {flag: topic for topic, flags in TOPICS.items() for flag in flags.split()}
         sections: dict[str, list[Any]] = {heading: [] for heading in ("Arguments", "Options", *TOPICS)}
         for each in self.get_params(ctx):
-            usual = f"{each.param_type_name.title()}s"
-            sections[topics.get(each.opts[0], usual)].append(each.get_help_record(ctx))
+            heading = topics.get(each.opts[0], f"{each.param_type_name.title()}s")
+            sections[heading].append(each.get_help_record(ctx))
         for heading in filter(sections.get, sections):
             with formatter.section(heading):
                 formatter.write_dl(sections[heading])

@@ -18,7 +18,7 @@ from l3fbench.training.data import Batch, fitted_side
 from l3fbench.training.objectives import ImageLoss, Objective
 from tests.methods.networks.specimens import LIGHT_FIELD_NETWORKS
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs" / "validation.md").read_text(encoding="utf-8")
 META, VIEWS = torch.device("meta"), (8, 8)
 L3F_SCENE = SimpleNamespace(dark=np.broadcast_to(0, (10, 10, 433, 625, 3)))
 
