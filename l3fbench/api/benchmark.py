@@ -40,8 +40,8 @@ from l3fbench.formats.reading import read_options
 from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric
 from l3fbench.publishing.checksums import CHECKSUMS_NAME
-from l3fbench.results.folder import read_results, read_run
-from l3fbench.results.update import copy_curation_table, require_own_rows
+from l3fbench.results.folder import read_results, read_run, require_own_rows
+from l3fbench.results.update import copy_curation_table
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
 from l3fbench.wording import option_words

@@ -12,17 +12,8 @@ from l3fbench.benchmark.staleness import current_results
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.reporting import summary
-from l3fbench.reporting.bibliography import Bibliography
-from l3fbench.reporting.choices import (
-    CHOICES_NAME,
-    Choices,
-    Insets,
-    apply_options,
-    chosen_file,
-    read_choices,
-    sources_of,
-    with_files,
-)
+from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME, Bibliography
+from l3fbench.reporting.choices import CHOICES_NAME, Choices, Insets, apply_options, chosen_file, read_choices
 from l3fbench.reporting.combine import combine
 from l3fbench.reporting.figures.panels import figure_scenes, insets_of
 from l3fbench.reporting.load import load_folder, require_results, with_default_records
@@ -36,6 +27,30 @@ from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import PathLike, Workspace
 
 log = logging.getLogger(__name__)
+
+
+def _sources_of(folder: Path) -> list[Path]:
+    """Return the results folders that the report in `folder` was made from, or else `folder` itself."""
+    saved = () if (folder / "scores.csv").exists() else read_choices(folder).sources
+    return [chosen_file(folder, each) for each in saved] or [folder]
+
+
+def _with_files(choices: Choices, origin: Path, target: Path, **given: PathLike | None) -> Choices:
+    """Set the `given` files, and make those saved in `origin` relative to `target`. "" drops a file."""
+    paths: dict[str, str | None] = {}
+    for option, path in given.items():
+        if path is None and (saved := getattr(choices, option)):
+            path = chosen_file(origin, saved)
+        if not path:
+            paths[option] = None
+            continue
+        file = Path(path).expanduser().resolve()
+        if not file.is_file():
+            raise UsageError(f'{file} is not a file. Give --{option} another, or "" for none.')
+        if file in (target / OWN_NAME, target / USERS_NAME):
+            raise UsageError(f"The report writes {file}. Keep your own file under another name or folder.")
+        paths[option] = os.path.relpath(file, target)
+    return choices.model_copy(update=paths)
 
 
 def _without_stale_rows(results: Results, workspace: Workspace) -> tuple[Results, list[str]]:
@@ -79,9 +94,8 @@ def report(
     left out, and a warning gives the command that renews it.
 
     The other options are saved in report.json, and apply until they are given again or `reset` is set.
-    `methods`, `datasets` and `metrics` select and order by name or label.
-    `rename` maps those names, and scene names,
-    to labels. `against` is the baseline of the paired comparisons. `scenes` are the scenes shown in figures.
+    `methods`, `datasets` and `metrics` select and order by name or label. `rename` maps those names, and
+    scene names, to labels. `against` is the baseline of the paired comparisons. Figures show the `scenes`.
     `inset` is one or two squares (x, y, size) in pixels of a view, or a mapping to squares from "SCENE",
     "DATASET/SCENE" or "DATASET/". It replaces all earlier insets, and `scenes` drops those of other scenes.
     `quoted` is a CSV file of other papers' numbers for the main table, and `bib` your own .bib file; "" drops
@@ -93,7 +107,7 @@ def report(
     workspace = Workspace.at(root)
     named = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
     named = named or [workspace.default_results]
-    given = list(dict.fromkeys(source for folder in named for source in sources_of(folder)))
+    given = list(dict.fromkeys(source for folder in named for source in _sources_of(folder)))
     is_own = not read_run(named[0]).is_release
     in_place = named[0] if len(named) == 1 and is_own else workspace.reports / "merged"
     target = in_place if out is None else Path(out).expanduser().resolve()
@@ -115,7 +129,7 @@ def report(
         # A new output folder starts from the first folder's options. A release's could name any file.
         origin = target if (target / CHOICES_NAME).exists() or not is_own else named[0]
         saved = read_choices(origin)
-        choices = with_files(Choices() if reset else saved, origin, target, quoted=quoted, bib=bib)
+        choices = _with_files(Choices() if reset else saved, origin, target, quoted=quoted, bib=bib)
         run, labels = combined.results.run, choices.rename | dict(rename or {})
         quoted_rows = read_quoted(chosen_file(target, choices.quoted), run, labels) if choices.quoted else ()
         bibliography = Bibliography.read(chosen_file(target, choices.bib)) if choices.bib else Bibliography()
@@ -137,15 +151,13 @@ def report(
             if inset is not None:
                 raise UsageError(problem)
             log.warning(f"{problem} An automatic inset is used instead.")
-        sources = {"sources": tuple(os.path.relpath(each, target) for each in given if given != [target])}
+        sources = tuple(os.path.relpath(each, target) for each in given if given != [target])
+        complete = choices.model_copy(update={"sources": sources})
         if choices != saved:
-            write_record(target / CHOICES_NAME, choices.model_copy(update=sources))
-        where = [
-            *map(workspace.portable, given),
-            *["--out", workspace.portable(target)] * (given != [target]),
-        ]
+            write_record(target / CHOICES_NAME, complete)
+        where = [*map(workspace.portable, given), *["--out", workspace.portable(target)] * bool(sources)]
         publish(report, target, ["l3fbench", "report", *where], figures=figures, pdf=pdf)
-        if (complete := choices.model_copy(update=sources)) != read_choices(target):
+        if complete != read_choices(target):
             write_record(target / CHOICES_NAME, complete)
     return target
 

@@ -9,8 +9,8 @@ from l3fbench.api.output_folders import OutputFolder, figure_files
 from l3fbench.curation.take_ranking import Ranking, choose_takes, rank_takes
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_dataset
+from l3fbench.reporting.figures.curation import sheet_pages, takes_figure
 from l3fbench.reporting.figures.style import freeing_figures, save_figure
-from l3fbench.reporting.figures.takes import sheet_pages, takes_figure
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
 

@@ -11,14 +11,7 @@ from l3fbench.lightfield import Image
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score
 from l3fbench.metrics.live_parameters import BRISQUE_MODEL, BRISQUE_RANGES, live_path
 from l3fbench.metrics.per_view import grey_levels, mean_over_views, require_side
-from l3fbench.metrics.scene_statistics import (
-    Doubles,
-    fit_asymmetric,
-    halve,
-    nearest_shape,
-    neighbour_products,
-    normalise_contrast,
-)
+from l3fbench.metrics.scene_statistics import Doubles, fit_products, halve, nearest_shape, normalise_contrast
 
 # The 7 px window must fit into the half-size image; in a smaller one it sees mostly padding.
 _SMALLEST_SIDE = 14
@@ -52,8 +45,7 @@ def _scale_features(plane: Doubles) -> list[Doubles]:
     variance = np.array([cv2.norm(values, cv2.NORM_L2SQR) / values.size])
     magnitude = cv2.norm(values, cv2.NORM_L1) / values.size
     features = [nearest_shape(magnitude**2 / variance), variance]
-    for products in neighbour_products(values[None]):
-        fit = fit_asymmetric(products)
+    for fit in fit_products(values[None]):
         features += [fit.shape, fit.mean, fit.left_deviation**2, fit.right_deviation**2]
     return features
 

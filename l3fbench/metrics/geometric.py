@@ -11,7 +11,7 @@ from l3fbench.geometry.fixed_disparity import fixed_disparity
 from l3fbench.geometry.search_range import SearchRange
 from l3fbench.lightfield import Image
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
-from l3fbench.metrics.epi_ssim import mean_epi_ssim
+from l3fbench.metrics.ssim import mean_epi_ssim
 from l3fbench.metrics.view_error import view_errors
 
 CONFIDENT_FROM = 0.2

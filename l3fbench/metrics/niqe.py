@@ -11,13 +11,7 @@ from l3fbench.lightfield import Image
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
 from l3fbench.metrics.live_parameters import NIQE_MODEL, live_path
 from l3fbench.metrics.per_view import grey_levels, map_views, mean_score
-from l3fbench.metrics.scene_statistics import (
-    Doubles,
-    fit_asymmetric,
-    halve,
-    neighbour_products,
-    normalise_contrast,
-)
+from l3fbench.metrics.scene_statistics import Doubles, fit_asymmetric, fit_products, halve, normalise_contrast
 
 # Mean (36,) and covariance (36, 36) of the features.
 Gaussian = tuple[Doubles, Doubles]
@@ -28,14 +22,14 @@ _FEATURES = 36
 _SHARP = 0.75
 _WANTED_BLOCKS = 2 * _FEATURES
 _MIN_BLOCKS = 4
+_TEXTURED = f"textured blocks of {_BLOCK}x{_BLOCK} px"
 
 
 def _scale_features(values: Image, side: int) -> list[Doubles]:
     blocks = rearrange(values, "(i y) (j x) -> (i j) y x", y=side, x=side)
     fit = fit_asymmetric(blocks)
     features = [fit.shape, np.mean(fit.scales, axis=0)]
-    for products in neighbour_products(blocks):
-        fit = fit_asymmetric(products)
+    for fit in fit_products(blocks):
         features += [fit.shape, fit.mean, *fit.scales]
     return features
 
@@ -102,7 +96,7 @@ def fit_pristine(images: Iterable[Image]) -> Gaussian:
     distinct = len(np.unique(samples, axis=0))
     if distinct < _MIN_BLOCKS or not np.ptp(samples, axis=0).all():
         raise NoValueError(
-            f"needs at least {_MIN_BLOCKS} unlike textured blocks of {_BLOCK}x{_BLOCK} px "
+            f"needs at least {_MIN_BLOCKS} unlike {_TEXTURED} "
             f"in the training references, which have {distinct}"
         )
     return samples.mean(axis=0), _shrunk_covariance(samples)
@@ -117,7 +111,5 @@ def niqe(comparison: Comparison) -> Score:
 def niqe_fit(comparison: Comparison) -> Score:
     """Mean NIQE over the views, with the pristine model fitted to the training references."""
     if comparison.pristine is None:
-        raise NoValueError(
-            f"needs training references with {_MIN_BLOCKS} textured blocks of {_BLOCK}x{_BLOCK} px"
-        )
+        raise NoValueError(f"needs training references with {_MIN_BLOCKS} {_TEXTURED}")
     return _score(comparison.restored, comparison.pristine)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from l3fbench.errors import unknown_choice
 from l3fbench.storage.workspace import Workspace
@@ -39,83 +40,58 @@ class Metric:
 
 PYIQA_PREFIX = "pyiqa:"
 
-_no_reference_metric = partial(Metric, higher_is_better=False, digits=2, needs_reference=False)
-_geometric_error = partial(Metric, higher_is_better=False, needs_views=True)
+
+def _built_in(name: str, label: str, summary: str, module: str, **details: Any) -> Metric:
+    """Return a metric's spec. By default its function is the one of its name in `module`."""
+    details.setdefault("function", f"l3fbench.metrics.{module}:{name.replace('-', '_')}")
+    return Metric(name, label, summary, **details)
+
+
+_similarity = partial(_built_in, higher_is_better=True)
+_error = partial(_built_in, higher_is_better=False)
+_lpips = partial(_error, module="lpips", function="l3fbench.metrics.lpips:lpips", citation="zhang2018lpips")
+_no_reference = partial(_error, digits=2, needs_reference=False)
+_niqe = partial(_no_reference, module="niqe", citation="mittal2013niqe")
+_geometric_error = partial(_error, module="geometric", needs_views=True)
+_hci_error = partial(_geometric_error, citation="honauer2016hci", version="2")
 
 _IMAGE_QUALITY = (
-    Metric(
+    _similarity(
         "psnr",
         "PSNR",
         "Peak signal-to-noise ratio of each view, averaged",
-        higher_is_better=True,
-        function="l3fbench.metrics.squared_error:psnr",
+        "squared_error",
         digits=2,
         unit="dB",
     ),
-    Metric(
-        "ssim",
-        "SSIM",
-        "Structural similarity, with Wang's Gaussian window",
-        higher_is_better=True,
-        function="l3fbench.metrics.ssim:ssim",
-        citation="wang2004ssim",
+    _similarity(
+        "ssim", "SSIM", "Structural similarity, with Wang's Gaussian window", "ssim", citation="wang2004ssim"
     ),
-    Metric(
-        "mse",
-        "MSE",
-        "Mean squared error, on a scale of 0 to 255",
-        higher_is_better=False,
-        function="l3fbench.metrics.squared_error:mse",
-        digits=1,
-    ),
-    Metric(
+    _error("mse", "MSE", "Mean squared error, on a scale of 0 to 255", "squared_error", digits=1),
+    _similarity(
         "ms-ssim",
         "MS-SSIM",
         "Structural similarity over five scales; needs 176x176 px",
-        higher_is_better=True,
-        function="l3fbench.metrics.ssim:ms_ssim",
+        "ssim",
         citation="wang2003msssim",
     ),
-    Metric(
+    _error(
         "ciede2000",
         "CIEDE2000",
         "Mean perceived colour difference, of sRGB under D65",
-        higher_is_better=False,
-        function="l3fbench.metrics.ciede2000:ciede2000",
+        "ciede2000",
         digits=2,
         citation="sharma2005ciede",
     ),
-    *(
-        Metric(
-            name,
-            name.upper(),
-            f"Learnt perceptual distance, on {network}'s features",
-            higher_is_better=False,
-            function="l3fbench.metrics.lpips:lpips",
-            citation="zhang2018lpips",
-            arguments=(backbone,),
-        )
-        for name, network, backbone in (("lpips", "AlexNet", "alex"), ("lpips-vgg", "VGG16", "vgg"))
-    ),
-    _no_reference_metric(
-        "niqe",
-        "NIQE",
-        "Distance from the statistics of natural images, on LIVE's parameters",
-        function="l3fbench.metrics.niqe:niqe",
-        citation="mittal2013niqe",
-    ),
-    _no_reference_metric(
-        "niqe-fit",
-        "NIQE-fit",
-        "NIQE with its pristine model fitted to the dataset's training references",
-        function="l3fbench.metrics.niqe:niqe_fit",
-        citation="mittal2013niqe",
-    ),
-    _no_reference_metric(
+    _lpips("lpips", "LPIPS", "Learnt perceptual distance, on AlexNet's features", arguments=("alex",)),
+    _lpips("lpips-vgg", "LPIPS-VGG", "Learnt perceptual distance, on VGG16's features", arguments=("vgg",)),
+    _niqe("niqe", "NIQE", "Distance from the statistics of natural images, on LIVE's parameters"),
+    _niqe("niqe-fit", "NIQE-fit", "NIQE with its pristine model fitted to the dataset's training references"),
+    _no_reference(
         "brisque",
         "BRISQUE",
         "Predicted opinion of the distortion, about 0 to 100, on LIVE's parameters",
-        function="l3fbench.metrics.brisque:brisque",
+        "brisque",
         citation="mittal2012brisque",
     ),
 )
@@ -126,28 +102,13 @@ DEPTH = (
         "depth-mae",
         "Depth MAE",
         "Mean absolute error of a fixed estimator's disparity, against the reference's or the truth",
-        function="l3fbench.metrics.geometric:depth_mae",
         unit="px",
         citation="jeon2015depth",
     ),
-    _geometric_error(
-        "depth-badpix",
-        "BadPix",
-        "Pixels where the error of depth-mae is over 0.07 px",
-        function="l3fbench.metrics.geometric:depth_badpix",
-        digits=1,
-        unit="%",
-        citation="honauer2016hci",
-        version="2",
+    _hci_error(
+        "depth-badpix", "BadPix", "Pixels where the error of depth-mae is over 0.07 px", digits=1, unit="%"
     ),
-    _geometric_error(
-        "depth-mse",
-        "Depth MSE",
-        "100 times the mean square of the errors of depth-mae",
-        function="l3fbench.metrics.geometric:depth_mse",
-        citation="honauer2016hci",
-        version="2",
-    ),
+    _hci_error("depth-mse", "Depth MSE", "100 times the mean square of the errors of depth-mae"),
 )
 
 # Metrics of how well the scene's geometry is preserved.
@@ -157,16 +118,14 @@ GEOMETRIC = (
         "view-consistency",
         "View error",
         "Luma error between views warped by the reference's disparity, relative to the detail kept",
-        function="l3fbench.metrics.geometric:view_consistency",
         digits=2,
         version="2",
     ),
-    Metric(
+    _similarity(
         "epi-ssim",
         "EPI SSIM",
         "Luma SSIM of all horizontal and vertical epipolar-plane images",
-        higher_is_better=True,
-        function="l3fbench.metrics.geometric:epi_ssim",
+        "geometric",
         needs_views=True,
         citation="wang2004ssim",
     ),

@@ -42,14 +42,6 @@ def normalise_contrast(plane: Doubles, border: int) -> tuple[NDArray[np.float32]
     return residual, deviation
 
 
-def neighbour_products(blocks: Blocks) -> Iterator[Blocks]:
-    """Each value times its neighbour along x, y and both diagonals, wrapping around within the block."""
-    for shift in ((0, 1), (1, 0), (1, 1), (1, -1)):
-        product = np.roll(blocks, shift, axis=(1, 2))
-        product *= blocks
-        yield product
-
-
 def nearest_shape(ratio: Doubles) -> Doubles:
     """The generalised Gaussian's shape for (E|x|)^2 / E[x^2]. NaN gives the smallest, as in LIVE's code."""
     return _SHAPES[np.searchsorted(_RATIO_MIDPOINTS, np.nan_to_num(ratio))]
@@ -97,3 +89,11 @@ def fit_asymmetric(blocks: Blocks) -> AsymmetricFit:
         ratio = (left_sum + right_sum) ** 2 / (left_squares + right_squares) / blocks[0].size
     skew = left / right
     return AsymmetricFit(nearest_shape(ratio * (skew**3 + 1) * (skew + 1) / (skew**2 + 1) ** 2), left, right)
+
+
+def fit_products(blocks: Blocks) -> Iterator[AsymmetricFit]:
+    """Fit each value's product with its neighbour along x, y and both diagonals. Blocks wrap around."""
+    for shift in ((0, 1), (1, 0), (1, 1), (1, -1)):
+        products = np.roll(blocks, shift, axis=(1, 2))
+        products *= blocks
+        yield fit_asymmetric(products)

@@ -1,4 +1,4 @@
-"""SSIM (Wang et al. 2004) and MS-SSIM (Wang et al. 2003): an 11 px Gaussian window of sigma 1.5."""
+"""SSIM (Wang et al. 2004) of views and EPIs, and MS-SSIM (2003): an 11 px Gaussian window of sigma 1.5."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,10 +6,12 @@ from functools import partial
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-from l3fbench.lightfield import Image
-from l3fbench.metrics.comparison import Comparison, Score, Subject
+from l3fbench.lightfield import BT601_WEIGHTS, Image, LightField
+from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
 from l3fbench.metrics.per_view import compare_views, require_side
+from l3fbench.threads import threaded
 
 RADIUS, SIGMA = 5, 1.5
 _SIDE = 2 * RADIUS + 1
@@ -22,6 +24,8 @@ _C1, C2 = 0.01**2, 0.03**2
 _SCALE_WEIGHTS = np.array([0.0448, 0.2856, 0.3001, 0.2363, 0.1333])
 # Strips stay in the processor's cache and reuse one buffer, which more than halves the time.
 _STRIP_LINES = 108
+# EPIs taken at a time, so that their moments stay in the processor's cache.
+_EPI_BATCH = 24
 
 Blur = Callable[[Image, Image], None]
 
@@ -117,9 +121,8 @@ def ssim(comparison: Comparison) -> Score:
     """Mean SSIM of the views. As a volume it is MATLAB's: a 3-D window, repeated edges, and every pixel."""
     of_pair = partial(ssim_planes, sample_covariance=comparison.sample_covariance)
     if comparison.colour == "volume":
-        of_pair = partial(
-            _mean_similarity, c2=_c2(comparison.sample_covariance, 3), blur=_blur_volume, border=0
-        )
+        c2 = _c2(comparison.sample_covariance, 3)
+        of_pair = partial(_mean_similarity, c2=c2, blur=_blur_volume, border=0)
     if comparison.ssim_8_bits:
         fields = comparison.restored.views, comparison.require_reference().views
         restored, reference = (Subject(np.floor(each * np.float32(255)) / np.float32(255)) for each in fields)
@@ -134,3 +137,40 @@ def ms_ssim(comparison: Comparison) -> Score:
     return compare_views(
         lambda a, b: float(np.mean([*map(of_plane, cv2.split(a), cv2.split(b))])), comparison
     )
+
+
+def _lumas(views: LightField, vertical: bool) -> Image:
+    """Return the (view, EPI, position) lumas of a row of views, or of a column if `vertical`."""
+    lumas = (cv2.transform(view, BT601_WEIGHTS[None]) for view in views)
+    return np.array(list(map(cv2.transpose, lumas) if vertical else lumas))
+
+
+def _line_ssim(a: Image, b: Image) -> float:
+    """Mean SSIM of two (view, EPI, position) stacks. The window is mirrored at the outermost views."""
+    views, count, length = a.shape
+    across_views = gaussian_filter1d(np.eye(views, dtype=np.float32), SIGMA, axis=0, radius=RADIUS)
+
+    def blur(stack: Image, out: Image) -> None:
+        mixed = across_views @ stack.reshape(views, -1)
+        cv2.filter2D(mixed.reshape(-1, length), -1, WINDOW.T, out.reshape(-1, length))
+
+    total = 0.0
+    for start in range(0, count, _EPI_BATCH):
+        x, y = (stack[:, start : start + _EPI_BATCH] for stack in (a, b))
+        similarity = similarity_map(x, y, blur, C2, True, np.empty((5, *x.shape), np.float32))
+        total += cv2.sumElems(similarity.reshape(-1, length)[:, RADIUS:-RADIUS])[0]
+    return total / (views * count * (length - 2 * RADIUS))
+
+
+def _direction_ssim(a: LightField, b: LightField, vertical: bool) -> float:
+    if a.shape[2 if vertical else 3] < _SIDE:
+        raise NoValueError(f"the image is smaller than SSIM's window of {_SIDE} px")
+    lines = zip(a.swapaxes(0, int(vertical)), b.swapaxes(0, int(vertical)), strict=True)
+    scores = threaded(lambda pair: _line_ssim(*(_lumas(views, vertical) for views in pair)), lines)
+    return float(np.mean(list(scores)))
+
+
+def mean_epi_ssim(restored: LightField, reference: LightField) -> float:
+    """Luma SSIM, averaged over each direction's epipolar-plane images (EPIs) and then the directions."""
+    directions = [vertical for vertical in (False, True) if restored.shape[1 - vertical] > 1]
+    return float(np.mean([_direction_ssim(restored, reference, vertical) for vertical in directions]))

@@ -30,7 +30,6 @@ from l3fbench.reporting.tables.scores import metrics_table
 from l3fbench.results.folder import SEED_KEY, Results, read_results, require_no_links_out, row_keys
 from l3fbench.results.previews import preview_path, source_name
 from l3fbench.results.run_record import MethodRecord
-from l3fbench.results.update import write_tables
 from l3fbench.storage.atomic import atomic_folder, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
@@ -202,7 +201,7 @@ def write_release(
         if models:
             release, commands = copy_models(release, results.run, hide, keep_paths=keep_paths)
         _write_outputs(release, stored, setups)
-        write_tables(release)
+        release.write_tables()
         write_record(staging / "run.json", release.run)
         used = {setup.protocol.name: setup.protocol.description for setup in setups.values()}
         readme = _README.format(

@@ -81,6 +81,10 @@ class Bibliography:
         title = _title(entries()[key])
         return next((own for own, other in self.users_titles.items() if title and other == title), key)
 
+    def dataset_key(self, published_as: str | None) -> str | None:
+        """The key of a public dataset, looked up by its family (L3F for L3F-100), or None."""
+        return self.key_for(_DATASETS.get((published_as or "").partition("-")[0]))
+
     def warn_of_unknown(self, citations: Iterable[str | None]) -> None:
         for key in sorted({each for each in citations if each and self.key_for(each) is None}):
             hint = "".join(f" Did you mean '{each}'?" for each in get_close_matches(key, self.keys, 1))
@@ -94,8 +98,3 @@ class Bibliography:
         ours = [entry for key, entry in entries().items() if key in cited and key not in self.users_titles]
         users = {USERS_NAME: self.users_text} if self.users_text else {}
         return users | {OWN_NAME: "\n".join(f"{entry}\n" for entry in ours)}
-
-
-def dataset_citation(published_as: str | None) -> str | None:
-    """The BibTeX key of a public dataset, looked up by its family (L3F for L3F-100), or None."""
-    return _DATASETS.get((published_as or "").partition("-")[0])

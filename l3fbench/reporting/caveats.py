@@ -21,9 +21,7 @@ def _overlap_sentences(
     overlaps: Iterable[Overlap], scenes: Mapping[str, str], dataset: str, seen: str, known: Collection[str]
 ) -> list[str]:
     """Describe the overlaps. That the `known` scenes share objects is said elsewhere."""
-    shown = [
-        each for each in overlaps if each.test in scenes and (each.same_content or each.test not in known)
-    ]
+    shown = [one for one in overlaps if one.test in scenes and (one.same_content or one.test not in known)]
     copied: dict[str | None, dict[str, None]] = {}
     for each in shown:
         if each.same_content:

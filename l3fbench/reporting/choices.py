@@ -11,13 +11,11 @@ from typing import Any, Literal, get_args
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from l3fbench.errors import UsageError, unknown_choice
-from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME
 from l3fbench.reporting.load import ReportInput
 from l3fbench.reporting.notation import NoteLevel
 from l3fbench.results.run_record import MethodRecord
 from l3fbench.storage.records import FormatVersion, Record, read_record
 from l3fbench.storage.tables import fold_name
-from l3fbench.storage.workspace import PathLike
 
 logger = logging.getLogger(__name__)
 
@@ -73,30 +71,6 @@ def read_choices(folder: Path) -> Choices:
     return read_record(folder / CHOICES_NAME, Choices) if (folder / CHOICES_NAME).exists() else Choices()
 
 
-def sources_of(folder: Path) -> list[Path]:
-    """Return the results folders that the report in `folder` was made from, or else `folder` itself."""
-    saved = () if (folder / "scores.csv").exists() else read_choices(folder).sources
-    return [chosen_file(folder, each) for each in saved] or [folder]
-
-
-def with_files(choices: Choices, origin: Path, target: Path, **given: PathLike | None) -> Choices:
-    """Set the `given` files, and make those saved in `origin` relative to `target`. "" drops a file."""
-    paths: dict[str, str | None] = {}
-    for option, path in given.items():
-        if path is None and (saved := getattr(choices, option)):
-            path = chosen_file(origin, saved)
-        if not path:
-            paths[option] = None
-            continue
-        file = Path(path).expanduser().resolve()
-        if not file.is_file():
-            raise UsageError(f'{file} is not a file. Give --{option} another, or "" for none.')
-        if file in (target / OWN_NAME, target / USERS_NAME):
-            raise UsageError(f"The report writes {file}. Keep your own file under another name or folder.")
-        paths[option] = os.path.relpath(file, target)
-    return choices.model_copy(update=paths)
-
-
 def chosen_file(folder: Path, saved: str) -> Path:
     """Return the path of a file that `Choices` names relative to `folder`, which need not exist yet."""
     return Path(os.path.normpath(folder / saved))
@@ -144,9 +118,7 @@ def _with_stored_names(
     """Replace each label in the options by its name. `labels` has pairs of a name and a label of it."""
 
     def stored(typed: str, names: Collection[str]) -> list[str]:
-        meant = sorted(
-            {name for name, label in labels if name in names and fold_name(label) == fold_name(typed)}
-        )
+        meant = sorted({name for name, label in labels if fold_name(label) == fold_name(typed)} & {*names})
         if typed in names or not meant:
             return [typed]
         # A scene may have another name in each dataset.
@@ -187,10 +159,8 @@ def apply_options(
     for dataset in combined.results.run.datasets:
         for scene, label in dataset.scene_labels(saved.rename).items():
             keys.append(inset_keys(dataset.name, scene))
-            labels += [
-                (scene, dataset.paper_names.get(scene, scene)),
-                (keys[-1][0], f"{dataset.name}/{label}"),
-            ]
+            labels.append((scene, dataset.paper_names.get(scene, scene)))
+            labels.append((keys[-1][0], f"{dataset.name}/{label}"))
     spelt = known | {"other": [*quoted, *chain(*keys)]}
     renamed = _with_stored_names({"rename": given.get("rename", {})}, spelt, labels)
     given = _with_stored_names(given | renamed, spelt, [*labels, *renamed["rename"].items()])
@@ -207,9 +177,8 @@ def apply_options(
             logger.info(f"{CHOICES_NAME} leaves out {left_out}. `report --reset` shows every {kind}.")
     for option, field in (("rename", "rename"), ("latex_label", "latex_labels"), ("group", "groups")):
         if texts := given.get(option):
-            _require_known(
-                "name", texts, [*(known["method"] if option == "group" else chain(*known.values())), *quoted]
-            )
+            names = known["method"] if option == "group" else chain(*known.values())
+            _require_known("name", texts, [*names, *quoted])
             changes[field] = {name: text for name, text in {**getattr(saved, field), **texts}.items() if text}
     for name, latex in given.get("latex_label", {}).items():
         _require_whole_latex(name, latex)

@@ -2,7 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, count, repeat
 from pathlib import Path
@@ -10,14 +11,51 @@ from typing import Any
 
 import pandas as pd
 
-from l3fbench.reporting.hand_made import SCORE_KEY
-from l3fbench.reporting.load import ReportInput, RowKey
-from l3fbench.reporting.versions import with_versions_apart
+from l3fbench.metrics.measuring import conditions_hash
+from l3fbench.metrics.registry import METRICS
+from l3fbench.reporting.load import SCORE_KEY, ReportInput, RowKey
 from l3fbench.results.folder import ROW_KEY, SEED, Results, agree
 from l3fbench.results.previews import DARK, REFERENCE, source_name
-from l3fbench.results.run_record import DatasetRecord, ProtocolRecord
+from l3fbench.results.run_record import DatasetRecord, ProtocolRecord, RunRecord
 
 log = logging.getLogger(__name__)
+
+# Dataset, protocol and metric.
+ScoreSet = tuple[str, str, str | None]
+
+
+def stale_metrics(run: RunRecord) -> set[ScoreSet]:
+    """Return where a built-in metric was scored by another version than today's."""
+    today = {name: conditions_hash(metric) for name, metric in METRICS.items() if metric.version}
+    stale = [each for each in run.conditions if today.get(each.metric or "", each.sha256) != each.sha256]
+    return {each.key[:3] for each in stale}
+
+
+def _rename_as_old(results: Results, stale: set[ScoreSet]) -> Results:
+    def name_of(line: Any) -> Any:
+        return f"{line.metric}-old" if (line.dataset, line.protocol, line.metric) in stale else line.metric
+
+    metrics = [*results.run.metrics]
+    for each in results.run.metrics:
+        if any(each.name == name for *_, name in stale):
+            name, label = f"{each.name}-old", f"{each.label} (old version)"
+            metrics.append(each.model_copy(update={"name": name, "label": label}))
+            log.warning(f"{results.folder} has scores of a metric's earlier version, shown as '{name}'.")
+    conditions = tuple(each.model_copy(update={"metric": name_of(each)}) for each in results.run.conditions)
+    run = results.run.model_copy(update={"metrics": tuple(metrics), "conditions": conditions})
+    scores, views = (one.assign(metric=[*map(name_of, one.itertuples())]) for one in results.tables[:2])
+    return replace(results, run=run, scores=scores, views=views)
+
+
+def _with_versions_apart(sources: Sequence[ReportInput]) -> Iterator[ReportInput]:
+    """Give a metric's earlier version a name of its own, if the sources also hold today's on any dataset."""
+    today = {(name, conditions_hash(metric)) for name, metric in METRICS.items()}
+    conditions = [each for source in sources for each in source.results.run.conditions]
+    current = {each.metric for each in conditions if (each.metric, each.sha256) in today}
+    for source in sources:
+        clash = {each for each in stale_metrics(source.results.run) if each[2] in current}
+        yield replace(source, results=_rename_as_old(source.results, clash)) if clash else source
+
 
 # For "dataset", "protocol" and "method": the new name of each old one.
 Names = Mapping[str, Mapping[str, str]]
@@ -79,13 +117,8 @@ def _same_method(new: Results, name: str, known: Results, known_name: str) -> bo
 
 
 def _rename_cells(table: pd.DataFrame, names: Names) -> pd.DataFrame:
-    return table.assign(
-        **{
-            kind: [own.get(cell, cell) for cell in table[kind]]
-            for kind, own in names.items()
-            if kind in table
-        }
-    )
+    present = [(kind, own) for kind, own in names.items() if kind in table]
+    return table.assign(**{kind: [own.get(one, one) for one in table[kind]] for kind, own in present})
 
 
 def _rename_results(results: Results, names: Names) -> Results:
@@ -102,10 +135,7 @@ def _rename_results(results: Results, names: Names) -> Results:
     records = {
         key: tuple(rename(each, kind) for each in getattr(results.run, key)) for key, kind in kinds.items()
     }
-    tables = (
-        _rename_cells(each, names)
-        for each in (results.scores, results.views, results.costs, results.darkness)
-    )
+    tables = (_rename_cells(each, names) for each in results.tables)
     return Results(results.folder, results.run.model_copy(update=records), *tables)
 
 
@@ -164,7 +194,7 @@ def _names_for(known: Results, new: Results) -> dict[str, dict[str, str]]:
     """Names for the datasets, protocols and methods of `new` that do not conflict with those of `known`."""
     datasets = {record.name: record for record in known.run.datasets}
     protocols = {record.name: record for record in known.run.protocols}
-    hashes = {(one.dataset, one.protocol, one.metric, one.scene): one.sha256 for one in known.run.conditions}
+    hashes = {one.key: one.sha256 for one in known.run.conditions}
 
     def dataset_fits(record: DatasetRecord, name: str) -> bool:
         return name not in datasets or _same_dataset(datasets[name], record)
@@ -172,9 +202,7 @@ def _names_for(known: Results, new: Results) -> dict[str, dict[str, str]]:
     def protocol_fits(record: ProtocolRecord, name: str) -> bool:
         # Conditions differ if, for example, the misalignment that was compensated does.
         own = [each for each in new.run.conditions if each.protocol == record.name]
-        keys = {
-            (names["dataset"].get(one.dataset, ""), name, one.metric, one.scene): one.sha256 for one in own
-        }
+        keys = {(names["dataset"].get(one.dataset, ""), name, *one.key[2:]): one.sha256 for one in own}
         same_conditions = all(hashes.get(key, sha256) == sha256 for key, sha256 in keys.items())
         return same_conditions and _same_protocol(protocols.get(name, record), record)
 
@@ -200,7 +228,7 @@ def _names_for(known: Results, new: Results) -> dict[str, dict[str, str]]:
 
 def combine(sources: Sequence[ReportInput]) -> ReportInput:
     """Merge the sources in order. A later entry that conflicts gets its folder's name added in brackets."""
-    sources = [*with_versions_apart(sources)]
+    sources = [*_with_versions_apart(sources)]
     results, alignment, statistics = sources[0].results, sources[0].alignment, sources[0].statistics
     # Each record's folder, the record as it is stored there, and as it is shown.
     stored = [(results.folder, each, each) for each in results.run.methods]
@@ -208,10 +236,9 @@ def combine(sources: Sequence[ReportInput]) -> ReportInput:
         folder, names = source.results.folder, _names_for(results, source.results)
         placed = _rename_results(source.results, names)
         results = _merge_results(results, placed)
-        alignment = _merge_dataset_rows(
-            alignment, _rename_cells(source.alignment, names), "alignment", folder
-        )
-        statistics = _merge_dataset_rows(statistics, _rename_cells(source.statistics, names), "audit", folder)
+        shifts, audit = (_rename_cells(each, names) for each in (source.alignment, source.statistics))
+        alignment = _merge_dataset_rows(alignment, shifts, "alignment", folder)
+        statistics = _merge_dataset_rows(statistics, audit, "audit", folder)
         stored += zip(repeat(folder), source.results.run.methods, placed.run.methods, strict=False)
     origins: dict[RowKey, list[tuple[Path, RowKey]]] = defaultdict(list)
     # A row shows the images of its lowest seed. Release 0.1.0 kept them under the method's bare name.

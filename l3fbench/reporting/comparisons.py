@@ -1,6 +1,7 @@
 """Paired comparisons of methods over scenes and seeds."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,13 +43,12 @@ def _gap(group: ResultGroup, row: ReportRow, other: ReportRow, metric: MetricRec
     return Gap.between(ours, theirs) if np.isfinite(ours).all() and np.isfinite(theirs).all() else None
 
 
-def _pairs_on(group: ResultGroup, metric: MetricRecord) -> dict[str, PairedResult]:
+def _pairs_on(group: ResultGroup, metric: MetricRecord) -> Iterator[tuple[str, PairedResult]]:
     gaps = {
         name: gap
         for name, row in group.all_rows.items()
         if row is not group.against and (gap := _gap(group, row, group.against, metric))
     }
-    found = {}
     for (name, gap), corrected in zip(gaps.items(), paired_test([*gaps.values()]), strict=True):
         size, p = gap.estimate(), paired_test([gap])[0]
         if len(gap.differences) < FEWEST_SCENES:
@@ -59,8 +59,7 @@ def _pairs_on(group: ResultGroup, metric: MetricRecord) -> dict[str, PairedResul
             verdict = NOT_SIGNIFICANT if p > LEVEL else LOST_TO_CORRECTION
         else:
             verdict = "better" if (size.mean > 0) == metric.higher_is_better else "worse"
-        found[name] = PairedResult(tuple(gap.differences.tolist()), size, p, corrected, verdict)
-    return found
+        yield name, PairedResult(tuple(gap.differences.tolist()), size, p, corrected, verdict)
 
 
 def pairs(group: ResultGroup) -> dict[tuple[str, str], PairedResult]:
@@ -73,25 +72,20 @@ def pairs(group: ResultGroup) -> dict[tuple[str, str], PairedResult]:
     return {
         (name, metric.name): pair
         for metric in paired_metrics(group)
-        for name, pair in _pairs_on(group, metric).items()
+        for name, pair in _pairs_on(group, metric)
         if name in shown
     }
 
 
-def contenders(group: ResultGroup, metric: MetricRecord) -> list[ReportRow]:
-    """The methods that have a mean, best first; none if the metric has no direction."""
+def doubtful_lead(group: ResultGroup, metric: MetricRecord) -> str | None:
+    """Name the best method and the first that it does not beat significantly, by the uncorrected p-value."""
     if metric.higher_is_better is None:
-        return []
+        return None
     means = {row.name: group.estimate(row, metric).mean for row in group.rows}
-    complete = [row for row in group.rows if not math.isnan(means[row.name])]
-    return sorted(complete, key=lambda row: means[row.name], reverse=metric.higher_is_better)
-
-
-def unbeaten_rival(group: ResultGroup, metric: MetricRecord) -> ReportRow | None:
-    """Return the first method that the best one does not beat significantly, by the uncorrected p-value."""
-    rows = contenders(group, metric)
+    rows = [row for row in group.rows if not math.isnan(means[row.name])]
+    rows.sort(key=lambda row: means[row.name], reverse=metric.higher_is_better)
     for rival in rows[1:]:
         gap = _gap(group, rows[0], rival, metric)
         if gap and (_differ_only_in_seed(rows[0], rival) or paired_test([gap])[0] > LEVEL):
-            return rival
+            return f"{rows[0].label} over {rival.label}"
     return None

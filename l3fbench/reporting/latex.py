@@ -42,32 +42,29 @@ _ACCENTS = {
 _LONGEST_WORD = 20
 
 
-def is_settable(letter: str) -> bool:
-    """Whether LaTeX can typeset this character without extra packages."""
-    base, *accents = list(unicodedata.normalize("NFD", letter))
-    return letter in _TEXT or (" " <= base <= "~" and all(accent in _ACCENTS for accent in accents))
-
-
-def replace_unsettable(text: str) -> str:
-    """The text on one line, with each letter that plain LaTeX lacks replaced by its code."""
-    letters = unicodedata.normalize("NFC", " ".join(text.split()))
-    return "".join(letter if is_settable(letter) else f"[U+{ord(letter):04X}]" for letter in letters)
-
-
-def _letter(letter: str) -> str:
+def _letter(letter: str) -> str | None:
+    """Return a character as LaTeX, or None if it cannot be typeset without extra packages."""
     if letter in _TEXT:
         return _TEXT[letter]
     base, *accents = list(unicodedata.normalize("NFD", letter))
+    if not (" " <= base <= "~" and all(accent in _ACCENTS for accent in accents)):
+        return None
     command = r"\i" if base == "i" and accents else base
     for accent in accents:
         command = rf"\{_ACCENTS[accent]}{{{command}}}"
     return command
 
 
+def replace_unsettable(text: str) -> str:
+    """The text on one line, with each letter that plain LaTeX lacks replaced by its code."""
+    letters = unicodedata.normalize("NFC", " ".join(text.split()))
+    return "".join(letter if _letter(letter) else f"[U+{ord(letter):04X}]" for letter in letters)
+
+
 def _word(word: str, longest: int) -> str:
     # Two hyphens or two apostrophes would join into another sign.
     letters = [
-        _letter(letter) + ("{}" if letter == following and letter in "-'," else "")
+        (_letter(letter) or "") + ("{}" if letter == following and letter in "-'," else "")
         for letter, following in zip(word, f"{word[1:]} ", strict=False)
     ]
     return (r"\penalty500{}" if len(word) > longest else "").join(letters)

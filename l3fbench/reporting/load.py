@@ -1,7 +1,9 @@
-"""Reading a folder for a report: its results, and the tables of `align` and `audit`."""
+"""Reading a folder for a report: its results, with typed rows cleaned, and the tables of its curation."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,25 +11,95 @@ from pathlib import Path
 
 import pandas as pd
 
-from l3fbench.alignment import table as alignment_table
+from l3fbench.alignment.table import MOTION, TABLE_NAME
 from l3fbench.curation.audit import STATISTICS_NAME, STATISTICS_VALUES
 from l3fbench.errors import L3FBenchError
 from l3fbench.metrics.registry import METRICS
-from l3fbench.reporting.hand_made import SCORE_KEY, recorded_names, with_typed_rows_cleaned
 from l3fbench.reporting.notation import UNRECORDED
-from l3fbench.results.folder import OK, SCORES, SEED, Results, TableFile, read_results, read_run
+from l3fbench.results.folder import OK, ROW_KEY, SCORES, SEED, Results, TableFile, read_results, read_run
 from l3fbench.results.previews import Preview, preview_path
-from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
+from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord, RunRecord
 from l3fbench.storage.atomic import folder_lock
+from l3fbench.storage.tables import fold_name, tidy_name, with_one_spelling
 from l3fbench.wording import listed
+
+log = logging.getLogger(__name__)
+
+SCORE_KEY = [*ROW_KEY, "metric"]
+
+_TOTAL = r"((grand |sub-?)?totals?|sum|means?|averages?|avg|overall)"
+_QUALIFIER = r"( (of|over|across) .*| ?[(\u00b1].*)?[.:]?"
+_TOTAL_NAME = re.compile(_TOTAL + _QUALIFIER)
+# These names mark a summary only as a dataset or scene, since a method may be a median filter.
+_STATISTIC_NAME = re.compile(r"(median|std|std\.? ?dev|standard deviation|all scenes)" + _QUALIFIER)
+
+
+def _recorded_names(run: RunRecord) -> dict[str, list[str]]:
+    return {
+        "dataset": [dataset.name for dataset in run.datasets],
+        "scene": [scene for dataset in run.datasets for scene in dataset.scenes],
+        "method": [method.method for method in run.methods],
+        "protocol": [protocol.name for protocol in run.protocols],
+        "metric": [metric.name for metric in run.metrics],
+    }
+
+
+def _is_summary(row: "pd.Series[str]", recorded: dict[str, list[str]]) -> bool:
+    names = {column: fold_name(row[column]) for column in SCORE_KEY if row[column] not in recorded[column]}
+    if any(_STATISTIC_NAME.fullmatch(names.get(column, "")) for column in ("dataset", "scene")):
+        return True
+    if any(name.fullmatch(fold_name(row[SEED])) for name in (_TOTAL_NAME, _STATISTIC_NAME)):
+        return True
+    if not (row["scene"] or row["metric"]):  # a spreadsheet's subtotal, such as "L3F-20 Total"
+        return any(re.search(rf"\b{_TOTAL}\b", name) for name in names.values())
+    return any(_TOTAL_NAME.fullmatch(names.get(column, "")) for column in ("dataset", "scene", "method"))
+
+
+def _without_summaries(rows: pd.DataFrame, recorded: dict[str, list[str]], path: Path) -> pd.DataFrame:
+    lines = [line for line, row in rows.iterrows() if _is_summary(row, recorded)]
+    if lines:
+        log.warning(
+            f"{path}, line {listed(lines)}: left out as a total or mean, since the report computes its own. "
+            "If a dataset, scene or method really has such a name, give it another."
+        )
+    return rows.drop(index=lines)
+
+
+def _require_names(rows: pd.DataFrame, path: Path) -> None:
+    """Refuse an empty name in a column that has others. It could mean "as above", or mark a total."""
+    for column in SCORE_KEY:
+        blank = rows.index[rows[column] == ""]
+        if 0 < len(blank) < len(rows):
+            raise L3FBenchError(f"{path}, line {blank[0]}: {column} is empty. Fill it in, or remove the row.")
+
+
+def _with_typed_rows_cleaned(scores: pd.DataFrame, run: RunRecord, path: Path) -> pd.DataFrame:
+    """Drop the totals and notes from `scores`, which is indexed by line, and spell each name one way."""
+    # The rows that a person typed are those that run.json does not describe.
+    described = [(method.dataset, method.protocol, method.method) for method in run.methods]
+    is_described = pd.MultiIndex.from_frame(scores[["dataset", "protocol", "method"]]).isin(described)
+    if is_described.all():
+        return scores
+    recorded, rows = _recorded_names(run), scores[~is_described].copy()
+    for column in SCORE_KEY:
+        rows[column] = rows[column].where(rows[column].isin(recorded[column]), rows[column].map(tidy_name))
+    rows["status"] = [OK if fold_name(text).rstrip(".") == OK else tidy_name(text) for text in rows["status"]]
+    is_note = rows["value"].isna() & ((rows[SCORE_KEY] != "").sum(axis="columns") <= 1)
+    rows = _without_summaries(rows[~is_note], recorded, path)
+    _require_names(rows, path)
+    for column in ("dataset", "method", "protocol", "metric"):
+        rows[column] = with_one_spelling(rows[column], recorded[column])
+    scenes: dict[object, Collection[str]] = {dataset.name: dataset.scenes for dataset in run.datasets}
+    for dataset, names in rows.groupby("dataset")["scene"]:
+        rows.loc[names.index, "scene"] = with_one_spelling(names, scenes.get(dataset, ()))
+    return pd.concat([scores[is_described], rows]).sort_index()
+
 
 # Dataset, protocol, and a method's name, DARK or REFERENCE.
 RowKey = tuple[str, str, str]
 
-_MOTION = ("row", "column", *alignment_table.MOTION)
-ALIGNMENT = TableFile(
-    alignment_table.TABLE_NAME, ("dataset", "scene", "estimator", *_MOTION, "status"), _MOTION
-)
+_MOTION = ("row", "column", *MOTION)
+ALIGNMENT = TableFile(TABLE_NAME, ("dataset", "scene", "estimator", *_MOTION, "status"), _MOTION)
 STATISTICS = TableFile(STATISTICS_NAME, ("dataset", "scene", "split", *STATISTICS_VALUES), STATISTICS_VALUES)
 
 
@@ -41,7 +113,7 @@ def _metric_record(name: str) -> MetricRecord:
 
 def _clean_scores(results: Results) -> pd.DataFrame:
     path = results.folder / SCORES.name
-    scores = with_typed_rows_cleaned(results.scores[list(SCORES.columns)].copy(), results.run, path)
+    scores = _with_typed_rows_cleaned(results.scores[list(SCORES.columns)].copy(), results.run, path)
     status = scores.status.astype(str).str.strip()
     scores["status"] = status.mask(status.str.lower().isin(["", OK]), OK)
     scores.loc[(scores.status == OK) & scores.value.isna(), "status"] = "no value"
@@ -105,12 +177,10 @@ class ReportInput:
     def names(self) -> dict[str, list[str]]:
         """The names of the methods, datasets, metrics and scenes that have results, in order."""
         run = self.results.run
-        datasets = [
-            each.name for each in run.datasets if any(row.dataset == each.name for row in run.methods)
-        ]
-        names = recorded_names(run) | {
-            "dataset": [*datasets, *self.alignment.dataset, *self.statistics.dataset]
-        }
+        scored = {row.dataset for row in run.methods}
+        names = _recorded_names(run)
+        names["dataset"] = [name for name in names["dataset"] if name in scored]
+        names["dataset"] += [*self.alignment.dataset, *self.statistics.dataset]
         return {kind: list(dict.fromkeys(names[kind])) for kind in ("method", "dataset", "metric", "scene")}
 
 

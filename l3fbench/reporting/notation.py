@@ -69,6 +69,7 @@ class Mark(Enum):
 
     # Not "the published recipe": a user's network has none.
     SHORT = "short training", "†", "Short training: fewer steps than a full schedule."
+    LONG = "long training", "+", "Long training: more steps than its recipe has."
     GAIN_TONE = "trained to a gain's tone", "△", "Trained to a linear gain's tone, not the reference's."
     OTHER_DATA = "other training data", "▷", "Trained on other data than the dataset's training scenes."
     LEAK = "saw test scenes", "!", "Its training data contains test scenes."
@@ -90,12 +91,11 @@ class Mark(Enum):
 
 def method_marks(records: Sequence[MethodRecord]) -> tuple[Mark, ...]:
     """Return the marks of a row, given the record of each of its seeds."""
-    weights, fidelities = (
-        [each.weights for each in records if each.weights],
-        {each.fidelity for each in records},
-    )
+    weights = [each.weights for each in records if each.weights]
+    fidelities = {each.fidelity for each in records}
     applies = {
         Mark.SHORT: any(each.short for each in weights),
+        Mark.LONG: any(each.budget == "custom" and not each.short for each in weights),
         Mark.GAIN_TONE: any(each.tone_from_gain for each in weights),
         Mark.APPROXIMATE: "approximate" in fidelities,
         Mark.BF16: any(each.precision == "bf16" for each in records),
@@ -122,7 +122,7 @@ def marks_in_words(records: Sequence[MethodRecord], dataset: DatasetRecord) -> s
     """Spell out a row's marks and caveats, given the record of each of its seeds."""
     method = next((each for each in records if each.weights), records[0])
     steps = f" ({method.weights.steps} steps)" if method.weights and method.weights.steps else ""
-    words = [mark.words + steps * (mark is Mark.SHORT) for mark in method_marks(records)]
+    words = [mark.words + steps * (mark in (Mark.SHORT, Mark.LONG)) for mark in method_marks(records)]
     words += filter(None, [authors_note(method)])
     overlaps = [each for each in (*dataset.overlaps, *method.overlaps) if each.test in dataset.scenes]
     words += dict.fromkeys(

@@ -16,7 +16,7 @@ from l3fbench.reporting.latex import tex, tex_marks
 from l3fbench.reporting.notation import BEST, format_number, ranks
 from l3fbench.reporting.report import Report, ResultGroup
 from l3fbench.reporting.tables.breakdown import plain_protocol
-from l3fbench.reporting.tables.building import method_cell, quoted_value
+from l3fbench.reporting.tables.building import method_cell
 from l3fbench.reporting.tables.model import Cell
 from l3fbench.reporting.tables.results import quoted_cell
 from l3fbench.storage.workspace import file_name
@@ -64,7 +64,7 @@ _PREAMBLE = rf"""% Written by l3fbench report. Copy it before you edit it.
 """
 
 
-def _values(report: Report, group: ResultGroup) -> Iterator[tuple[str, tuple[str, ...], str]]:
+def _values(report: Report, group: ResultGroup) -> Iterator[tuple[str, Sequence[str], str]]:
     """Yield each macro's kind, its arguments after the dataset, and its value as LaTeX."""
 
     def name(cell: Cell) -> str:
@@ -80,17 +80,14 @@ def _values(report: Report, group: ResultGroup) -> Iterator[tuple[str, tuple[str
         means = [group.estimate(row, metric).mean for row in group.rows]
         # As in the main table, where a quoted row may be the bold one.
         labels = [*map(method_cell, group.rows), *(quoted_cell(report, row) for row in report.quoted)]
-        places = ranks([*means, *(quoted_value(row, group, metric) for row in report.quoted)], metric)
+        places = ranks([*means, *(group.quoted_value(row, metric) for row in report.quoted)], metric)
         if best := [label for label, rank in zip(labels, places, strict=True) if rank == BEST]:
             yield "best", (metric.name,), " and ".join(map(name, best))
         for row in every.rows:
-            own, key = group.estimate(row, metric), (row.name, metric.name)
-            numbers: list[tuple[str, tuple[str, ...], float]] = [
-                ("mean", key, own.mean),
-                ("spread", key, own.seed_spread),
-            ]
+            own, key = group.estimate(row, metric), [row.name, metric.name]
+            numbers = [("mean", key, own.mean), ("spread", key, own.seed_spread)]
             if pair := found.get((row.name, metric.name)):
-                names = row.name, group.against.name, metric.name
+                names = [row.name, group.against.name, metric.name]
                 numbers += [("gap", names, pair.gap.mean), ("error", names, pair.gap.error)]
             for kind, arguments, value in numbers:
                 if not math.isnan(value):
@@ -109,12 +106,9 @@ def macros(report: Report) -> str:
                 lines.append(rf"\LFBset{{{kind}/{typed}}}{{{file_name(name)}}}" + "\n")
     for group in report.groups:
         # Adding +matched or +aligned for a breakdown leaves the plain protocol the default.
-        others = {
-            plain_protocol(each)
-            for each in report.groups
-            if each.dataset is group.dataset and each is not group
-        }
-        spellings = [file_name(group.protocol.name)] + [""] * (others <= {group.protocol.name})
+        others = [each for each in report.groups if each.dataset is group.dataset and each is not group]
+        is_default = all(plain_protocol(each) == group.protocol.name for each in others)
+        spellings = [file_name(group.protocol.name)] + [""] * is_default
         for kind, arguments, value in _values(report, group):
             key = "/".join(map(file_name, (group.dataset.name, *arguments)))
             lines += [rf"\LFBset{{{kind}/{protocol}/{key}}}{{{value}}}" + "\n" for protocol in spellings]
@@ -156,17 +150,10 @@ def compile_paper(folder: Path, names: Sequence[str], scratch: Path) -> None:
     draft = [*latex, "-draftmode", source]
     cites = r"\bibliography{" in (scratch / "paper.tex").read_text(encoding="utf-8")
     bibliography = [["bibtex", "paper"], draft] if cites else []
+    environment = os.environ | {"max_print_line": "1000"}
     for command in [draft, *bibliography, [*latex, source]]:
-        finished = subprocess.run(
-            command,
-            cwd=scratch,
-            env=os.environ | {"max_print_line": "1000"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        finished = subprocess.run(command, cwd=scratch, env=environment, input=b"", capture_output=True)
         if finished.returncode:
-            lines = finished.stdout.splitlines() or [finished.stderr]
+            lines = (finished.stdout or finished.stderr).decode(errors="replace").splitlines() or [""]
             cause = next((line for line in lines if line.startswith("!")), lines[-1])
             raise L3FBenchError(f"{command[0]} failed on {folder / 'paper.tex'}: {cause.lstrip('! ')}")

@@ -37,13 +37,11 @@ def _spellings(run: RunRecord, labels: Mapping[str, str]) -> dict[str, dict[str,
         "metric": {each.name: [each.label, with_unit(each)] for each in run.metrics},
         "protocol": {each.name: [] for each in run.protocols},
     }
-    return {
-        kind: {
-            fold_name(text): name for name, own in names.items() for text in (*own, labels.get(name)) if text
-        }
-        | {fold_name(name): name for name in names}
-        for kind, names in others.items()
-    }
+    spellings: dict[str, dict[str, str]] = {}
+    for kind, names in others.items():
+        texts = [(text, name) for name, own in names.items() for text in (*own, labels.get(name)) if text]
+        spellings[kind] = {fold_name(text): name for text, name in (*texts, *zip(names, names, strict=True))}
+    return spellings
 
 
 def read_quoted(path: Path, run: RunRecord, labels: Mapping[str, str]) -> tuple[QuotedRow, ...]:

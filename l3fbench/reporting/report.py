@@ -22,15 +22,7 @@ from l3fbench.reporting.statistics import MeanEstimate, estimate, mean_of_takes
 from l3fbench.results.folder import SEED, Results
 from l3fbench.results.inputs import of_kinds
 from l3fbench.results.previews import Preview
-from l3fbench.results.run_record import (
-    BUDGET,
-    TESTED,
-    TRAIN_ON,
-    DatasetRecord,
-    MethodRecord,
-    MetricRecord,
-    ProtocolRecord,
-)
+from l3fbench.results.run_record import TRAIN_ON, DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
 from l3fbench.storage.workspace import file_name
 
 AMPLIFICATION = "amplification"
@@ -62,23 +54,8 @@ class ReportRow:
     is_at_home: bool
 
     @property
-    def changes(self) -> frozenset[str]:
-        """Its changes as NAME=VALUE, apart from the budget."""
-        return frozenset(f"{name}={value}" for name, value in self.record.changes.items() if name != BUDGET)
-
-    @property
-    def data_changes(self) -> frozenset[str]:
-        """The changes of a cross-dataset test."""
-        return self.changes & {f"{TRAIN_ON}={self.record.changes.get(TRAIN_ON)}", f"{GAIN}={TESTED}"}
-
-    @property
-    def design(self) -> tuple[str, frozenset[str]]:
-        """The method with its settings, whatever it learnt from."""
-        return self.record.base, self.changes - self.data_changes
-
-    @property
     def family(self) -> str:
-        return self.without_training(self.name)
+        return self.record.without_training(self.name)
 
     @property
     def model(self) -> tuple[object, ...]:
@@ -86,24 +63,8 @@ class ReportRow:
         weights = [(each.seed, each.weights and each.weights.sha256, each.precision) for each in self.records]
         return self.family, self.trained_on, *weights
 
-    def without_training(self, name: str) -> str:
-        """Take the budget and the training data out of the brackets of the row's name or label."""
-        for change in (f"{each}={self.record.changes.get(each)}" for each in (TRAIN_ON, BUDGET)):
-            name = name.replace(f" ({change})", "").replace(f" {change}", "").replace(f"{change} ", "")
-        return name
-
     def is_variant_of(self, rows: Iterable["ReportRow"]) -> bool:
-        """Whether one of `rows` is the same method with only some of this row's changes."""
-        # For sets, < means a proper subset. The budget decides only between otherwise equal rows.
-        return any(
-            (row.changes, BUDGET in row.record.changes) < (self.changes, BUDGET in self.record.changes)
-            for row in rows
-            if row.record.base == self.record.base
-        )
-
-    def has_outputs_of(self, other: "ReportRow") -> bool:
-        """Whether this row of another protocol has the same seeds, weights and parameters."""
-        return self.seeds == other.seeds and all(map(MethodRecord.can_share_row, self.records, other.records))
+        return any(self.record.is_variant_of(row.record) for row in rows)
 
 
 @dataclass(frozen=True)
@@ -134,12 +95,16 @@ class ResultGroup:
         return self.report.combined.results
 
     @property
+    def key(self) -> tuple[str, str]:
+        return self.dataset.name, self.protocol.name
+
+    @property
     def has_takes(self) -> bool:
         return len(self.scenes) > self.dataset.scene_count
 
     @property
     def slug(self) -> str:
-        return f"{file_name(self.dataset.name)}_{file_name(self.protocol.name)}"
+        return "_".join(map(file_name, self.key))
 
     @property
     def setting(self) -> str:
@@ -147,9 +112,11 @@ class ResultGroup:
 
     def row_with_model_of(self, other: ReportRow) -> ReportRow | None:
         """Return the row that has the weights or the fit of `other`, under whatever name it was scored."""
-        return next(
-            (row for row in self.all_rows.values() if row.trained_on and row.model == other.model), None
-        )
+        learnt = (row for row in self.all_rows.values() if row.trained_on)
+        return next((row for row in learnt if row.model == other.model), None)
+
+    def quoted_value(self, row: QuotedRow, metric: MetricRecord) -> float:
+        return row.values.get((*self.key, metric.name), np.nan)
 
     def by_seed(self, row: ReportRow, metric: MetricRecord) -> NDArray[np.float64]:
         """The method's scores, (seed, scene); NaN where there is none."""
@@ -183,20 +150,18 @@ class ResultGroup:
         means = by_seed.mean(numeric_only=True).assign(count=by_seed.size()).reset_index()
         return means[means["count"] == means.method.map(counts)]
 
-    def per_scene(
-        self, table: pd.DataFrame, column: str, row: ReportRow | None = None
-    ) -> NDArray[np.float64]:
+    def per_scene(self, table: pd.DataFrame, column: str, method: str = "") -> NDArray[np.float64]:
         """A column of costs or darkness in the order of `scenes`; NaN where there is none."""
-        lines = self.part_of(table if row is None else table[table.method == row.name])
+        lines = self.part_of(table[table.method == method] if method else table)
         by_scene = dict(zip(lines.scene, lines[column], strict=True))
         return np.array([by_scene.get(scene, np.nan) for scene in self.scenes], float)
 
     def mean_seconds(self, row: ReportRow) -> float:
-        seconds = self.per_scene(self.results.costs, "seconds", row)
+        seconds = self.per_scene(self.results.costs, "seconds", row.name)
         return float(mean_of_takes(seconds, self.dataset.take_groups).mean())
 
     def preview(self, scene: str, source: str) -> Preview | None:
-        return self.report.combined.preview(self.dataset.name, self.protocol.name, scene, source)
+        return self.report.combined.preview(*self.key, scene, source)
 
 
 @dataclass(frozen=True)
@@ -315,13 +280,6 @@ def _report_row(
     return ReportRow(name, report.labels[name], tuple(in_order(marks)), *about)
 
 
-def _metric_as_shown(report: Report, metric: MetricRecord) -> MetricRecord:
-    label = report.choices.rename.get(metric.name, metric.label)
-    return metric.model_copy(
-        update={"label": label, "citation": report.bibliography.key_for(metric.citation)}
-    )
-
-
 def _build_group(report: Report, dataset: DatasetRecord, protocol: ProtocolRecord) -> ResultGroup | None:
     run, choices, here = report.combined.results.run, report.choices, (dataset.name, protocol.name)
     lines = report.combined.results.scores
@@ -341,7 +299,10 @@ def _build_group(report: Report, dataset: DatasetRecord, protocol: ProtocolRecor
         if row := all_rows.get(method):
             own = scores.setdefault((method, metric), np.full((len(row.seeds), len(places)), np.nan))
             own[row.seeds.index(seed), places[scene]] = value
-    known = {record.name: _metric_as_shown(report, record) for record in run.metrics}
+    known = {}
+    for each in run.metrics:
+        label, key = choices.rename.get(each.name, each.label), report.bibliography.key_for(each.citation)
+        known[each.name] = each.model_copy(update={"label": label, "citation": key})
     # A metric that nothing has a value for, such as PSNR without references, gets no column of dashes.
     with_values = {metric for method, metric in scores if method in report.methods} or set(lines.metric)
     metrics = tuple(known[name] for name in choices.metrics.select(known) if name in with_values)

@@ -75,10 +75,8 @@ class Gap:
         if self.differences.size < 2:
             return MeanEstimate(mean, seed_spread=spread)
         samples = self.differences, *self.seed_means
-        half_width = _half_width(samples, LEVEL)
-        return MeanEstimate(
-            mean, math.hypot(*map(_error, samples)), mean - half_width, mean + half_width, spread
-        )
+        error, half_width = math.hypot(*map(_error, samples)), _half_width(samples, LEVEL)
+        return MeanEstimate(mean, error, mean - half_width, mean + half_width, spread)
 
     def p_value(self) -> float:
         """The least level at which the interval over scenes and seeds leaves out 0; at least 1e-12."""

@@ -1,19 +1,19 @@
-"""Reading the tables of a results folder."""
+"""The tables of a results folder, and the checks on a folder that is read or added to."""
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from l3fbench.errors import L3FBenchError
+from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.results.run_record import RunRecord, seed_text
 from l3fbench.storage.migration import migrate_run
 from l3fbench.storage.records import read_record
-from l3fbench.storage.tables import read_csv
+from l3fbench.storage.tables import read_csv, write_csv
 
 Keys = set[tuple[Any, ...]]
 
@@ -67,14 +67,22 @@ class Results:
     costs: pd.DataFrame
     darkness: pd.DataFrame
 
+    @property
+    def tables(self) -> tuple[pd.DataFrame, ...]:
+        return self.scores, self.views, self.costs, self.darkness
+
+    def write_tables(self) -> None:
+        views = self.views.astype({"row": int, "column": int})
+        tables = {VIEWS: views, COSTS: self.costs, DARKNESS: self.darkness, SCORES: self.scores}
+        for file, table in tables.items():
+            write_csv(self.folder / file.name, table)
+
     def without(self, columns: Sequence[str], keys: Keys) -> "Results":
         """These results without the lines whose `columns` are among `keys`, nor those rows' records."""
         methods = self.run.methods
         if list(columns) == SEED_KEY[: len(columns)]:
             methods = tuple(each for each in methods if each.seed_key[: len(columns)] not in keys)
-        tables = (
-            without(each, columns, keys) for each in (self.scores, self.views, self.costs, self.darkness)
-        )
+        tables = (without(each, columns, keys) for each in self.tables)
         return Results(self.folder, self.run.model_copy(update={"methods": methods}), *tables)
 
 
@@ -86,10 +94,8 @@ def read_run(folder: Path) -> RunRecord:
 def _with_seeds(table: pd.DataFrame, run: RunRecord) -> pd.DataFrame:
     """Give each line that has no seed that of its row's oldest record."""
     oldest = {record.row_key: seed_text(record.seed) for record in reversed(run.methods)}
-    lines = row_keys(table, SEED_KEY)
-    return table.assign(
-        seed=pd.Series([seed or oldest.get((*row,), "") for *row, seed in lines], table.index, str)
-    )
+    seeds = [seed or oldest.get((*row,), "") for *row, seed in row_keys(table, SEED_KEY)]
+    return table.assign(seed=pd.Series(seeds, table.index, str))
 
 
 def require_no_links_out(release: Path) -> None:
@@ -98,6 +104,18 @@ def require_no_links_out(release: Path) -> None:
             raise L3FBenchError(
                 f"{link} is a link out of the release, and is not followed. Use a whole copy."
             )
+
+
+def require_own_rows(
+    folder: Path, names: Collection[str], *, external: bool, release: str | None = None
+) -> None:
+    """Refuse to replace a row by one of the same name from elsewhere: a method, a program or a release."""
+    for row in read_run(folder).methods:
+        is_external = row.fidelity == "outside" or row.origin is not None
+        if row.method in names and (is_external, row.origin) != (external, release):
+            origin = "of another program's outputs" if is_external else "that l3fbench ran"
+            origin = f"from the release {row.origin}" if row.origin else origin
+            raise UsageError(f"{folder} has a row '{row.method}' {origin}. Choose another name, or --out.")
 
 
 def read_results(folder: Path) -> Results:
@@ -138,9 +156,8 @@ def without_repeated_seeds(results: Results) -> Results:
     """
     repeated: Keys = set()
     for key, records in results.run.rows.items():
-        if len(records) > 1 and all(
-            each.weights is None or each.weights.budget == "pretrained" for each in records
-        ):
+        is_trained = any(each.weights and each.weights.budget != "pretrained" for each in records)
+        if len(records) > 1 and not is_trained:
             own = results.scores[[line == key for line in row_keys(results.scores, SEED_KEY[:3])]]
             values = own.groupby(["scene", "metric"]).value
             if (values.nunique(dropna=False) == 1).all() and (values.size() == len(records)).all():

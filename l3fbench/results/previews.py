@@ -23,18 +23,10 @@ from einops import rearrange
 from numpy.typing import NDArray
 from PIL import Image as pillow
 
+from l3fbench import lightfield
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.refocusing import refocus_views
-from l3fbench.lightfield import (
-    Image,
-    LightField,
-    centre,
-    centre_view,
-    grid_of,
-    horizontal_epi,
-    to_uint8,
-    vertical_epi,
-)
+from l3fbench.lightfield import Image, LightField, centre, centre_view, grid_of, to_uint8
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import file_name
@@ -61,17 +53,12 @@ def source_name(method: str, seed: object) -> str:
 
 
 def preview_path(folder: Path, dataset: str, protocol: str, scene: str, source: str) -> Path:
-    return folder.joinpath(
-        "previews", *map(file_name, (dataset, protocol, scene)), f"{file_name(source)}.zip"
-    )
+    parents = map(file_name, (dataset, protocol, scene))
+    return folder.joinpath("previews", *parents, f"{file_name(source)}.zip")
 
 
 def has_preview(folder: Path, dataset: str, protocol: str, scene: str, source: str) -> bool:
     return preview_path(folder, dataset, protocol, scene, source).is_file()
-
-
-def remove_preview(folder: Path, dataset: str, protocol: str, scene: str, source: str) -> None:
-    preview_path(folder, dataset, protocol, scene, source).unlink(missing_ok=True)
 
 
 def encode_jpeg(image: Image8, quality: int) -> bytes:
@@ -130,12 +117,10 @@ def save_preview(
     scale = min(1.0, _VIEW_SIDE / max(height, width))
     size = math.ceil(width * scale), math.ceil(height * scale)
     rows, columns = _kept_views(grid_of(field), size[0] * size[1])
-    small = [
-        cv2.resize(amplify(field[at]), size, interpolation=cv2.INTER_AREA) for at in product(rows, columns)
-    ]
-    mosaic = rearrange(
-        np.array(small, np.uint8), "(row column) y x rgb -> (row y) (column x) rgb", row=len(rows)
-    )
+    kept = (field[at] for at in product(rows, columns))
+    small = [cv2.resize(amplify(view), size, interpolation=cv2.INTER_AREA) for view in kept]
+    layout = "(row column) y x rgb -> (row y) (column x) rgb"
+    mosaic = rearrange(np.array(small, np.uint8), layout, row=len(rows))
     about = {
         "grid": grid_of(field),
         "size": (height, width),
@@ -151,8 +136,8 @@ def save_preview(
         members[f"focus-{index}.png"] = _encode(".png", amplify(refocus_views(field, plane)))
     lossless = {
         "centre.png": centre_view(field),
-        "horizontal.png": np.vstack([horizontal_epi(field, y) for y in _epi_lines(height)]),
-        "vertical.png": np.vstack([vertical_epi(field, x) for x in _epi_lines(width)]),
+        "horizontal.png": np.vstack([lightfield.horizontal_epi(field, y) for y in _epi_lines(height)]),
+        "vertical.png": np.vstack([lightfield.vertical_epi(field, x) for x in _epi_lines(width)]),
     }
     members |= {name: _encode(".png", amplify(values)) for name, values in lossless.items()}
     # Amplifying clips the highlights, so dividing would not give the capture back.
@@ -208,6 +193,11 @@ class Preview:
             about = json.loads(archive.read("about.json"))
         has_maps = "disparity.npy" in checksums, "scored.npy" in checksums
         return cls(path, hash_values(checksums), *has_maps, **about)
+
+    @property
+    def aspect(self) -> float:
+        """A view's height over its width."""
+        return self.size[0] / self.size[1]
 
     def member(self, name: str) -> bytes:
         """Return a file of the archive, such as centre.png or the mosaic, views.jpg."""

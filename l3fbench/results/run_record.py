@@ -169,16 +169,38 @@ class MethodRecord(Record):
         """`row_key`, and the seed as the tables have it."""
         return (*self.row_key, seed_text(self.seed))
 
+    @property
+    def design(self) -> tuple[str, frozenset[str]]:
+        """The method with its settings as NAME=VALUE, whatever it learnt from and for however long."""
+        return self.base, self._changes - self.data_changes
+
+    @property
+    def _changes(self) -> frozenset[str]:
+        return frozenset(f"{name}={value}" for name, value in self.changes.items() if name != BUDGET)
+
+    @property
+    def data_changes(self) -> frozenset[str]:
+        """The changes of a cross-dataset test."""
+        return self._changes & {f"{TRAIN_ON}={self.changes.get(TRAIN_ON)}", f"gain={TESTED}"}
+
+    def without_training(self, name: str) -> str:
+        """Take the budget and the training data out of the brackets of the row's name or label."""
+        for change in (f"{each}={self.changes.get(each)}" for each in (TRAIN_ON, BUDGET)):
+            name = name.replace(f" ({change})", "").replace(f" {change}", "").replace(f"{change} ", "")
+        return name
+
+    def is_variant_of(self, other: "MethodRecord") -> bool:
+        """Whether `other` is the same method with only some of this record's changes."""
+        # For sets, < means a proper subset. The budget decides only between otherwise equal rows.
+        ours, theirs = ((each._changes, BUDGET in each.changes) for each in (self, other))
+        return self.base == other.base and theirs < ours
+
     def _setup(self) -> tuple[object, ...]:
         """All that decides the outputs, apart from the scenes, the seed and what a user's code used."""
         # Of these kinds of row, nothing is known but the fingerprint.
-        opaque = self.fidelity == "outside" or self.version == 0 or not self.fingerprint
-        weights = self.weights and self.weights.sha256
-        return (
-            (self.fingerprint,)
-            if opaque
-            else (self.base, self.version, self.parameters, weights, self.precision)
-        )
+        if self.fidelity == "outside" or self.version == 0 or not self.fingerprint:
+            return (self.fingerprint,)
+        return self.base, self.version, self.parameters, self.weights and self.weights.sha256, self.precision
 
     def _same_code(self, other: "MethodRecord") -> bool:
         return first_change(of_kinds(self.inputs or {}, *USED_KINDS), other.inputs or {}) is None
@@ -220,6 +242,10 @@ class Conditions(Record):
     blank_views: int | None = None
     # For captions: how the protocol departs from the metric's definition.
     note: str = ""
+
+    @property
+    def key(self) -> tuple[str, str, str | None, str | None]:
+        return self.dataset, self.protocol, self.metric, self.scene
 
 
 class RunRecord(Record):

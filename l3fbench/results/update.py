@@ -1,30 +1,14 @@
 """Adding a run to a results folder, so that runs add up and no row outlives what it was measured on."""
 
 import logging
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
 
-from l3fbench.errors import UsageError
 from l3fbench.results import previews
-from l3fbench.results.folder import (
-    COSTS,
-    DARKNESS,
-    ROW_KEY,
-    SCORES,
-    SEED,
-    SEED_KEY,
-    VIEWS,
-    Keys,
-    Results,
-    read_results,
-    read_run,
-    row_keys,
-    without,
-)
+from l3fbench.results.folder import ROW_KEY, SEED, SEED_KEY, Keys, Results, read_results, row_keys, without
 from l3fbench.results.inputs import USED_KINDS, first_change, input_name, of_kinds
 from l3fbench.results.run_record import Conditions, MethodRecord, RunRecord
 from l3fbench.storage.atomic import folder_lock
@@ -49,10 +33,6 @@ def _replaced_seeds(old: RunRecord, new: RunRecord) -> Keys:
     }
 
 
-def _conditions_key(record: Conditions) -> tuple[str, str, str | None, str | None]:
-    return record.dataset, record.protocol, record.metric, record.scene
-
-
 def _latest_of(old: Iterable[Item], new: Iterable[Item], key: Callable[[Item], Hashable]) -> tuple[Item, ...]:
     return tuple({key(item): item for item in (*old, *new)}.values())
 
@@ -67,11 +47,11 @@ def _merged_record(old: RunRecord, new: RunRecord, lost: Keys) -> RunRecord:
 
     gone = _replaced_seeds(old, new) - {record.seed_key for record in new.methods}
     kept = [without_lost(record) for record in old.methods if record.seed_key not in gone]
-    earlier = {_conditions_key(each): each for each in old.conditions}
+    earlier = {each.key: each for each in old.conditions}
 
     def with_earlier(now: Conditions) -> Conditions:
         """Scores that stay may know what this run did not find out, as when its methods all failed."""
-        then = earlier.get(_conditions_key(now), now)
+        then = earlier.get(now.key, now)
         inputs = (then.inputs if _same_conditions(then, now) else {}) | now.inputs
         blank_views = then.blank_views if now.blank_views is None else now.blank_views
         return now.model_copy(update={"inputs": inputs, "blank_views": blank_views})
@@ -82,7 +62,7 @@ def _merged_record(old: RunRecord, new: RunRecord, lost: Keys) -> RunRecord:
         protocols=_latest_of(old.protocols, new.protocols, lambda record: record.name),
         metrics=_latest_of(old.metrics, new.metrics, lambda record: record.name),
         methods=_latest_of(kept, new.methods, lambda record: record.seed_key),
-        conditions=_latest_of(old.conditions, map(with_earlier, new.conditions), _conditions_key),
+        conditions=_latest_of(old.conditions, map(with_earlier, new.conditions), lambda record: record.key),
         inputs=old.inputs | new.inputs,
         workspace_id=new.workspace_id,
     )
@@ -96,14 +76,14 @@ def _same_conditions(old: Conditions, new: Conditions) -> bool:
 def _stale_keys(old: RunRecord, new: RunRecord) -> list[tuple[list[str], Keys]]:
     """Keys of the rows whose scene, method or conditions are no longer what they were measured on."""
     scenes = {dataset.name: dataset.scenes for dataset in new.datasets}
-    conditions = {_conditions_key(each): each for each in new.conditions}
+    conditions = {each.key: each for each in new.conditions}
     changed_scenes: Keys = {
         (dataset.name, scene)
         for dataset in old.datasets
         for scene, content in dataset.scenes.items()
         if scenes.get(dataset.name, dataset.scenes).get(scene) != content
     }
-    changed = [c for c in old.conditions if not _same_conditions(c, conditions.get(_conditions_key(c), c))]
+    changed = [c for c in old.conditions if not _same_conditions(c, conditions.get(c.key, c))]
     return [
         (_SCENE_KEY, changed_scenes),
         (SEED_KEY, _replaced_seeds(old, new)),
@@ -112,17 +92,9 @@ def _stale_keys(old: RunRecord, new: RunRecord) -> list[tuple[list[str], Keys]]:
     ]
 
 
-def write_tables(results: Results) -> None:
-    tables = (results.views, results.costs, results.darkness, results.scores)
-    for file, table in zip((VIEWS, COSTS, DARKNESS, SCORES), tables, strict=True):
-        if file is VIEWS:
-            table = table.astype({"row": int, "column": int})
-        write_csv(results.folder / file.name, table)
-
-
-def _join_lines(old: pd.DataFrame, new: pd.DataFrame, key: list[str], replaced: Keys) -> pd.DataFrame:
-    """Replace lines of `old` by `new`, and sort them, so that the order of the work leaves no trace."""
-    return pd.concat([without(old, key, replaced), new]).sort_values(key, kind="stable")
+def _join_lines(old: pd.DataFrame, new: pd.DataFrame, key: list[str], renewed: pd.DataFrame) -> pd.DataFrame:
+    """Replace the lines of `old` that `renewed` has by `new`. Sorting hides the order of the work."""
+    return pd.concat([without(old, key, set(row_keys(renewed, key))), new]).sort_values(key, kind="stable")
 
 
 def _previews(scores: pd.DataFrame) -> Keys:
@@ -130,20 +102,6 @@ def _previews(scores: pd.DataFrame) -> Keys:
         (dataset, protocol, scene, previews.source_name(method, seed))
         for dataset, scene, method, protocol, seed in row_keys(scores, [*ROW_KEY, SEED])
     }
-
-
-def require_own_rows(
-    folder: Path, names: Collection[str], *, external: bool, release: str | None = None
-) -> None:
-    """Refuse to replace a row by one of the same name from elsewhere: a method, a program or a release."""
-    for earlier in read_run(folder).methods:
-        is_external = earlier.fidelity == "outside" or earlier.origin is not None
-        if earlier.method in names and (is_external, earlier.origin) != (external, release):
-            origin = "of another program's outputs" if is_external else "that l3fbench ran"
-            origin = f"from the release {earlier.origin}" if earlier.origin else origin
-            raise UsageError(
-                f"{folder} has a row '{earlier.method}' {origin}. Choose another name, or --out."
-            )
 
 
 def add_results(new: Results) -> None:
@@ -157,31 +115,23 @@ def add_results(new: Results) -> None:
         for columns, keys in _stale_keys(before.run, new.run):
             kept = kept.without(columns, keys)
         if len(kept.scores) < len(before.scores):
-            write_tables(kept)
+            kept.write_tables()
         scenes = ["dataset", "protocol", "scene"]
         lost = set(row_keys(before.scores, scenes)) - set(row_keys(kept.scores, scenes))
         write_record(new.folder / "run.json", _merged_record(before.run, new.run, lost))
-        restored, darkness_key = [*ROW_KEY, SEED], [*_SCENE_KEY, "protocol"]
-        scored = [*restored, "metric"]
-        rescored = set(row_keys(new.scores, scored))
-        merged = replace(
-            kept,
-            scores=_join_lines(kept.scores, new.scores, scored, rescored),
-            views=_join_lines(kept.views, new.views, scored, rescored),
-            costs=_join_lines(kept.costs, new.costs, restored, set(row_keys(new.costs, restored))),
-            darkness=_join_lines(
-                kept.darkness, new.darkness, darkness_key, set(row_keys(new.darkness, darkness_key))
-            ),
-        )
-        write_tables(merged)
+        scored = [*ROW_KEY, SEED, "metric"]
+        line_keys = scored, scored, [*ROW_KEY, SEED], [*_SCENE_KEY, "protocol"]
+        # A new score replaces the earlier one's views, even if it has none itself.
+        renewed = new.scores, new.scores, new.costs, new.darkness
+        merged = Results(new.folder, kept.run, *map(_join_lines, kept.tables, new.tables, line_keys, renewed))
+        merged.write_tables()
         gone = without(before.scores, scored, set(row_keys(merged.scores, scored)))
         for (method, seed), rows in gone.groupby(["method", SEED]):
-            what = (", ".join(rows[column].unique()) for column in ("metric", "scene"))
-            log.warning(
-                "Dropped stale scores of {}: {} on {}.".format(previews.source_name(str(method), seed), *what)
-            )
+            metrics, names = (", ".join(rows[column].unique()) for column in ("metric", "scene"))
+            source = previews.source_name(str(method), seed)
+            log.warning(f"Dropped stale scores of {source}: {metrics} on {names}.")
         for preview in _previews(before.scores) - _previews(merged.scores):
-            previews.remove_preview(new.folder, *preview)
+            previews.preview_path(new.folder, *preview).unlink(missing_ok=True)
 
 
 def copy_curation_table(

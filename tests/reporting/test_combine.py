@@ -7,8 +7,10 @@ from l3fbench.metrics.measuring import conditions_hash
 from l3fbench.metrics.registry import METRICS
 from l3fbench.reporting.combine import combine
 from l3fbench.reporting.load import load_folder
-from l3fbench.results.run_record import Conditions, MetricRecord, ProtocolRecord
+from l3fbench.results.run_record import Conditions, MetricRecord, ProtocolRecord, WeightsRecord
 from tests.reporting.folders import PROTOCOL, PSNR, Folder, read_table, sliding_field
+
+OTHER_WEIGHTS = {"weights": WeightsRecord(sha256="other", budget="paper")}
 
 
 def run(path, psnr=(10, 12), name="net", scenes=2, content="", protocol=PROTOCOL, conditions="c", **fields):
@@ -76,7 +78,7 @@ def test_one_method_split_over_folders_is_completed_and_not_counted_twice(tmp_pa
             ("d", "l3f (b)", "net"),
         ),
         ({"conditions": "another alignment"}, ("d", "l3f (b)", "net")),
-        ({"fingerprint": "other weights"}, ("d", "l3f", "net (b)")),
+        (OTHER_WEIGHTS, ("d", "l3f", "net (b)")),
         ({}, ("d", "l3f", "net (b)")),
     ],
 )
@@ -86,10 +88,18 @@ def test_what_differs_under_one_name_is_kept_apart(tmp_path, caplog, difference,
     assert "differs from an earlier one" in caplog.text
 
 
-@pytest.mark.parametrize("fields", [({}, {"parameters": {"gain": 2}}), ({"fingerprint": ""},) * 2])
-def test_halves_that_cannot_be_shown_to_be_one_method_give_no_mean(tmp_path, fields):
-    first = run(tmp_path / "a", (10, None), **fields[0])
-    found = means(first, run(tmp_path / "b", (None, 30), **fields[1]))
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({}, OTHER_WEIGHTS),
+        ({}, {"parameters": {"gamma": 3}}),
+        ({"inputs": {"code:./net.py": "x"}}, {"inputs": {"code:./net.py": "y"}}),
+        ({"fidelity": "outside", "fingerprint": "x"}, {"fidelity": "outside", "fingerprint": "y"}),
+        ({"fingerprint": ""}, {"fingerprint": ""}),
+    ],
+)
+def test_halves_that_cannot_be_shown_to_be_one_method_give_no_mean(tmp_path, ours, theirs):
+    found = means(run(tmp_path / "a", (10, None), **ours), run(tmp_path / "b", (None, 30), **theirs))
     assert len(found) == 2
     assert np.isnan(list(found.values())).all()
 
@@ -97,7 +107,7 @@ def test_halves_that_cannot_be_shown_to_be_one_method_give_no_mean(tmp_path, fie
 def test_a_renamed_method_keeps_its_own_images(tmp_path):
     field = sliding_field()
     first = run(tmp_path / "a").images(field).save()
-    second = run(tmp_path / "b", parameters={"gain": 2}).images(1 - field).save()
+    second = run(tmp_path / "b", **OTHER_WEIGHTS).images(1 - field).save()
     merged = combine([load_folder(first), load_folder(second)])
     assert first in merged.preview("d", "l3f", "s0", "net").path.parents
     assert second in merged.preview("d", "l3f", "s0", "net (b)").path.parents

@@ -140,7 +140,7 @@ def test_a_comparison_has_the_capture_one_amplified_input_and_boxes_on_one_panel
 
 def test_several_scenes_share_a_figure_in_the_order_given_though_one_lacks_a_method(tmp_path):
     folder = small_run(tmp_path).save()
-    previews.remove_preview(folder, "d", "l3f", "s0", "gain")
+    previews.preview_path(folder, "d", "l3f", "s0", "gain").unlink()
     (axes,) = drawn(drawings_of(folder, scenes=("s1", "s0"))["scenes"]).axes
     at = {text.get_text(): text.get_position() for text in axes.texts}
     assert at["net†"][0] == at["25.00"][0] == at["23.46"][0]

@@ -67,7 +67,7 @@ SCENE_SCORES = 20 + np.arange(9.0)
 
 
 def add_seed(folder, seed, offset, name="net", steps=100, **fields):
-    weights = WeightsRecord(sha256=f"{seed}", budget="custom", steps=steps, seed=seed)
+    weights = WeightsRecord(sha256=f"{seed}", budget="paper", steps=steps, seed=seed)
     fields = {"base": "net", "fingerprint": f"{seed} {steps}", "psnr": SCENE_SCORES + offset} | fields
     return folder.method(name, seed=seed, weights=weights, **fields)
 
@@ -106,6 +106,17 @@ def test_two_seeds_in_rows_of_their_own_are_not_tested(tmp_path):
     add_seed(folder, 3, 0.5, "longer", steps=200)
     l3fbench.report(folder.save(), figures=False, methods=["net", "net (seed=3)", "longer"])
     assert list(read_table(tmp_path, "paired_night_l3f")["PSNR (dB) Verdict"]) == ["same method", "better"]
+
+
+def test_rows_of_other_budgets_are_told_apart_without_their_names(tmp_path):
+    folder = with_gain(tmp_path)
+    for name, budget, steps in [("brief", "custom", 20), ("usual", "paper", 100), ("long", "custom", 500)]:
+        weights = WeightsRecord(sha256=name, budget=budget, steps=steps, short=steps < 100)
+        folder.method(name, psnr=SCENE_SCORES, weights=weights)
+    l3fbench.report(folder.save(), figures=False)
+    table = text_of(tmp_path, "tables/results_l3f.md")
+    assert "| brief† |" in table and "| usual |" in table and "| long+ |" in table
+    assert "Training steps on night: brief 20, usual 100, long 500." in text_of(tmp_path, "notes.md")
 
 
 def test_a_mean_needs_every_seed_on_every_scene(tmp_path):

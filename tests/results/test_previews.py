@@ -3,7 +3,7 @@ import pytest
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import to_uint8
-from l3fbench.results.previews import DARK, Preview, has_preview, preview_path, remove_preview, save_preview
+from l3fbench.results.previews import DARK, Preview, has_preview, preview_path, save_preview
 
 
 def saved(folder, field, **options):
@@ -37,7 +37,7 @@ def test_awkward_names_stay_inside_the_folder_and_apart(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["results"]
     assert has_preview(*place, DARK)
     assert not has_preview(*place, "dark")
-    remove_preview(*place, DARK)
+    preview_path(*place, DARK).unlink()
     assert not has_preview(*place, DARK)
 
 

@@ -178,12 +178,11 @@ def paired_figure(
 
 def _series(groups: Sequence[ResultGroup]) -> dict[str, Series]:
     """Return each method's series by name, with the marks that it has in any of the groups."""
-    rows = [row for group in groups for row in group.rows]
-    marks = {
-        row.name: in_order(mark for each in rows if each.name == row.name for mark in each.marks)
-        for row in rows
-    }
-    return {row.name: Series(row.label, tuple(marks[row.name]), position=row.position) for row in rows}
+    series: dict[str, Series] = {}
+    for row in (row for group in groups for row in group.rows):
+        marks = in_order([*row.marks, *series.get(row.name, row).marks])
+        series[row.name] = Series(row.label, tuple(marks), position=row.position)
+    return series
 
 
 def _datasets_and_protocol(groups: Sequence[ResultGroup]) -> str:
@@ -217,10 +216,8 @@ def _darkness_panel(groups: Sequence[ResultGroup], metric: MetricRecord) -> Scat
             if usable.all():
                 mean = float(mean_of_takes(darkness, takes).mean()), group.estimate(row, metric).mean
                 means[row.name][frozenset(takes)].append(mean)
-    series = _series(groups).items()
-    points = [
-        (each, scenes[name], [*map(sorted, means[name].values())]) for name, each in series if scenes[name]
-    ]
+    series = {name: each for name, each in _series(groups).items() if scenes[name]}
+    points = [(each, scenes[name], [*map(sorted, means[name].values())]) for name, each in series.items()]
     return Scatter("", "Mean of the dark input (white is 1)", heading(metric), points)
 
 
@@ -242,23 +239,16 @@ def cost_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
     def cost(group: ResultGroup, row: ReportRow) -> float:
         if chosen == "seconds":
             return math.nan if row in apart else group.mean_seconds(row)
-        return (
-            (row.record.operations or 0) / 1e9
-            if chosen == "gmac"
-            else (row.record.parameter_count or 0) / 1e6
-        )
+        count, unit = (row.record.operations, 1e9) if chosen == "gmac" else (row.record.parameter_count, 1e6)
+        return (count or 0) / unit
 
-    def panel(group: ResultGroup, series: dict[str, Series]) -> Scatter:
-        metric = paired_metrics(group)[0]
-        points = {row.name: (cost(group, row), group.estimate(row, metric).mean) for row in group.rows}
-        usable = [
-            (series[name], (), [[(x, y)]]) for name, (x, y) in points.items() if x > 0 and math.isfinite(y)
-        ]
+    def panel(group: ResultGroup, part: Sequence[ResultGroup] = ()) -> Scatter:
+        metric, series = paired_metrics(group)[0], _series(part or [group])
+        points = [(row.name, cost(group, row), group.estimate(row, metric).mean) for row in group.rows]
+        usable = [(series[name], (), [[(x, y)]]) for name, x, y in points if x > 0 and math.isfinite(y)]
         return Scatter(group.label, axis, heading(metric), usable)
 
-    plotted = [
-        each for each in groups if paired_metrics(each) and len(panel(each, _series([each])).points) > 1
-    ]
+    plotted = [each for each in groups if paired_metrics(each) and len(panel(each).points) > 1]
     for name, part in in_parts(f"cost_{file_name(groups[0].protocol.name)}", plotted, _MOST_PANELS):
         devices = sorted({row.record.device for group in part for row in group.rows if row.record.device})
         caption = f"Quality against {quantity} on {_datasets_and_protocol(part)}."
@@ -268,16 +258,14 @@ def cost_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
             caption += " The built-in networks run on faster layers, and are left out."
         if chosen == "seconds" and len(devices) > 1:
             caption += f" The times are from different devices: {'; '.join(devices)}."
-        yield _chart(name, caption, labelled_figure, part, [panel(each, _series(part)) for each in part])
+        yield _chart(name, caption, labelled_figure, part, [panel(each, part) for each in part])
 
 
 def _paired_panel(group: ResultGroup, metric: MetricRecord, methods: Sequence[str]) -> PairedPanel | None:
     if metric not in paired_metrics(group):
         return None
-    found, quantity = (
-        pairs(group),
-        f"Gap to {group.against.label}{symbols(group.against.marks)} in {heading(metric)}",
-    )
+    found, against = pairs(group), group.against
+    quantity = f"Gap to {against.label}{symbols(against.marks)} in {heading(metric)}"
     return group.label, quantity, [found.get((method, metric.name)) for method in methods]
 
 

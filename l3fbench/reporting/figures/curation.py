@@ -1,4 +1,4 @@
-"""The figures of `audit` (thumbnails) and `align` (shifts by scene, and feature matches)."""
+"""The figures of `audit` (thumbnails), `takes` (a ranked contact sheet) and `align` (shifts and matches)."""
 
 import math
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from l3fbench.alignment.estimate import OK
 from l3fbench.alignment.scenes import SceneAlignment
 from l3fbench.alignment.table import central_rows, column_or_scene, has_take_rows
+from l3fbench.curation.take_ranking import Ranking
 from l3fbench.reporting.figures.drawing import add_footer
 from l3fbench.reporting.figures.sheet import Label, Sheet
 from l3fbench.reporting.figures.style import (
@@ -28,6 +29,50 @@ from l3fbench.reporting.figures.style import (
     plain_label,
 )
 from l3fbench.storage.atomic import atomic_file
+
+_TAKES_IN_A_ROW, _ROWS_ON_A_PAGE = 4, 6
+
+# A ranking, and the place in it of the row's first take.
+SheetRow = tuple[Ranking, int]
+
+
+def sheet_pages(rankings: Sequence[Ranking]) -> list[list[SheetRow]]:
+    rows = [(ranking, first) for ranking in rankings for first in range(0, len(ranking), _TAKES_IN_A_ROW)]
+    return [rows[first : first + _ROWS_ON_A_PAGE] for first in range(0, len(rows), _ROWS_ON_A_PAGE)]
+
+
+def _take_label(ranking: Ranking, place: int) -> Label:
+    ranked, seen = ranking[place], ranking[place].take.evidence
+    verdict = ranked.main_flaw(ranking[0]) if place else "best"
+    detail = f"shift {seen.shift_px:.1f} px, blur {seen.blur_px:.1f} px\n{verdict}"
+    detail = seen.status if math.isinf(ranked.penalty) else detail
+    return Label(f"{place + 1}. {ranked.take.scene.name}", (), detail, "0.25" if place else PALETTE[0])
+
+
+@paper_style()
+def takes_figure(heading: str, rows: Sequence[SheetRow]) -> Figure:
+    """Draw one page of the sheet. Boxes mark what moved."""
+    labels, columns = [], _TAKES_IN_A_ROW + 1
+    for ranking, first in rows:
+        best, places = ranking[0], range(first, first + _TAKES_IN_A_ROW)
+        about = "reference" + f"\ntakes at {best.exposure}" * bool(best.exposure)
+        labels.append(Label(best.take.scene.take_group, detail=about))
+        labels += [_take_label(ranking, place) if place < len(ranking) else Label("") for place in places]
+    references = [ranking[0].take.images()[1] for ranking, _ in rows]
+    aspect = min(1.4, max(image.shape[0] / image.shape[1] for image in references))
+    sheet = Sheet(PAGE_WIDTH, labels, aspect, columns=columns, tallest=math.inf)
+    for row, (ranking, first) in enumerate(rows):
+        sheet.fill_tile(row * columns, references[row])
+        for index, ranked in enumerate(ranking[first : first + _TAKES_IN_A_ROW], row * columns + 1):
+            image, (height, width) = ranked.take.images()[0], ranked.take.scene.size
+            # The view takes this share of the image's height. Beneath it is an enlarged detail.
+            share = height / width * image.shape[1] / image.shape[0]
+            boxes = [
+                (x, y * share, across, down * share) for x, y, across, down in ranked.take.evidence.moved
+            ]
+            sheet.fill_tile(index, image, boxes=boxes)
+    return add_footer(sheet.figure, heading)
+
 
 _COLUMNS, _ROWS = 3, 8
 PANELS_PER_PAGE = _COLUMNS * _ROWS
@@ -66,9 +111,8 @@ def _audit_label(panel: AuditPanel) -> Label:
 def audit_figure(heading: str, panels: Sequence[AuditPanel]) -> Figure:
     """Draw one page of up to `PANELS_PER_PAGE` panels."""
     labels = [_audit_label(panel) for panel in panels]
-    aspect = max(
-        min(1, each.images[0].shape[0] / each.images[0].shape[1]) / len(each.images) for each in panels
-    )
+    shapes = [(len(each.images), *each.images[0].shape[:2]) for each in panels]
+    aspect = max(min(1, high / wide) / count for count, high, wide in shapes)
     width = min(PAGE_WIDTH, COLUMN_WIDTH * len(panels))
     sheet = Sheet(width, labels, aspect, columns=_COLUMNS, tallest=math.inf)
     for index, panel in enumerate(panels):
@@ -123,9 +167,8 @@ def alignment_figure(width: float, table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(width, 0.3 + 1.8 * len(datasets)), layout="constrained")
     panels = figure.subplots(len(datasets), 2, sharey="row", squeeze=False)
     for pair, (name, rows) in zip(panels, datasets, strict=True):
-        scenes = rows.drop_duplicates("scene").sort_values(
-            "split", key=lambda splits: splits != "test", kind="stable"
-        )
+        scenes = rows.drop_duplicates("scene")
+        scenes = scenes.sort_values("split", key=lambda splits: splits != "test", kind="stable")
         synthetic = " (synthetic)" if (rows["synthetic"].astype(str) == "True").any() else ""
         for axes, shift, direction in zip(pair, ("tx", "ty"), ("horizontal", "vertical"), strict=True):
             _draw_estimates(axes, rows, scenes, shift)
@@ -134,11 +177,8 @@ def alignment_figure(width: float, table: pd.DataFrame) -> Figure:
             axes.set_ylabel(f"$|t_{shift[1]}|$ (px)")
             axes.grid(axis="y")
         pair[0].set_ylim(0, 1.1 * max(pair[0].get_ylim()[1], 0.1))
-    entries = {
-        label: handle
-        for axes in panels.flat
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
+    keys = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in panels.flat)
+    entries = {label: handle for of_axes in keys for handle, label in of_axes}
     figure.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries), columnspacing=1)
     return figure
 

@@ -54,7 +54,7 @@ def _place_with_insets(
 def tile_shape(previews: Sequence[Preview]) -> tuple[float, float]:
     """Return the `aspect` and `extra` of a `Sheet` whose tiles fit these views with insets and EPIs."""
     strips = max(sum(count > 1 for count in each.grid) for each in previews)
-    aspect = max(each.size[0] / each.size[1] for each in previews) + 0.5
+    aspect = max(each.aspect for each in previews) + 0.5
     return aspect, strips * (_EPI_HEIGHT + _INNER_GAP) + _INNER_GAP / 2
 
 
@@ -99,10 +99,8 @@ def scenes_figure(width: float, headings: Sequence[Label], scenes: Sequence[Scen
     labels = []
     for name, row, _ in scenes:
         # Each scene has an amplification of its own, which goes beneath its image as scores do.
-        first, *others = (
-            (one.label.text if one.source == DARK else one.label.detail) if one else "" for one in row
-        )
-        labels += [Label(name, detail=first), *map(Label, others)]
+        texts = [(one.label.text if one.source == DARK else one.label.detail) if one else "" for one in row]
+        labels += [Label(name, detail=texts[0]), *map(Label, texts[1:])]
     aspect, extra = tile_shape([panel.preview for _, row, _ in scenes for panel in row if panel])
     sheet = Sheet(width, labels, aspect, extra=extra, headings=headings)
     for index, (_, row, given) in enumerate(scenes):
@@ -118,10 +116,7 @@ def scenes_figure(width: float, headings: Sequence[Label], scenes: Sequence[Scen
 def refocus_figure(width: float, panels: Sequence[Panel]) -> Figure:
     """Each panel focused far, and beneath that focused near, both with a far and a near inset."""
     guide = guide_panel(panels)
-    boxes, aspect = (
-        focus_insets(*guide.preview.refocused_images()),
-        guide.preview.size[0] / guide.preview.size[1],
-    )
+    boxes, aspect = focus_insets(*guide.preview.refocused_images()), guide.preview.aspect
     sheet = Sheet(width, [panel.label for panel in panels], 2 * aspect + 1, extra=2 * _INNER_GAP)
     for panel, (left, top) in zip(panels, sheet.corners, strict=True):
         for index, image in enumerate(panel.preview.refocused_images()):
@@ -162,8 +157,7 @@ def depth_figure(width: float, panels: Sequence[Panel]) -> Figure:
     known = np.concatenate([panel.preview.disparity()[scored] for panel in guides])
     known = known[np.isfinite(known)]
     limits = np.percentile(known, [1, 99]).tolist() if known.size else [0, 0]
-    height, length = panels[0].preview.size
-    sheet = Sheet(width, [panel.label for panel in panels], height / length, has_bar=True)
+    sheet = Sheet(width, [panel.label for panel in panels], panels[0].preview.aspect, has_bar=True)
     planes = (panel.preview.disparity() for panel in panels)
     return _draw_maps(sheet, planes, "viridis", limits, "Disparity (px per view)", scored)
 
@@ -174,7 +168,7 @@ def errors_figure(width: float, panels: Sequence[Panel], reference: Preview) -> 
     planes = [np.abs(panel.preview.centre() - truth).mean(axis=2, dtype=np.float32) for panel in panels]
     # The median over methods sets the scale, so that one failure does not turn the others black.
     top = max(1.0, float(np.median([np.percentile(plane, 99) for plane in planes])))
-    sheet = Sheet(width, [panel.label for panel in panels], truth.shape[0] / truth.shape[1], has_bar=True)
+    sheet = Sheet(width, [panel.label for panel in panels], reference.aspect, has_bar=True)
     return _draw_maps(sheet, planes, "inferno", (0, top), "Absolute error (of 255)")
 
 
@@ -193,7 +187,7 @@ def views_figure(
 
 def contact_figure(width: float, scenes: Sequence[tuple[Label, Preview, Preview | None]]) -> Figure:
     """Each scene's amplified input, with its reference, if it has one, as the right half."""
-    aspect = max(dark.size[0] / dark.size[1] for _, dark, _ in scenes)
+    aspect = max(dark.aspect for _, dark, _ in scenes)
     sheet = Sheet(width, [label for label, *_ in scenes], aspect)
     for index, (_, dark, reference) in enumerate(scenes):
         image, half = dark.centre(), dark.size[1] // 2
@@ -213,10 +207,9 @@ def _circuit(rows: int, columns: int) -> list[tuple[int, int]]:
 
 def animation_figure(width: float, panels: Sequence[Panel]) -> Figure:
     """The labelled tiles that `Animation` pastes the panels' views into."""
-    height, length = panels[0].preview.size
-    sheet = Sheet(width, [panel.label for panel in panels], height / length)
+    sheet = Sheet(width, [panel.label for panel in panels], panels[0].preview.aspect)
     for index in range(len(panels)):
-        sheet.fill_tile(index, np.zeros((height, length, 3), np.uint8))
+        sheet.fill_tile(index, np.zeros((*panels[0].preview.size, 3), np.uint8))
     return sheet.figure
 
 

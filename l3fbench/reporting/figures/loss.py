@@ -19,9 +19,7 @@ def loss_figure(
         (phase, "Training loss", PALETTE[0], [(point["step"], point["loss"]) for point in points])
         for phase, points in groupby(curve, key=lambda point: point["phase"])
     ]
-    held_out = [
-        (each["step"], each["validation_psnr"]) for each in curve if each["validation_psnr"] is not None
-    ]
+    held_out = [(each["step"], psnr) for each in curve if (psnr := each["validation_psnr"]) is not None]
     if held_out:
         quantity = "PSNR (dB)" if whole_scenes else "PSNR of patches (dB)"
         panels.append(("validation", quantity, PALETTE[1], held_out))

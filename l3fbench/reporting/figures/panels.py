@@ -11,10 +11,10 @@ from l3fbench.geometry.warping import ImageArray
 from l3fbench.lightfield import grey, to_float
 from l3fbench.metrics.registry import DEPTH
 from l3fbench.reporting.choices import MOST_INSETS, Inset, inset_keys
+from l3fbench.reporting.combine import stale_metrics
 from l3fbench.reporting.figures.sheet import Label
 from l3fbench.reporting.notation import TIMES, format_number
 from l3fbench.reporting.report import GAIN, ReportRow, ResultGroup
-from l3fbench.reporting.versions import stale_metrics
 from l3fbench.results.previews import DARK, REFERENCE, Image8, Preview
 from l3fbench.results.run_record import MetricRecord
 
@@ -30,6 +30,10 @@ class Panel:
     source: str
     label: Label
     preview: Preview
+
+    @property
+    def unscored(self) -> "Panel":
+        return replace(self, label=replace(self.label, detail=""))
 
 
 def input_label(preview: Preview) -> str:
@@ -99,14 +103,9 @@ def depth_panels(
     current = any(panel.preview.has_scored for panel in of_methods(panels))
     run, rows = group.results.run, {row.name: row for row in group.rows}
     stale = stale_metrics(run)
-    metrics = [
-        record
-        for metric in DEPTH
-        for record in run.metrics
-        if record.name == metric.name
-        and any((name, record.name) in group.scores for name in rows)
-        and current != ((group.dataset.name, group.protocol.name, record.name) in stale)
-    ]
+    scored = {metric for name, metric in group.scores if name in rows}
+    fitting = {name for name in scored if current != ((*group.key, name) in stale)}
+    metrics = [each for one in DEPTH if one.name in fitting for each in run.metrics if each.name == one.name]
 
     def with_depth_label(panel: Panel) -> Panel:
         if panel.source in rows:
@@ -137,9 +136,8 @@ def figure_scenes(group: ResultGroup) -> list[str]:
 def insets_of(group: ResultGroup, scene: str) -> tuple[list[Inset], list[str]]:
     """Return the user's insets that lie within a scene's views, and an error message for each other one."""
     insets, inside, problems = group.report.choices.insets, [], []
-    for x, y, side in next(
-        (insets[key] for key in inset_keys(group.dataset.name, scene) if key in insets), ()
-    ):
+    keys = inset_keys(group.dataset.name, scene)
+    for x, y, side in next((insets[key] for key in keys if key in insets), ()):
         for height, width in [panel.preview.size for panel in panels_of(group, scene)[:1]]:
             if x + side <= width and y + side <= height:
                 inside.append((x, y, side))

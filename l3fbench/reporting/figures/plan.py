@@ -99,9 +99,7 @@ def _scene_rows(
     """The figures of `by_scene`, which has each scene's panels by source, with columns in `order`."""
     examples = {source: panel for panels in by_scene.values() for source, panel in panels.items()}
     columns = [examples[source] for source in order if source in examples]
-    headings = [
-        Label("Amplified") if one.source == DARK else replace(one.label, detail="") for one in columns
-    ]
+    headings = [Label("Amplified") if one.source == DARK else one.unscored.label for one in columns]
     width = sheet_width(len(columns))
     shape = images.tile_shape([each.preview for own in by_scene.values() for each in own.values()])
     parts = in_parts(stem, list(by_scene.items()), most_rows(width, len(columns), *shape))
@@ -126,9 +124,7 @@ def _scene_drawings(group: ResultGroup, scene: str, panels: Sequence[Panel], nam
     compared = compared_panels(group, panels)
     caption = _comparison_caption(group, f"{_unit(group)} {group.scenes[scene]} of {group.label}", compared)
     yield describe(caption, images.comparison_figure, compared, insets_of(group, scene)[0])
-    unscored = [
-        replace(one, label=replace(one.label, detail="")) for one in without_second_gain(group, panels)
-    ]
+    unscored = [one.unscored for one in without_second_gain(group, panels)]
     if len(first.rows) * len(first.columns) > 1:
         reduced = "The views are reduced: shrunk, JPEG-compressed and in 256 colours, which hides noise"
         caption = f"A circuit through the views of {setting}. {reduced}."
@@ -147,9 +143,8 @@ def _scene_drawings(group: ResultGroup, scene: str, panels: Sequence[Panel], nam
             f"Scene {setting}, refocused from all scored views at a disparity of {focus[0]:z.2f} px (above, "
             f"far) and {focus[1]:z.2f} px (below, near), with two enlarged insets."
         )
-        yield describe(
-            caption, images.refocus_figure, [one for one in unscored if one.preview.focus == focus]
-        )
+        refocused = [one for one in unscored if one.preview.focus == focus]
+        yield describe(caption, images.refocus_figure, refocused)
     if panels[-1].source == REFERENCE:
         caption = f"Error in {setting}, averaged over RGB. Errors beyond the scale have its last colour."
         yield describe(caption, images.errors_figure, of_methods(unscored), panels[-1].preview)

@@ -48,16 +48,9 @@ def page(
     report: Report, sections: Mapping[str, Sequence[Table]], drawings: Sequence[Drawing], viewer: Viewer
 ) -> str:
     """The text of index.html. `sections` maps each section's title to its tables."""
-    return _TEMPLATES.get_template("index.html").render(
-        report=report,
-        sections=sections,
-        drawings=drawings,
-        viewer=viewer,
-        most_insets=MOST_INSETS,
-        column_groups=column_groups,
-        sort_key=_sort_key,
-        first_order=_first_order,
-    )
+    helpers = {"column_groups": column_groups, "sort_key": _sort_key, "first_order": _first_order}
+    template = _TEMPLATES.get_template("index.html", globals={"most_insets": MOST_INSETS, **helpers})
+    return template.render(report=report, sections=sections, drawings=drawings, viewer=viewer)
 
 
 def _result_cells(row: Mapping[Any, Any], used: str | None) -> list[str]:

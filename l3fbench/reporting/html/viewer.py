@@ -74,8 +74,7 @@ def _scene_entry(
     """A scene as viewer.js takes it. Its links are added to `viewer`."""
     place = {"dataset": group.dataset.name, "protocol": group.protocol.name, "scene": scene}
     for panel in panels:
-        fragment = "#" + urlencode(place | {"b": panel.source})
-        viewer.links[group.dataset.name, group.protocol.name, scene, panel.source] = fragment
+        viewer.links[*group.key, scene, panel.source] = "#" + urlencode(place | {"b": panel.source})
     first = panels[0].preview
     used = in_order(mark for panel in panels for mark in panel.label.marks)
     return {

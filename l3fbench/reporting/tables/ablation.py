@@ -35,11 +35,6 @@ def _settings(row: ReportRow) -> dict[str, JsonValue]:
     return training | record.parameters | record.changes
 
 
-def _setting_column(name: str, rows: Sequence[ReportRow]) -> Column:
-    cells = [_setting_cell(each[name]) if name in each else Cell(MISSING) for each in map(_settings, rows)]
-    return Column(Cell(name.replace("_", " ")), cells)
-
-
 def _lines(rows: Sequence[ReportRow]) -> list[Line]:
     """Return a line for each row. A variant that the user has not named is V1, V2, ..."""
     numbers, lines = count(1), []
@@ -56,10 +51,13 @@ def ablation_tables(group: ResultGroup) -> Iterator[Table]:
     for base in dict.fromkeys(row.record.base for row in every):
         rows = [row for row in every if row.record.base == base]
         plainest = min(rows, key=lambda row: len(row.record.changes))
-        rows = [row for row in rows if row.data_changes == plainest.data_changes]
-        changed = dict.fromkeys(name for row in rows for name in row.record.changes)
-        settings = [_setting_column(name, rows) for name in changed]
-        if not (settings := [column for column in settings if len(set(column.cells)) > 1]):
+        rows = [row for row in rows if row.record.data_changes == plainest.record.data_changes]
+        used, settings = [*map(_settings, rows)], []
+        for name in dict.fromkeys(name for row in rows for name in row.record.changes):
+            cells = [_setting_cell(each[name]) if name in each else Cell(MISSING) for each in used]
+            if len(set(cells)) > 1:
+                settings.append(Column(Cell(name.replace("_", " ")), cells))
+        if not settings:
             continue
         lines = _lines(rows)
         columns = [label_column(lines, "Variant"), *settings]

@@ -11,7 +11,7 @@ from l3fbench.reporting.report import ReportRow, ResultGroup, shown_rows
 from l3fbench.reporting.tables import notes
 from l3fbench.reporting.tables.building import Line, label_column, score_column, table_for
 from l3fbench.reporting.tables.model import Cell, Column, Table, number
-from l3fbench.results.run_record import MetricRecord, ProtocolRecord
+from l3fbench.results.run_record import MethodRecord, MetricRecord, ProtocolRecord
 
 _CORRECTION = re.compile(r"\+(?:matched|aligned)")
 _MEANINGS = {
@@ -26,8 +26,12 @@ def plain_protocol(group: ResultGroup) -> str:
 
 def _line(first: ReportRow, groups: Sequence[ResultGroup]) -> Line:
     """A method's line. A row of the same name with other weights or seeds is not set beside `first`."""
+
+    def has_same_outputs(row: ReportRow) -> bool:
+        return row.seeds == first.seeds and all(map(MethodRecord.can_share_row, row.records, first.records))
+
     rows = [group.all_rows.get(first.name) for group in groups]
-    return Line.of(first.label, [row if row and row.has_outputs_of(first) else None for row in rows])
+    return Line.of(first.label, [row if row and has_same_outputs(row) else None for row in rows])
 
 
 def _merits(column: Column, metric: MetricRecord) -> list[float]:

@@ -46,9 +46,8 @@ def networks_timed_apart(rows: Sequence[ReportRow]) -> list[ReportRow]:
 def _time_columns(group: ResultGroup, rows: Sequence[ReportRow | None]) -> tuple[list[Column], list[str]]:
     """Return the columns of time, memory and device, and a note if one device ran all the rows."""
     seconds = [_three_figures(group.mean_seconds(row) if row else None) for row in rows]
-    peaks = [
-        number(group.per_scene(group.results.costs, "peak_mb", row).max() if row else None, 0) for row in rows
-    ]
+    sizes = (group.per_scene(group.results.costs, "peak_mb", row.name).max() if row else None for row in rows)
+    peaks = [number(each, 0) for each in sizes]
     columns = with_values(Column(Cell("Time (s)"), seconds), Column(Cell("Memory (MB)"), peaks))
     devices = [(row.record.device if row else None) or MISSING for row in rows]
     if len(named := set(devices) - {MISSING}) > 1:

@@ -1,27 +1,17 @@
 """Tables of the results of `align` and `audit`, by dataset."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
 from l3fbench.alignment.table import central_rows, has_take_rows, mean_motions, take_groups
 from l3fbench.reporting.notation import format_range
-from l3fbench.reporting.report import Report
 from l3fbench.reporting.tables.model import Cell, Column, Table, number, text_column
 from l3fbench.results.folder import OK
 
-_SIFT = "lowe2004sift"
+SIFT_KEY = "lowe2004sift"
 
 
-def dataset_tables(report: Report) -> Iterator[Table | None]:
-    yield statistics_summary(report.select_lines(report.combined.statistics))
-    yield alignment_summary(
-        report.select_lines(report.combined.alignment), report.bibliography.key_for(_SIFT)
-    )
-
-
-def alignment_summary(lines: pd.DataFrame, sift_key: str | None = _SIFT) -> Table | None:
+def alignment_summary(lines: pd.DataFrame, sift_key: str | None = SIFT_KEY) -> Table | None:
     """Summarise rows of alignment.csv, for each dataset and estimator."""
     if lines.empty:
         return None
@@ -33,18 +23,12 @@ def alignment_summary(lines: pd.DataFrame, sift_key: str | None = _SIFT) -> Tabl
         largest = number(np.hypot(motions.tx, motions.ty).max(), 2)
         rows.append([Cell(str(dataset)), name, Cell(f"{sizes.measured} of {sizes.total}"), *means, largest])
     titles = ["Dataset", "Estimator", "Scenes", "|tx| (px)", "|ty| (px)", "|θ| (°)", "Largest shift (px)"]
-    return Table(
-        "alignment",
-        "Misalignment of the dark captures from their references: mean sizes of the shift and the rotation.",
-        [
-            Column(Cell(title), cells, words=index < 2)
-            for index, (title, cells) in enumerate(zip(titles, zip(*rows, strict=True), strict=True))
-        ],
-        [
-            "Central views of the scenes for which the estimator gave a result.",
-            *["A scene's takes are averaged first; the largest shift is of one take."] * has_take_rows(lines),
-        ],
-    )
+    by_title = enumerate(zip(titles, *rows, strict=True))
+    columns = [Column(Cell(title), cells, words=index < 2) for index, (title, *cells) in by_title]
+    notes = ["Central views of the scenes for which the estimator gave a result."]
+    notes += ["A scene's takes are averaged first; the largest shift is of one take."] * has_take_rows(lines)
+    subject = "Misalignment of the dark captures from their references"
+    return Table("alignment", f"{subject}: mean sizes of the shift and the rotation.", columns, notes)
 
 
 def statistics_summary(rows: pd.DataFrame) -> Table | None:

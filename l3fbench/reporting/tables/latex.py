@@ -30,17 +30,14 @@ _LETTERS = {
     "EFLPZ": 5.8,
     "MW%m∞—…æœÆŒ": 8.8,
 }
+_LETTER_WIDTHS = {letter: width for letters, width in _LETTERS.items() for letter in letters}
 _OTHER_LETTER = 6.7
 _BOLD = 1.16
 
 
 @lru_cache(maxsize=10_000)
 def _text_width(text: str) -> float:
-    widths = (
-        next((wide for kind, wide in _LETTERS.items() if each in kind), _OTHER_LETTER)
-        for each in replace_unsettable(text)
-    )
-    return sum(widths)
+    return sum(_LETTER_WIDTHS.get(each, _OTHER_LETTER) for each in replace_unsettable(text))
 
 
 def _width(cell: Cell) -> float:
@@ -159,18 +156,15 @@ def _body_cell(column: Column, row: int, labels: LatexLabels, *, is_part: bool =
     cell, overhang = column.cells[row], _overhang(column)
     text = _cell(replace(cell, marks=()) if overhang else cell, labels)
     if cell.lacking_digits:
-        text += rf"\hphantom{{{'.' * ('.' not in cell.text)}{'0' * cell.lacking_digits}}}"
+        text += _phantom("." * ("." not in cell.text) + "0" * cell.lacking_digits)
     # Slashes align only if each part is as wide in every row.
     widest = column.longest_text
     if is_part and len(cell.text) + cell.lacking_digits < len(widest):
         text = rf"\hphantom{{{tex(widest)}}}\llap{{{text}}}"
     marks = rf"\rlap{{{tex_marks(cell.marks)}}}" if overhang and cell.marks else ""
-    room = _room_for_marks(column)
-    if is_part:  # the spreads are on a line of their own
-        return text + marks + room
-    if column.half_width(row):
-        return text + _interval(column, row) + marks + room
-    return text + marks + _interval(column, row) + room
+    # The spreads of a joined cell are on a line of their own.
+    interval = "" if is_part else _interval(column, row)
+    return text + (interval + marks if column.half_width(row) else marks + interval) + _room_for_marks(column)
 
 
 def _interval(column: Column, row: int) -> str:
@@ -206,9 +200,8 @@ def _tabular(table: Table, rows: range) -> list[str]:
     columns, labels, body = table.columns, table.latex_labels, list[str]()
     for row in rows:
         if table.row_groups and (row == rows.start or table.heading_before(row)):
-            heading = _cell(
-                Cell(table.row_groups[row]), labels, max(_WIDEST_TEXT, _table_width(columns) / 1.2)
-            )
+            room = max(_WIDEST_TEXT, _table_width(columns) / 1.2)
+            heading = _cell(Cell(table.row_groups[row]), labels, room)
             body += [r"\midrule"] * bool(body)
             body.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l@{{}}}}{{\textit{{{heading}}}}} \\")
         body.append(" & ".join(_body_cell(column, row, labels) for column in columns) + r" \\")

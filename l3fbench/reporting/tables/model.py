@@ -32,10 +32,10 @@ class Cell:
         return self.text + symbols(self.marks)
 
 
-def number(value: float | None, digits: int, *, rank: int = 0, signed: bool = False) -> Cell:
+def number(value: float | None, digits: int, *, signed: bool = False) -> Cell:
     """A numeric cell, printed with `digits` decimals. None and NaN print as a dash."""
     value = math.nan if value is None else float(value)
-    return Cell(format_number(value, digits, signed=signed), value, rank)
+    return Cell(format_number(value, digits, signed=signed), value)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Column:
     words: bool = False
     # What is printed after each cell and a plus-minus sign, and its name in a CSV's heading.
     half_widths: Sequence[Cell] = ()
-    half_width_name: str = ""
+    half_width_name: str = "std over seeds"
     # For LaTeX: the columns whose numbers share this one's cells, between slashes.
     parts: Sequence["Column"] = ()
 

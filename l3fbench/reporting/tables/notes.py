@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from l3fbench.reporting.caveats import published_overlap_note, published_overlaps
-from l3fbench.reporting.comparisons import contenders, unbeaten_rival
+from l3fbench.reporting.comparisons import doubtful_lead
 from l3fbench.reporting.notation import TIMES, colour_space, count_text
 from l3fbench.reporting.report import ReportRow, ResultGroup
 from l3fbench.reporting.statistics import FEWEST_SCENES, LEVEL
@@ -66,10 +66,8 @@ def on_leads(group: ResultGroup, metrics: Sequence[MetricRecord] = ()) -> list[s
         return [f"Too few scenes on {group.label} to tell any gap from noise: a test needs {FEWEST_SCENES}."]
     close: dict[str, list[str]] = {}
     for metric in metrics or group.headline:
-        if rival := unbeaten_rival(group, metric):
-            close.setdefault(f"{contenders(group, metric)[0].label} over {rival.label}", []).append(
-                metric.label
-            )
+        if lead := doubtful_lead(group, metric):
+            close.setdefault(lead, []).append(metric.label)
     leads = "; ".join(f"{pair} in {', '.join(labels)}" for pair, labels in close.items())
     single = ", ".join(row.label for row in group.rows if row.record.weights and len(row.seeds) == 1)
     notes = {
@@ -77,6 +75,13 @@ def on_leads(group: ResultGroup, metrics: Sequence[MetricRecord] = ()) -> list[s
         f"One seed of {single}: a verdict is about these weights only, not about the method.": single,
     }
     return [note for note, applies in notes.items() if applies]
+
+
+def on_steps(group: ResultGroup) -> list[str]:
+    """Give each row's training steps, which its name does not tell."""
+    weights = {row.label: row.record.weights for row in group.rows}
+    steps = ", ".join(f"{label} {each.steps}" for label, each in weights.items() if each and each.steps)
+    return [f"Training steps on {group.label}: {steps}."] if steps else []
 
 
 def on_takes(groups: Sequence[ResultGroup]) -> list[str]:

@@ -23,13 +23,9 @@ def _markdown_cell(column: Column, row: int) -> str:
 
 
 def to_markdown(table: Table) -> str:
-    titles = [
-        " ".join(cell.with_marks for cell in (each.group, each.title) if cell) for each in table.columns
-    ]
-    lines = [
-        [escape_markdown(title) for title in titles],
-        [":--" if column.words else "--:" for column in table.columns],
-    ]
+    headings = ([cell.with_marks for cell in (each.group, each.title) if cell] for each in table.columns)
+    titles = [escape_markdown(" ".join(each)) for each in headings]
+    lines = [titles, [":--" if column.words else "--:" for column in table.columns]]
     for row in range(table.length):
         if heading := table.heading_before(row):
             lines.append([f"*{escape_markdown(heading)}*", *[""] * (len(titles) - 1)])

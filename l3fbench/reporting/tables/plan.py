@@ -1,6 +1,6 @@
 """Which tables a report gets, in the order in which a paper would give them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -13,7 +13,9 @@ from l3fbench.reporting.tables.model import Table
 def all_tables(report: Report) -> dict[str, list[Table]]:
     """Return the report's tables by section title. Empty sections are left out."""
     groups, protocols = report.groups, report.by_protocol()
-    sections: dict[str, Iterator[Table | None]] = {
+    audit, shifts = map(report.select_lines, (report.combined.statistics, report.combined.alignment))
+    sift = report.bibliography.key_for(curation.SIFT_KEY)
+    sections: dict[str, Iterable[Table | None]] = {
         "Results": map(results.results_table, protocols),
         "Paired differences": map(scores.paired_table, groups),
         "Ablations": chain(*map(ablation.ablation_tables, groups)),
@@ -23,10 +25,8 @@ def all_tables(report: Report) -> dict[str, list[Table]]:
         "Scenes": map(scores.scenes_table, groups),
         "Amplification": map(scores.amplification_table, protocols),
         "Cost": chain(*map(cost.cost_tables, groups)),
-        "Datasets": curation.dataset_tables(report),
-        "Published elsewhere": chain(
-            [published.reproduction_table(report)], published.published_tables(report)
-        ),
+        "Datasets": [curation.statistics_summary(audit), curation.alignment_summary(shifts, sift)],
+        "Published elsewhere": [published.reproduction_table(report), *published.published_tables(report)],
     }
     # Paired tables are at the full level unless the user asks for no notes.
     level: dict[str, Any] = {} if report.choices.notes == "short" else {"note_level": report.choices.notes}

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Iterator
 from importlib.resources import files
+from itertools import repeat
 from typing import Any
 
 from l3fbench.reporting.report import AMPLIFICATION, Report, ReportRow, ResultGroup
@@ -46,14 +47,11 @@ def published_tables(report: Report) -> Iterator[Table]:
     beside = {
         None: groups,
         "variants": [group for group in groups if any(row.record.changes for row in group.all_rows.values())],
-        "amplification": [
-            each for each in groups if AMPLIFICATION in (metric.name for metric in each.metrics)
-        ],
+        "amplification": [group for group in groups if AMPLIFICATION in (one.name for one in group.metrics)],
     }
     for name, source in published_sources().items():
-        present = {
-            each.dataset.published_as for each in beside[source.get("needs")] if _applies(source, each)
-        }
+        fitting = [group for group in beside[source.get("needs")] if _applies(source, group)]
+        present = {group.dataset.published_as for group in fitting}
         labels, citations, *numbers = zip(*source["rows"], strict=True)
         headings = [(dataset, title) for dataset in source["datasets"] for title in source["columns"]]
         columns = [
@@ -86,9 +84,8 @@ def _published_cell(source: dict[str, Any], group: ResultGroup, index: int) -> C
 
 def reproduction_table(report: Report) -> Table | None:
     """Compare the authors' weights, on the dataset that they were trained for, with their paper's scores."""
-    sources = {
-        each["released"]["method"]: each for each in published_sources().values() if "released" in each
-    }
+    released = (each for each in published_sources().values() if "released" in each)
+    sources = {each["released"]["method"]: each for each in released}
     found = [
         (group, row, sources[row.record.base])
         for group in report.groups
@@ -102,27 +99,17 @@ def reproduction_table(report: Report) -> Table | None:
     ]
     if not found:
         return None
+    groups, rows, papers = zip(*found, strict=True)
     here, there = Cell("Measured"), Cell("Published")
-    columns = [
-        method_column([row for _, row, _ in found]),
-        text_column("Dataset", [group.label for group, *_ in found]),
-        text_column("Protocol", [group.protocol.name for group, *_ in found], here),
-    ]
+    columns = [method_column(rows), text_column("Dataset", [group.label for group in groups])]
+    columns.append(text_column("Protocol", [group.protocol.name for group in groups], here))
     for name, title in _COMPARED.items():
-        columns.append(
-            Column(Cell(title), [_measured_cell(group, row, name) for group, row, _ in found], here)
-        )
-    columns.append(text_column("Protocol", [each["released"]["protocol"] for *_, each in found], there))
+        columns.append(Column(Cell(title), [*map(_measured_cell, groups, rows, repeat(name))], here))
+    columns.append(text_column("Protocol", [each["released"]["protocol"] for each in papers], there))
     for index, title in enumerate(_COMPARED.values()):
-        columns.append(
-            Column(Cell(title), [_published_cell(each, group, index) for group, _, each in found], there)
-        )
-    keys = dict.fromkeys(report.bibliography.key_for(source["source"]) for *_, source in found)
-    notes = dict.fromkeys(f"{source['caption']}. {source['note']}" for *_, source in found)
-    return Table(
-        "reproduction",
-        "The authors' released weights: means measured here, beside the published ones.",
-        columns,
-        ["The two are comparable only where their protocols agree.", *notes],
-        citations=[*filter(None, keys)],
-    )
+        columns.append(Column(Cell(title), [*map(_published_cell, papers, groups, repeat(index))], there))
+    keys = dict.fromkeys(report.bibliography.key_for(each["source"]) for each in papers)
+    notes = ["The two are comparable only where their protocols agree."]
+    notes += dict.fromkeys(f"{each['caption']}. {each['note']}" for each in papers)
+    caption = "The authors' released weights: means measured here, beside the published ones."
+    return Table("reproduction", caption, columns, notes, citations=[*filter(None, keys)])

@@ -1,7 +1,7 @@
 """Tables of methods by datasets: the main one, with quoted rows and costs, and the cross-dataset one."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -10,14 +10,7 @@ from l3fbench.reporting.notation import Mark, count_text
 from l3fbench.reporting.quoted import QuotedRow
 from l3fbench.reporting.report import Report, ReportRow, ResultGroup, shown_rows
 from l3fbench.reporting.tables import notes
-from l3fbench.reporting.tables.building import (
-    Line,
-    dataset_columns,
-    label_column,
-    quoted_value,
-    score_notes,
-    table_for,
-)
+from l3fbench.reporting.tables.building import Line, label_column, score_column, score_notes, table_for
 from l3fbench.reporting.tables.cost import operations_column, parameters_column, with_values
 from l3fbench.reporting.tables.model import Cell, Column, Table, text_column
 from l3fbench.results.run_record import TRAIN_ON
@@ -38,7 +31,7 @@ def _lines(report: Report, groups: Sequence[ResultGroup]) -> list[tuple[Line, st
     lines = [
         (Line(quoted_cell(report, row), [row] * len(groups)), chosen.get(row.name, _QUOTED_GROUP))
         for row in report.quoted
-        if any(math.isfinite(quoted_value(row, group, each)) for group in groups for each in group.headline)
+        if any(math.isfinite(group.quoted_value(row, each)) for group in groups for each in group.headline)
     ]
     for row in shown_rows(groups):
         rows = [group.all_rows.get(row.name) or group.row_with_model_of(row) for group in groups]
@@ -73,19 +66,18 @@ def _by_datasets(
     *others, last = (group.label for group in groups)
     datasets = f"{', '.join(others)} and {last}" if others else last
     counts = [group.dataset.scene_count for group in groups]
-    scenes = (
-        count_text(counts[0], "test scene") + " each" * bool(others)
-        if len(set(counts)) == 1
-        else f"{', '.join(map(str, counts))} test scenes"
-    )
-    scores = dataset_columns(groups, lines)
+    scenes = f"{', '.join(map(str, counts))} test scenes"
+    if len(set(counts)) == 1:
+        scenes = count_text(counts[0], "test scene") + " each" * bool(others)
+    scores = []
+    for place, group in enumerate(groups):
+        title = Cell(group.label, citation=group.report.bibliography.dataset_key(group.dataset.published_as))
+        scores += [replace(score_column(group, each, lines, place), group=title) for each in group.headline]
     foot = score_notes(groups, lines, scores)
     if any(column.title.text == "GMAC" for column in about):
         foot.append(f"GMAC are per scene of {groups[0].label}.")
-    caption, columns = (
-        f"{subject} on {datasets}, averaged over {scenes}.",
-        [label_column(lines), *about, *scores],
-    )
+    caption = f"{subject} on {datasets}, averaged over {scenes}."
+    columns = [label_column(lines), *about, *scores]
     table = table_for(groups, kind, caption, columns, foot, notes.on_takes(groups))
     return replace(table, one_cell=groups[0].report.choices.one_cell)
 
@@ -99,8 +91,10 @@ def results_table(groups: Sequence[ResultGroup]) -> Table:
         headed.sort(key=lambda each: order.index(each[1]))
     lines, headings = zip(*headed, strict=True)
     table = _by_datasets(groups, "results", "Quantitative comparison", lines, _cost_columns(report, lines))
-    leads = dict.fromkeys(note for group in groups for note in notes.on_leads(group))
-    details = [*notes.on_seeds(groups), *leads, *table.details]
+    remarks = dict.fromkeys(
+        note for group in groups for note in notes.on_leads(group) + notes.on_steps(group)
+    )
+    details = [*notes.on_seeds(groups), *remarks, *table.details]
     return replace(table, details=details, row_groups=headings * has_groups)
 
 
@@ -109,25 +103,19 @@ def cross_table(groups: Sequence[ResultGroup]) -> Table | None:
     report = groups[0].report
     bases = {row.record.base for group in groups for row in group.rows}
     learnt = [row for group in groups for row in group.all_rows.values() if row.trained_on]
-    moved = {row.design for row in learnt if not row.is_at_home or TRAIN_ON in row.record.changes}
+    moved = {row.record.design for row in learnt if not row.is_at_home or TRAIN_ON in row.record.changes}
     # Of the rows that share a model, the one with the plainest name stands for it.
     by_name = sorted(learnt, key=lambda row: -len(row.record.changes))
-    models = {row.model: row for row in by_name if row.design in moved and row.record.base in bases}
+    models = {row.model: row for row in by_name if row.record.design in moved and row.record.base in bases}
     if not models:
         return None
-    places = {name: place for place, name in enumerate([*report.labels, *report.datasets])}
-
-    def order(row: ReportRow) -> tuple[int, str, int]:
-        return (
-            places.get(row.record.base, len(places)),
-            row.family,
-            places.get(row.trained_on[0], len(places)),
-        )
-
-    rows = sorted(models.values(), key=order)
+    names = enumerate([*report.labels, *report.datasets])
+    places = defaultdict(lambda: math.inf, {name: float(place) for place, name in names})
+    rows = [*models.values()]
+    rows.sort(key=lambda row: (places[row.record.base], row.family, places[row.trained_on[0]]))
     alike, lines = Counter((row.family, row.trained_on) for row in rows), []
     for row in rows:
-        label = report.labels.get(row.family, row.without_training(row.label))
+        label = report.labels.get(row.family, row.record.without_training(row.label))
         label = row.label if alike[row.family, row.trained_on] > 1 else label
         # A column of its own names the training data, which needs no mark then.
         lines.append(Line.of(label, [group.row_with_model_of(row) for group in groups], Mark.OTHER_DATA))

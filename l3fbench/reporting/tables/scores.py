@@ -10,13 +10,7 @@ from l3fbench.reporting.notation import format_range, heading
 from l3fbench.reporting.report import AMPLIFICATION, ResultGroup
 from l3fbench.reporting.statistics import DRAWS, EXACT_SCENES, FEWEST_SCENES, LEVEL
 from l3fbench.reporting.tables import notes
-from l3fbench.reporting.tables.building import (
-    mean_column,
-    method_cell,
-    method_column,
-    ranked_cells,
-    table_for,
-)
+from l3fbench.reporting.tables.building import mean_column, method_cell, method_column, table_for, with_ranks
 from l3fbench.reporting.tables.model import Cell, Column, Table, number, text_column
 from l3fbench.reporting.tables.published import published_scene_columns
 
@@ -34,8 +28,10 @@ def metrics_table(group: ResultGroup) -> Table | None:
     columns = [method_column(group.rows)]
     for metric in metrics:
         found = [group.estimate(row, metric) for row in group.rows]
-        means, half_widths = [each.mean for each in found], [each.high - each.mean for each in found]
-        columns.append(mean_column(means, half_widths, metric, "95% half-width"))
+        means = [number(each.mean, metric.digits) for each in found]
+        column = mean_column(means, [each.high - each.mean for each in found], metric)
+        title = Cell(heading(metric), citation=metric.citation)
+        columns.append(replace(column, title=title, half_width_name="95% half-width"))
     interval = " ± 95% interval" if any(column.half_widths for column in columns) else ""
     foot = notes.on_test_scenes([group]) + notes.on_ranks(columns)
     foot += notes.on_seeds([group]) + notes.on_missing_values(columns)
@@ -55,17 +51,16 @@ def scenes_table(group: ResultGroup) -> Table:
             [*group.values(row, metric), *(group.mean_over(each, row, metric) for each in means.values())]
             for row in group.rows
         ]
-        cells[metric.name] = [ranked_cells(of_scene, metric) for of_scene in zip(*values, strict=True)]
+        lines = ([number(value, metric.digits) for value in line] for line in zip(*values, strict=True))
+        cells[metric.name] = [with_ranks(line, metric) for line in lines]
     columns = [text_column("Take" if group.has_takes else "Scene", [*group.scenes.values(), *means])]
     for index, row in enumerate(group.rows):
         for metric in group.headline:
             title = Cell(heading(metric.model_copy(update={"unit": ""})))
             own = [line[index] for line in cells[metric.name]]
-            linked = [
-                replace(cell, opens=(group.dataset.name, group.protocol.name, scene, row.name))
-                for cell, scene in zip(own, group.scenes, strict=False)
-            ]
-            columns.append(Column(title, [*linked, *own[len(linked) :]], group=method_cell(row)))
+            for line, scene in enumerate(group.scenes):
+                own[line] = replace(own[line], opens=(*group.key, scene, row.name))
+            columns.append(Column(title, own, group=method_cell(row)))
     foot = notes.on_test_scenes([group])
     foot += [f"{metric.label} is in {metric.unit}." for metric in group.headline if metric.unit]
     foot += notes.on_ranks(columns) + notes.on_seeds([group])
