@@ -1,8 +1,11 @@
 """Spreading work over the cores that OpenCV has been given, which in a worker are only its share."""
 
+import ast
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cv2
 from joblib import Parallel, delayed
@@ -14,6 +17,16 @@ Result = TypeVar("Result")
 
 # Where each thread holds working copies of a view, more than this only wait for memory.
 _MOST_THREADS = 8
+
+if sys.version_info < (3, 11, 8):
+    # Two threads that parse at once, as NumPy does with each file's header, can raise a SystemError there.
+    _parse, _parsing = ast.parse, threading.RLock()
+
+    def _parse_in_turn(*arguments: Any, **keywords: Any) -> Any:
+        with _parsing:
+            return _parse(*arguments, **keywords)
+
+    ast.parse = _parse_in_turn
 
 
 def thread_count(most: int) -> int:

@@ -1,7 +1,9 @@
 """`run`, `score` and `demo`: from methods, or their saved outputs, to a results folder."""
 
+import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,12 +39,14 @@ from l3fbench.data.index import datasets_to_score, open_dataset
 from l3fbench.errors import UsageError
 from l3fbench.formats.options import ReaderOptions
 from l3fbench.formats.reading import read_options
+from l3fbench.isolation.recording import stamp
 from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric
 from l3fbench.publishing.checksums import CHECKSUMS_NAME
 from l3fbench.results.folder import read_results, read_run, require_own_rows
 from l3fbench.results.update import copy_curation_table
 from l3fbench.storage.atomic import folder_lock
+from l3fbench.storage.hashing import code_version, hash_file, hash_values
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
 from l3fbench.wording import option_words
 
@@ -234,13 +238,34 @@ def _write_report(folder: Path, datasets: list[Dataset], workspace: Workspace, *
                 ("audit", workspace.audit_folder(dataset.name) / "statistics.csv"),
             ):
                 copy_curation_table(command, table, dataset.name, keys, folder)
-    if report:
+    current, notices = current_results(read_results(folder), workspace)
+    # A run with nothing to do leaves the report alone, if that was made from the same files and is intact.
+    inputs = [*sorted(folder.glob("*.csv")), *folder.glob("report.json")]
+    key = hash_values(
+        str(folder), list(map(hash_file, inputs)), current.run.model_dump_json(), code_version()
+    )
+    if report and workspace.cache.load_value("reports", key) != _file_stamps(folder):
         from l3fbench.api.report import report as make_report  # matplotlib is slow to import
 
         make_report(folder, root=workspace.root)
+        workspace.cache.save_value("reports", key, _file_stamps(folder))
     else:
-        for notice in current_results(read_results(folder), workspace)[1]:
+        for notice in notices:
             log.warning(notice)
+
+
+def _file_stamps(folder: Path) -> str:
+    """A hash of the sizes and times of a report's files and previews, and of the files that it quotes."""
+    chosen = {}
+    with suppress(OSError, ValueError):  # `report` names the fault of a damaged file
+        chosen = json.loads((folder / "report.json").read_bytes())
+    quoted = [folder / chosen[name] for name in ("quoted", "bib") if chosen.get(name)]
+    files = [
+        each
+        for each in folder.rglob("[!.]*")
+        if each.parent != folder or each.suffix not in (".csv", ".json")
+    ]
+    return hash_values([stamp(str(each)) for each in sorted([*files, *quoted]) if not each.is_dir()])
 
 
 _DEMO_METHODS = ("gain", "he", "lime", "lfmerge", "sid", "l3fnet")

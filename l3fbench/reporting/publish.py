@@ -1,13 +1,17 @@
 """Writes a report's tables, figures, HTML page and paper into a folder."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
+from joblib import Parallel, delayed
 
 from l3fbench.progress import track
+from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.images import Animation
 from l3fbench.reporting.figures.plan import all_drawings
 from l3fbench.reporting.html.pages import page
@@ -22,10 +26,12 @@ from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.tables import write_csv
+from l3fbench.threads import thread_count
 
 log = logging.getLogger(__name__)
 
 _PDF = "paper.pdf"
+_FIGURES_FOR_A_PROCESS = 4
 
 
 def _summary(report: Report) -> pd.DataFrame:
@@ -36,12 +42,26 @@ def _summary(report: Report) -> pd.DataFrame:
     return table.assign(label=table.method.map(report.methods))
 
 
-def _write(texts: dict[str, str], frames: dict[str, pd.DataFrame], folder: Path) -> None:
+def _write(texts: Mapping[str, str | bytes], frames: dict[str, pd.DataFrame], folder: Path) -> None:
     for name, text in texts.items():
         with atomic_file(folder / name, durable=False) as scratch:
-            scratch.write_bytes(text.encode())
+            scratch.write_bytes(text.encode() if isinstance(text, str) else text)
     for name, frame in frames.items():
         write_csv(folder / name, frame)
+
+
+def _render(drawing: Drawing | Animation) -> dict[str, bytes]:
+    with TemporaryDirectory() as folder:
+        drawing.draw(Path(folder))
+        return {name: Path(folder, name).read_bytes() for name in drawing.files}
+
+
+def _draw(drawings: list[Drawing | Animation], outputs: OwnedFiles) -> None:
+    """Draw the figures, on several cores if there are enough to repay the start of the processes."""
+    pool = Parallel(thread_count(len(drawings) // _FIGURES_FOR_A_PROCESS), return_as="generator")
+    rendered = pool(map(delayed(_render), drawings))
+    for drawing, files in zip(track(drawings, "Drawing figures"), rendered, strict=True):
+        outputs.make(drawing.files, partial(_write, files, {}), drawing.key)
 
 
 def publish(report: Report, folder: Path, command: list[str], *, figures: bool, pdf: bool) -> None:
@@ -55,8 +75,11 @@ def publish(report: Report, folder: Path, command: list[str], *, figures: bool, 
     sections = all_tables(report)
     tables = [table for section in sections.values() for table in section]
     drawings = all_drawings(report)
-    if not figures:
-        drawings = [one for one in drawings if all(outputs.is_current(name, one.key) for name in one.files)]
+
+    def is_drawn(drawing: Drawing | Animation) -> bool:
+        return all(outputs.is_current(name, drawing.key) for name in drawing.files)
+
+    drawings = drawings if figures else list(filter(is_drawn, drawings))
 
     frames = {f"tables/{table.name}.csv": to_frame(table) for table in tables}
     if report.groups:
@@ -90,7 +113,6 @@ def publish(report: Report, folder: Path, command: list[str], *, figures: bool, 
         log.info(f"{_PDF} was stale, and is removed. `l3fbench report --pdf` makes it again.")
     outputs.make([*texts, *frames], partial(_write, texts, frames))
     viewer.write_side_files(outputs)
-    for drawing in track(drawings, "Drawing figures"):
-        outputs.make(drawing.files, drawing.draw, drawing.key)
+    _draw([one for one in drawings if not is_drawn(one)], outputs)
     if pdf:
         outputs.make([_PDF], partial(compile_paper, folder, sources), paper_key)

@@ -223,3 +223,15 @@ def test_a_rows_identity_follows_the_version_and_not_the_source(tiny, monkeypatc
     assert fingerprint() == first
     monkeypatch.setitem(BUILT_IN, "gamma", replace(BUILT_IN["gamma"], version=2))
     assert fingerprint() != first
+
+
+def test_a_run_with_nothing_to_do_renews_the_report_only_if_it_needs_it(tiny):
+    def written():
+        run(tiny, ["he"], protocol="single", report=True)
+        return (folder / "generated.json").stat().st_mtime_ns
+
+    folder = tiny / "reports" / "results"
+    assert written() == written()
+    (folder / "tables" / "results_single.md").unlink()
+    written()
+    assert "HE" in (folder / "tables" / "results_single.md").read_text()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 from pathlib import Path
 from typing import Any, TypeVar
@@ -66,7 +67,7 @@ class Drawing:
         legend = ", ".join(mark.symbol + mark.words for mark in in_order(self.marks))
         return ". ".join(filter(None, [self.setting, legend])) * (self.note_level != "none")
 
-    @property
+    @cached_property
     def key(self) -> str:
         """A hash of everything that the figure depends on."""
         content = [each.to_csv() if isinstance(each, pd.DataFrame) else repr(each) for each in self.arguments]
