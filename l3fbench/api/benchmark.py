@@ -22,8 +22,7 @@ from l3fbench.benchmark.experiment import (
     with_options,
     with_row_options,
 )
-from l3fbench.benchmark.external.outputs import open_outputs
-from l3fbench.benchmark.planning import plan_rows, prepare_rows
+from l3fbench.benchmark.planning import Plan, plan_rows, prepare_rows
 from l3fbench.benchmark.protocols import protocol_names
 from l3fbench.benchmark.provenance import row_inputs
 from l3fbench.benchmark.rescoring import plan_scoring, usable_datasets
@@ -33,7 +32,6 @@ from l3fbench.benchmark.staleness import current_results
 from l3fbench.benchmark.user_metrics import open_metric
 from l3fbench.benchmark.workers import Workers
 from l3fbench.data.captures import require_outside_captures
-from l3fbench.data.dataset import Dataset
 from l3fbench.data.generate import write_demo_datasets
 from l3fbench.data.index import datasets_to_score, open_dataset
 from l3fbench.errors import UsageError
@@ -87,29 +85,13 @@ def run(
     # Resolve the names: rows, metrics, datasets and the results folder.
     workspace, workers = Workspace.at(root), Workers(jobs, scheduler, device)
     file = None if experiment is None else experiment_file(experiment)
-    asked = with_options(
-        Experiment() if file is None else read_experiment(file),
-        methods=name_list(methods),
-        datasets=name_list(datasets),
-        metrics=name_list(metrics),
-        protocol=protocol,
-        budget=budget,
-        steps=steps,
-        seed=seed,
-        seeds=seeds,
-        precision=precision,
-    )
+    options = {"budget": budget, "steps": steps, "seed": seed, "seeds": seeds, "precision": precision}
+    asked = Experiment() if file is None else read_experiment(file)
+    asked = with_options(asked, methods, datasets=datasets, metrics=metrics, protocol=protocol, **options)
     asked = with_row_options(asked, weights or {}, settings or {}, name_list(train_on))
-    options = {
-        "train_on": name_list(train_on),
-        "budget": budget,
-        "steps": steps,
-        "seed": seed,
-        "seeds": None if seeds is None else asked.seeds,
-        "precision": precision,
-    }
+    typed = {"train_on": name_list(train_on), **options, "seeds": None if seeds is None else asked.seeds}
     folder = _results_folder(out, file, workspace)
-    commands = partial(_row_command, file, settings or {}, options, workspace)
+    commands = partial(_row_command, file, settings or {}, typed, workspace)
     rows = resolve_rows(asked, workspace, commands, [row.method for row in read_run(folder).methods])
     asked_metrics = _metrics(asked.metrics, workspace)
     require_own_rows(folder, [row.name for row in rows], external=False)
@@ -125,9 +107,7 @@ def run(
     plan = plan_rows(rows, setups, asked, device)
 
     # Train, then restore and score, then report.
-    scores = evaluate(prepare_rows(plan, workers), workers)
-    _write_report(folder, scored, workspace, report=report)
-    return scores
+    return _evaluate_and_report(prepare_rows(plan, workers), workers, report=report)
 
 
 def score(
@@ -151,8 +131,7 @@ def score(
     on the datasets that have their scenes.
     """
     workspace, workers = Workspace.at(root), Workers(jobs)
-    options = read_options(reading)
-    asked_metrics = _metrics(name_list(metrics) or (), workspace)
+    options, metric_names = read_options(reading), name_list(metrics) or ()
     source = Path(outputs).expanduser().resolve()
     if (source / CHECKSUMS_NAME).exists() and read_run(source).is_release:
         if method is not None:
@@ -162,15 +141,11 @@ def score(
         require_outside_captures(folder, workspace, datasets)
         release = read_results(source)
         require_own_rows(folder, set(release.scores.method), external=True, release=source.name)
-        plan = plan_scoring(release, datasets, workspace, protocol, asked_metrics, folder)
-        scores = evaluate(plan, workers)
-        _write_report(folder, [setup.dataset for setup, _ in plan], workspace, report=report)
-        return scores
+        plan = plan_scoring(release, datasets, workspace, protocol, _metrics(metric_names, workspace), folder)
+        return _evaluate_and_report(plan, workers, report=report)
     if dataset is None or not (method and method.strip()):
-        raise UsageError(
-            "Give --dataset, and with --method a name for the row. Only a release needs neither."
-        )
-    folder = _results_folder(out, None, workspace)
+        raise UsageError("Give --dataset, and a name for the row with --method. A release needs neither.")
+    asked_metrics, folder = _metrics(metric_names, workspace), _results_folder(out, None, workspace)
     opened = open_dataset(dataset, workspace)
     require_outside_captures(folder, workspace, [opened])
     require_own_rows(folder, [method], external=True)
@@ -178,20 +153,11 @@ def score(
     command, plan = ("score", workspace.portable(Path(outputs)), *words), []
     for name in protocol_names(protocol):
         setup = build_setup(opened, workspace, name, asked_metrics, folder)
-        found = open_outputs(
-            source,
-            opened,
-            views=setup.protocol.views,
-            area_of=setup.protocol.area,
-            options=options,
-            saved_by=saved_by,
-        )
+        found = setup.saved_outputs(source, options, saved_by)
         found.check(matched=setup.protocol.matched)
         row = RowSpec(method, method, Method(method), command=command, outputs=found)
         plan.append((setup, [replace(row, inputs=row_inputs(row, setup))]))
-    scores = evaluate(plan, workers)
-    _write_report(folder, [opened], workspace, report=report)
-    return scores
+    return _evaluate_and_report(plan, workers, report=report)
 
 
 def _row_command(
@@ -204,15 +170,10 @@ def _row_command(
 ) -> list[str]:
     """Return the arguments of `run` that make one entry's row alone."""
     name = entry.name or entry.method
-    own = {
-        key: value for key, value in settings.items() if key.rpartition(".")[0] == name or key in own_settings
-    }
+    own = {key: settings[key] for key in settings if key.rpartition(".")[0] == name or key in own_settings}
     chosen = {"methods": name, "set": own, "weights": {name: entry.weights} if entry.weights else None}
-    return [
-        "run",
-        *([workspace.portable(file)] if file else []),
-        *option_words(chosen | dict(options), workspace.portable),
-    ]
+    words = option_words(chosen | dict(options), workspace.portable)
+    return ["run", workspace.portable(file), *words] if file else ["run", *words]
 
 
 def _metrics(names: Sequence[str], workspace: Workspace) -> list[Metric]:
@@ -220,18 +181,17 @@ def _metrics(names: Sequence[str], workspace: Workspace) -> list[Metric]:
 
 
 def _results_folder(out: PathLike | None, experiment: Path | None, workspace: Workspace) -> Path:
-    default = (
-        workspace.default_results if experiment is None else workspace.reports / file_name(experiment.stem)
-    )
+    default = workspace.reports / file_name(experiment.stem) if experiment else workspace.default_results
     folder = default if out is None else Path(out).expanduser().resolve()
     require_results_folder(folder)
     return folder
 
 
-def _write_report(folder: Path, datasets: list[Dataset], workspace: Workspace, *, report: bool) -> None:
-    """Put what `align` and `audit` found beside the scores and, if `report`, make the tables and figures."""
+def _evaluate_and_report(plan: Plan, workers: Workers, *, report: bool) -> pd.DataFrame:
+    """Score, put what `align` and `audit` found beside the scores and, if `report`, make the report."""
+    scores, folder, workspace = evaluate(plan, workers), plan[0][0].folder, plan[0][0].workspace
     with folder_lock(folder):
-        for dataset in datasets:
+        for dataset in {setup.dataset.name: setup.dataset for setup, _ in plan}.values():
             keys = {scene.name: dataset.pair_key(scene) for scene in dataset.scenes()}
             for command, table in (
                 ("align", workspace.alignment_folder(dataset.name) / "alignment.csv"),
@@ -252,6 +212,7 @@ def _write_report(folder: Path, datasets: list[Dataset], workspace: Workspace, *
     else:
         for notice in notices:
             log.warning(notice)
+    return scores
 
 
 def _file_stamps(folder: Path) -> str:

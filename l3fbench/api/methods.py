@@ -114,16 +114,14 @@ def train(
                 validate(each, "val", across_views=entry.reads_several_views(window))
     weights = train_weights(plan, force=force, processes=processes)
 
-    card = load_card(weights)
-    trained = Trained(
-        weights, card, readable_card_path(weights), weights.with_suffix(".png"), log_path(weights)
-    )
+    card, curve_file = load_card(weights), weights.with_suffix(".png")
+    trained = Trained(weights, card, readable_card_path(weights), curve_file, log_path(weights))
     if not processes.is_first:
         return trained
     title = f"{card.name} on {', '.join(card.datasets)}: {card.recipe_name} recipe, {card.steps} steps"
     curve = [point.model_dump() for point in card.curve]
     figure = loss_figure(curve, title, whole_scenes=card.validated_whole, best_step=card.best_step)
-    with paper_style(), atomic_file(trained.curve_file, durable=False) as scratch:
+    with paper_style(), atomic_file(curve_file, durable=False) as scratch:
         figure.savefig(scratch, dpi=200)
     write_log(weights, card.curve)
     unasked = replace(config, budget=None, steps=None, seed=None, settings=plan.settings, init=None)
@@ -203,24 +201,15 @@ def restore(
     if entry.network is not None:
         own = {name: parameters[name] for name in settings or {}}
         given, scored = None if weights is None else parse_weights(weights), next(iter(train_sets), None)
+        config = TrainConfig(views, settings=own)
         try:
-            config = TrainConfig(views, settings=own)
-            file = choose_weights(
-                "restore", entry, config, train_sets, workspace, given=given, scored=scored
-            ).path
+            file = choose_weights("restore", entry, config, train_sets, workspace, given, scored).path
         except UnclearWeightsError as unclear:
-            chosen = {"views": views and grid_text(views), **options.as_text()}
+            chosen = {"method": method, "views": views and grid_text(views), **options.as_text()}
             chosen |= {"precision": precision} if precision != "fp32" else {}
             chosen |= {"device": device} if device != "auto" else {}
             call = None if isinstance(dark, np.ndarray) or output is None else [dark, output]
-            words = call and [
-                "restore",
-                *call,
-                "--method",
-                method,
-                *option_words(chosen),
-                *switches(orientation),
-            ]
+            words = call and ["restore", *call, *option_words(chosen), *switches(orientation)]
             raise _ask_for_weights(entry, unclear.cards, config, scored, words, workspace) from None
     if file is None:
         parameters = fitted_parameters(entry, parameters, train_sets)

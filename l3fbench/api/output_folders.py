@@ -32,9 +32,8 @@ def figure_files(stems: Iterable[str]) -> list[str]:
 def _has_our_header(path: Path) -> bool:
     with suppress(L3FBenchError, KeyError):
         header = read_cells(path, _HEADERS[path.name]).columns
-        return [name for name in header if name not in (*OPTIONAL_COLUMNS, manual_points.INSIST)] == _HEADERS[
-            path.name
-        ]
+        optional = (*OPTIONAL_COLUMNS, manual_points.INSIST)
+        return [name for name in header if name not in optional] == _HEADERS[path.name]
     return False
 
 
@@ -75,9 +74,7 @@ def require_results_folder(folder: Path) -> None:
     """Raise unless `run` and `score` can add to the folder without replacing a file of the user's."""
     record = folder / "run.json"
     # A run writes run.json before its tables, so look in the other order: another run may be starting.
-    tables = [
-        folder / table.name for table in (SCORES, VIEWS, COSTS, DARKNESS) if (folder / table.name).exists()
-    ]
+    tables = list(filter(Path.exists, (folder / each.name for each in (SCORES, VIEWS, COSTS, DARKNESS))))
     if record.exists():
         try:
             run = read_run(folder)

@@ -52,11 +52,8 @@ class PatchDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         if min(size, patches_per_scene) < 1 or rings < 0:
             raise UsageError("size and patches_per_scene must be at least 1, and rings at least 0.")
         self.split, self.views, self.size, self.rings = split, views, size, rings
-        self.patches_per_scene, self.flips, self.colour_permutation = (
-            patches_per_scene,
-            flips,
-            colour_permutation,
-        )
+        self.patches_per_scene = patches_per_scene
+        self.flips, self.colour_permutation = flips, colour_permutation
         self._scenes: list[tuple[Dataset, Scene]] = []
         for each in [dataset] if isinstance(dataset, str | Path | Dataset) else dataset:
             opened = each if isinstance(each, Dataset) else open_dataset(each, Workspace.at(root))
@@ -97,7 +94,5 @@ class PatchDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         dark, reference = self._pairs[index % len(self._scenes)]
         place = PatchPlace.draw(reference, self.views, self.size, rng, flips=training and self.flips)
         patches = place.cut(dark, reference, colours)
-        dark_patch, reference_patch = (
-            torch.from_numpy(each).movedim(-1, -3).contiguous() for each in patches
-        )
-        return dark_patch, reference_patch
+        tensors = [torch.from_numpy(each).movedim(-1, -3).contiguous() for each in patches]
+        return tensors[0], tensors[1]

@@ -1,4 +1,4 @@
-"""`release` writes datasets as a self-contained folder, and `verify` checks a copy of it."""
+"""`release` writes datasets or results as a self-contained folder, and `verify` checks a copy of it."""
 
 import json
 import logging
@@ -135,7 +135,7 @@ def release(
         if len(given) > 1:
             raise UsageError("Release one results folder at a time, and apart from datasets.")
         _require_new_folder(folder, (), workspace)
-        write_release(results, workspace, folder, vars(credits), models=models, keep_paths=keep_metadata)
+        write_release(results, workspace, folder, credits, models=models, keep_paths=keep_metadata)
         return folder
     if models:
         raise UsageError("--models is for a results folder, which has a run.json.")
@@ -146,22 +146,15 @@ def release(
     for dataset in opened:
         audits.append(audit_dataset(dataset))
         _refuse(dataset, "its audit has errors", [each for each in audits[-1][0] if each.severity == "error"])
-    sources = [each.path(source).parent for each in opened for s in each.scenes() for source in s.sources]
-    privacy = Privacy([workspace.root, *(each.folder for each in opened), *sources])
+    privacy = Privacy(workspace, opened)
     with atomic_folder(folder) as staging:
         captures = Captures(opened, staging, keep_metadata=keep_metadata)
-        released = [
-            released_dataset(dataset, audit, captures, privacy, workspace)
-            for dataset, audit in zip(opened, audits, strict=True)
-        ]
+        released = [released_dataset(*each, captures, privacy) for each in zip(opened, audits, strict=True)]
         _write_documents(staging, released, credits)
     for dataset, each in zip(opened, released, strict=True):
-        if {scene.score_key for scene in dataset.scenes()} - {
-            scene.score_key for scene in each.manifest.scenes
-        }:
-            log.info(
-                f"The released {dataset.name} has the same pixels without their metadata, and new hashes."
-            )
+        keys = {scene.score_key for scene in each.manifest.scenes}
+        if any(scene.score_key not in keys for scene in dataset.scenes()):
+            log.info(f"The released {dataset.name} has the same pixels without metadata, and new hashes.")
     if not credits.licence:
         log.warning("The release states no licence, so others may not reuse it. Give one with --licence.")
     if not credits.is_complete:
@@ -175,7 +168,7 @@ def verify(folder: PathLike, *, root: PathLike = ".") -> Verification:
     A release of results is also scored again, on the datasets that the workspace has.
     """
     path = Path(folder).expanduser()
-    if not (path / "run.json").exists():
+    if not any((path / name).exists() for name in ("run.json", "scores.csv")):
         return verify_checksums(path)
     from l3fbench.publishing.results import verify_results
 

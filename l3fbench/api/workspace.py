@@ -1,6 +1,7 @@
 """`catalogue` and `cache`: list what a workspace contains. This module avoids slow imports."""
 
 import tomllib
+from collections.abc import Sequence
 
 from l3fbench.benchmark.experiment import shipped_experiments
 from l3fbench.benchmark.protocols import PROTOCOLS, VARIANTS
@@ -8,48 +9,32 @@ from l3fbench.data.index import dataset_names
 from l3fbench.errors import unknown_choice
 from l3fbench.methods.registry import BUILT_IN, find_method, find_plugins
 from l3fbench.methods.released import releases_of
-from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import METRICS, PYIQA_PREFIX, metric_files
 from l3fbench.storage.workspace import PathLike, Workspace
 
 Listing = list[dict[str, str]]
 
 
-def _kind(method: Method) -> str:
-    return "network" if method.network else "function"
+def _listing(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Listing:
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _methods(workspace: Workspace) -> Listing:
-    return [
-        *(
-            {"name": m.name, "kind": _kind(m), "fidelity": m.fidelity, "about": m.summary}
-            for m in BUILT_IN.values()
-        ),
-        *(
-            {"name": p.name, "kind": "", "fidelity": "user", "about": p.origin}
-            for p in find_plugins(workspace)
-            if not p.is_helper
-        ),
+    rows = [
+        (m.name, "network" if m.network else "function", m.fidelity, m.summary) for m in BUILT_IN.values()
     ]
+    rows += [(each.name, "", "user", each.origin) for each in find_plugins(workspace) if not each.is_helper]
+    return _listing(("name", "kind", "fidelity", "about"), rows)
 
 
 def _metrics(workspace: Workspace) -> Listing:
-    built_in = [
-        {
-            "name": metric.name,
-            "better": "higher" if metric.higher_is_better else "lower",
-            "reference": "yes" if metric.needs_reference else "no",
-            "about": metric.summary,
-        }
-        for metric in METRICS.values()
+    rows = [
+        (m.name, "higher" if m.higher_is_better else "lower", "yes" if m.needs_reference else "no", m.summary)
+        for m in METRICS.values()
     ]
+    rows += [(file.stem, "", "", str(file)) for file in metric_files(workspace).values()]
     about = "Any metric of pyiqa, such as pyiqa:lpips; needs the `iqa` extra"
-    others = {file.stem: str(file) for file in metric_files(workspace).values()} | {
-        f"{PYIQA_PREFIX}NAME": about
-    }
-    return built_in + [
-        {"name": name, "better": "", "reference": "", "about": others[name]} for name in others
-    ]
+    return _listing(("name", "better", "reference", "about"), [*rows, (f"{PYIQA_PREFIX}NAME", "", "", about)])
 
 
 def _protocols(workspace: Workspace) -> Listing:
@@ -67,16 +52,12 @@ def _experiments(workspace: Workspace) -> Listing:
     ]
 
 
-def _datasets(workspace: Workspace) -> Listing:
-    return [{"name": name} for name in dataset_names(workspace)]
-
-
 TOPICS = {
     "methods": _methods,
     "metrics": _metrics,
     "protocols": _protocols,
     "experiments": _experiments,
-    "datasets": _datasets,
+    "datasets": lambda workspace: [{"name": name} for name in dataset_names(workspace)],
 }
 
 
@@ -89,9 +70,7 @@ def catalogue(topic: str, *, root: PathLike = ".") -> Listing:
     if topic not in methods:
         raise unknown_choice("topic", topic, [*TOPICS, *methods])
     method = find_method(topic, workspace)
-    parameters = (
-        f"{name}={'fitted' if value is None else value}" for name, value in method.parameters.items()
-    )
+    parameters = (f"{name}={'fitted' if each is None else each}" for name, each in method.parameters.items())
     facts = {
         "label": method.label,
         "about": method.summary,

@@ -55,9 +55,8 @@ def evaluate(plan: Plan, workers: Workers) -> pd.DataFrame:
 
     try:
         # A function gets its third and later seeds only if its first two gave different scores.
-        _evaluate_rows(
-            [(s, [r for r in rows if not _is_later_seed(r, rows)]) for s, rows in plan], workers, results
-        )
+        first = [(setup, [row for row in rows if not _is_later_seed(row, rows)]) for setup, rows in plan]
+        _evaluate_rows(first, workers, results)
         later = []
         for setup, rows in plan:
             if own := [row for row in rows if _is_later_seed(row, rows)]:
@@ -69,10 +68,8 @@ def evaluate(plan: Plan, workers: Workers) -> pd.DataFrame:
         for part in parts:
             if len(part.scores):
                 add_results(part)
-    scores = pd.concat(
-        [part.scores.sort_values(["scene", "method", SEED], kind="stable") for part in parts],
-        ignore_index=True,
-    )
+    ordered = [part.scores.sort_values(["scene", "method", SEED], kind="stable") for part in parts]
+    scores = pd.concat(ordered, ignore_index=True)
     scores[SEED] = pd.array([int(seed) if seed else None for seed in scores[SEED]], "Int64")
     scores.attrs["folder"] = str(plan[0][0].folder)
     return scores
@@ -158,12 +155,9 @@ class _Pipeline:
                 self._finish(failed(empty, row.failure).result if row.failure else saved)
                 continue
             self.unscored[setup.dataset.name, scene.name] += 1
-            found = (
-                Prediction(saved, row.outputs)
-                if row.outputs
-                else cached_prediction(saved, scratch, is_current)
-            )
-            if found:
+            if row.outputs:
+                self._queue_for_scoring(Prediction(saved, row.outputs))
+            elif found := cached_prediction(saved, scratch, is_current):
                 self._queue_for_scoring(found)
             else:
                 # A user's method need not repeat itself, so a new output gets all its scores anew.
@@ -185,15 +179,12 @@ class _Pipeline:
         scene's predictions are soon there to be scored together.
         """
         gpus = sum(not slot.takes_cpu_work for slot in slots)
-        whole = [
-            task for task in self.to_restore if task.row.method.user or (gpus and task.row.method.uses_gpu)
-        ]
-        single = [
-            _Restoring(task.row, [result], task.scratch)
-            for task in self.to_restore
-            if task not in whole
-            for result in task.results
-        ]
+        whole, single = [], []
+        for task in self.to_restore:
+            if task.row.method.user or (gpus and task.row.method.uses_gpu):
+                whole.append(task)
+            else:
+                single += [_Restoring(task.row, [result], task.scratch) for result in task.results]
         self.to_restore.clear()
         for task in whole:
             places = gpus if gpus and task.row.method.uses_gpu else len(slots) - gpus
@@ -251,10 +242,8 @@ class _Pipeline:
         self._backlog_bytes += _size(prediction)
 
     def _restore(self, task: _Restoring, slot: Slot) -> None:
-        starts_process = task.row.method.user is not None or not slot.takes_cpu_work
-        for made in slot.run(
-            restore_scenes, task.row, task.results, task.scratch, starts_process=starts_process
-        ):
+        apart = task.row.method.user is not None or not slot.takes_cpu_work
+        for made in slot.run(restore_scenes, task.row, task.results, task.scratch, starts_process=apart):
             with self._changed:
                 self._unrestored[_place(made.result)] -= 1
                 if made.views is None:

@@ -1,7 +1,7 @@
 """What to run, from the command line, Python or a TOML file."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -103,7 +103,7 @@ def read_experiment(path: Path) -> Experiment:
     return experiment.model_copy(update={"methods": tuple(rows)})
 
 
-def with_options(experiment: Experiment, methods: list[str] | None, **options: Any) -> Experiment:
+def with_options(experiment: Experiment, methods: Sequence[str] | None, **options: Any) -> Experiment:
     """The experiment with the options that are not None. `methods` picks among its rows, or adds some."""
     given = {name: value for name, value in options.items() if value is not None}
     if "seed" in given or "seeds" in given:
@@ -111,7 +111,7 @@ def with_options(experiment: Experiment, methods: list[str] | None, **options: A
     if methods is not None:
         given["methods"] = [
             row
-            for name in methods
+            for name in name_list(methods)
             for row in [each for each in experiment.methods if name == (each.name or each.method)]
             or [MethodEntry(method=name)]
         ]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from l3fbench import progress
@@ -29,8 +30,7 @@ from l3fbench.results.run_record import TESTED, Overlap
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainConfig, TrainingPlan
-from l3fbench.training.released_overlaps import released_overlaps
-from l3fbench.training.seen import weights_overlaps
+from l3fbench.training.seen import released_overlaps, weights_overlaps
 from l3fbench.training.weights import choose_weights, train_weights
 
 log = logging.getLogger(__name__)
@@ -56,12 +56,8 @@ def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experime
 
 def prepare_rows(plan: Plan, workers: Workers) -> Plan:
     """Train each network that has no weights, which can take hours. Then fit each row's open parameters."""
-    untrained = {
-        row.weights.plan.path: row.weights.plan
-        for _, rows in plan
-        for row in rows
-        if row.weights and row.weights.plan and row.weights.source == "untrained" and not row.failure
-    }
+    due = (row.due_training for _, rows in plan for row in rows if not row.failure)
+    untrained = {each.path: each for each in due if each}
     errors = _train_all(list(untrained.values()), workers)
 
     def prepare(setup: EvalSetup, row: RowSpec) -> RowSpec:
@@ -69,12 +65,11 @@ def prepare_rows(plan: Plan, workers: Workers) -> Plan:
             raise errors[row.weights.path]
         return _with_tested_gain(setup, _with_parameters(setup, row, workers.device))
 
-    prepared = [
-        (setup, [_failing_alone(partial(prepare, setup), row) for row in rows]) for setup, rows in plan
-    ]
-    return [
-        (setup, [replace(row, inputs=row_inputs(row, setup)) for row in rows]) for setup, rows in prepared
-    ]
+    prepared = []
+    for setup, rows in plan:
+        fitted = [_failing_alone(partial(prepare, setup), row) for row in rows]
+        prepared.append((setup, [replace(row, inputs=row_inputs(row, setup)) for row in fitted]))
+    return prepared
 
 
 def _failing_alone(step: Callable[[RowSpec], RowSpec], row: RowSpec) -> RowSpec:
@@ -92,8 +87,8 @@ def _failing_alone(step: Callable[[RowSpec], RowSpec], row: RowSpec) -> RowSpec:
 def _with_data_and_weights(
     setup: EvalSetup, everyone: list[Dataset], experiment: Experiment, device: str, row: RowSpec
 ) -> RowSpec:
-    method, scored, workspace = row.method, setup.dataset, setup.workspace
-    across_views = method.reads_several_views(setup.protocol.views)
+    method, scored, workspace, views = row.method, setup.dataset, setup.workspace, setup.protocol.views
+    across_views = method.reads_several_views(views)
     if across_views and any(scene.name in setup.misordered for scene in setup.scenes):
         raise L3FBenchError(MISORDERED)
     # A file of weights holds the parameters that the user did not set.
@@ -103,32 +98,20 @@ def _with_data_and_weights(
     trains = has_file and row.given_weights is None
     if trains or (not has_file and method.fit and None in row.parameters.values()):
         train_sets = _train_sets(row, scored, everyone, workspace, trains=trains)
-        overlaps = [
-            each for one in train_sets for each in _check_train_set(one, scored, trains, across_views)
-        ]
-        row = replace(row, train_sets=tuple(train_sets), overlaps=tuple(overlaps))
+        overlaps = [_check_train_set(each, scored, trains, across_views) for each in train_sets]
+        row = replace(row, train_sets=tuple(train_sets), overlaps=tuple(chain(*overlaps)))
     if method.network is None:
         return row
-    config = TrainConfig(
-        setup.protocol.views,
-        name=row.given_name,
-        settings=row.settings,
-        budget=experiment.budget,
-        steps=experiment.steps,
-        seed=row.seed,
-        device=device,
-        precision=experiment.precision,
-    )
-    weights = choose_weights(
-        "run", method, config, row.train_sets, workspace, given=row.given_weights, scored=scored
-    )
+    asked = experiment.model_dump(include={"budget", "steps", "precision"})
+    config = TrainConfig(views, row.given_name, row.settings, seed=row.seed, device=device, **asked)
+    weights = choose_weights("run", method, config, row.train_sets, workspace, row.given_weights, scored)
     row = replace(row, weights=weights)
     if weights.source in ("given", "released") and weights.path:
         row_facts(setup, row)  # raises now, before any training, if the weights do not fit
         learnt_here = scored.name in (read_card(weights.path) or {}).get("datasets", ())
         return replace(row, train_sets=(scored,) if learnt_here else (), overlaps=())
-    if weights.source == "untrained" and weights.plan:
-        _require_no_own_checkpoint(weights.plan)
+    if row.due_training:
+        _require_no_own_checkpoint(row.due_training)
     return row
 
 
@@ -136,8 +119,7 @@ def _with_shared_trainings(rows: list[RowSpec]) -> list[RowSpec]:
     """Rows whose trainings would differ only in their names share one, by preference the method's."""
 
     def training(row: RowSpec) -> Path | None:
-        plan = row.weights.plan if row.weights and row.weights.source == "untrained" else None
-        return replace(plan, name=row.method.name).path if plan else None
+        return replace(row.due_training, name=row.method.name).path if row.due_training else None
 
     owners = sorted(rows, key=lambda row: row.given_name not in (None, row.method.name))
     shared = {training(row): row.weights for row in reversed(owners)}
@@ -146,10 +128,10 @@ def _with_shared_trainings(rows: list[RowSpec]) -> list[RowSpec]:
 
 def _with_overlaps_of_weights(setup: EvalSetup, row: RowSpec) -> RowSpec:
     """Existing weights say what they have seen. If that is a test scene, the whole run stops."""
-    if row.failure or (row.weights and row.weights.source == "untrained"):
+    if row.failure or row.due_training:
         return row
-    if row.weights and row.weights.path:
-        found = weights_overlaps(row.weights.path, setup.dataset, setup.workspace)
+    if row.weights_file:
+        found = weights_overlaps(row.weights_file, setup.dataset, setup.workspace)
     elif row.method.pretrained:
         found = released_overlaps(row.name, row.method.pretrained, setup.dataset, setup.workspace)
     else:
@@ -260,9 +242,7 @@ def _train_all(plans: Sequence[TrainingPlan], workers: Workers) -> dict[Path, L3
 
 
 def row_facts(setup: EvalSetup, row: RowSpec) -> dict[str, object]:
-    areas = [setup.protocol.area(scene.size) for scene in setup.scenes]
-    sizes = sorted((rows.stop - rows.start, columns.stop - columns.start) for rows, columns in areas)
-    return network_facts(row.model(setup.protocol.views), sizes, setup.workspace.cache)
+    return network_facts(row.model(setup.protocol.views), sorted(setup.scored_sizes), setup.workspace.cache)
 
 
 def _with_tested_gain(setup: EvalSetup, row: RowSpec) -> RowSpec:
@@ -287,13 +267,11 @@ def _with_tested_gain(setup: EvalSetup, row: RowSpec) -> RowSpec:
 
 def _with_parameters(setup: EvalSetup, row: RowSpec, device: str) -> RowSpec:
     """Fit the parameters that are still open, and look at a network with its weights."""
-    file = row.weights.path if row.weights else None
+    file, views = row.weights_file, setup.protocol.views
     if file is None:
         parameters = fitted_parameters(row.method, row.parameters, row.train_sets)
     else:
-        parameters = fitted_to_weights(
-            row.method, file, row.parameters, row.train_sets, setup.protocol.views, device
-        )
+        parameters = fitted_to_weights(row.method, file, row.parameters, row.train_sets, views, device)
     row = replace(row, parameters=parameters, weights_record=weights_record(row, setup.workspace))
     if row.method.network and row.weights_record:
         # Where no seed was chosen, the weights tell.

@@ -150,11 +150,8 @@ def restore_scenes(
         try:
             process, inside = stack.enter_context(method_process(method, device, threads, apart=on_gpu))
             model.start(process, inside)
-            if (
-                model.weights
-                and row.weights_record
-                and cache.file_hash(model.weights) != row.weights_record.sha256
-            ):
+            recorded = row.weights_record
+            if model.weights and recorded and cache.file_hash(model.weights) != recorded.sha256:
                 raise MethodFailedError(f"{model.weights} changed during the run.")
         except L3FBenchError as error:
             yield from (failed(result, error) for result in results)

@@ -44,9 +44,7 @@ def _points_hash(folder: Path, workspace: Workspace) -> str:
 
 
 def training_inputs(datasets: Iterable[Dataset], workspace: Workspace) -> Inputs:
-    return {
-        input_name("training", workspace.portable(each.folder)): _training_hash(each) for each in datasets
-    }
+    return {input_name("training", workspace.portable(one.folder)): _training_hash(one) for one in datasets}
 
 
 def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
@@ -61,17 +59,15 @@ def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
         folder = workspace.alignment_folder(setup.dataset.name)
         inputs[named("points", folder)] = _points_hash(folder, workspace)
     if row.outputs:
-        return inputs | {
-            named("file", file): source_hash(file, workspace.cache) for file in row.outputs.files
-        }
+        files = row.outputs.files
+        return inputs | {named("file", file): source_hash(file, workspace.cache) for file in files}
     inputs |= training_inputs([*row.train_sets, *row.gain_sets], workspace)
     if weights and weights.path and row.weights_record:
         inputs |= {named("validation", each.folder): _validation_hash(each) for each in row.train_sets}
         # The authors' weights are pinned by hash, wherever they are kept.
         if weights.source != "released":
-            inputs[named("file" if row.given_weights else "weights", weights.path)] = (
-                row.weights_record.sha256
-            )
+            name = named("file" if row.given_weights else "weights", weights.path)
+            inputs[name] = row.weights_record.sha256
         # An edit to what only the training used, such as a loss, would give other weights.
         inputs |= hashes_now((read_card(weights.path) or {}).get("inputs", ()), workspace)
     if method.user is None:
@@ -81,15 +77,13 @@ def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
 
 def weights_record(row: RowSpec, workspace: Workspace) -> WeightsRecord | None:
     """Describe the weights of a row, if it has any, for run.json."""
-    file = row.weights.path if row.weights else None
-    if file is None:
+    if (file := row.weights_file) is None:
         origin = row.method.pretrained
         return WeightsRecord(sha256="", budget="pretrained", authors_trained_on=origin) if origin else None
     origin, sha256 = authors_trained_on(file), workspace.cache.file_hash(file)
     if read_card(file) is None:
-        return WeightsRecord(
-            sha256=sha256, budget="authors" if origin else "external", authors_trained_on=origin
-        )
+        budget = "authors" if origin else "external"
+        return WeightsRecord(sha256=sha256, budget=budget, authors_trained_on=origin)
     card = load_card(file)
     recipe, settings = sorted(deciding_fields(card.recipe).items()), sorted(card.settings.items())
     scenes = sorted((scene.content, scene.held_out) for scene in (*card.scenes, *card.val_scenes))
@@ -111,6 +105,7 @@ def weights_record(row: RowSpec, workspace: Workspace) -> WeightsRecord | None:
 
 def dataset_record(dataset: Dataset, workspace: Workspace) -> DatasetRecord:
     manifest, tests = dataset.manifest, dataset.scenes("test")
+    all_tests = [scene for scene in manifest.scenes if scene.split == "test"]
     assumed = [s for s in tests if (not s.l3f.recognised if s.l3f else manifest.published_as in l3f.LEVELS)]
     return DatasetRecord(
         name=manifest.name,
@@ -122,10 +117,8 @@ def dataset_record(dataset: Dataset, workspace: Workspace) -> DatasetRecord:
         unrecognised=tuple(scene.name for scene in assumed),
         grid=dataset.grid if tests else None,
         reordered=any(scene.orientation != Orientation() for scene in tests),
-        excluded={
-            s.name: s.excluded for s in manifest.scenes if s.excluded is not None and s.split == "test"
-        },
-        take_of={s.name: s.take_of for s in manifest.scenes if s.take_of and s.split == "test"},
+        excluded={scene.name: scene.excluded for scene in all_tests if scene.excluded is not None},
+        take_of={scene.name: scene.take_of for scene in all_tests if scene.take_of},
         folder=workspace.portable(dataset.folder),
     )
 
@@ -138,9 +131,8 @@ def pixels_hash(dataset: Dataset, scene: Scene) -> str:
         digest = hashlib.sha256()
         for view in (view for role in roles for row in dataset.views(scene, role) for view in row):
             digest.update(to_float(view).data)
-        return hash_values(
-            digest.hexdigest(), scene.oriented_grid, scene.disparity and scene.disparity.sha256
-        )
+        truth = scene.disparity and scene.disparity.sha256
+        return hash_values(digest.hexdigest(), scene.oriented_grid, truth)
 
     return str(dataset.cache.value("pixels", scene.score_key, decode_and_hash))
 
@@ -188,8 +180,3 @@ def inputs_now(names: Collection[str], workspace: Workspace) -> Inputs:
                 case "points":
                     now[name] = _points_hash(path, workspace)
     return now
-
-
-def dataset_argument(dataset: Dataset, workspace: Workspace) -> str:
-    """How a stored command names the dataset."""
-    return dataset.name if dataset.folder.parent == workspace.datasets else workspace.portable(dataset.folder)

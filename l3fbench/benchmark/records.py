@@ -2,13 +2,14 @@
 
 import math
 import platform
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from l3fbench import __version__
-from l3fbench.benchmark.provenance import dataset_argument, dataset_record, training_inputs
+from l3fbench.benchmark.provenance import dataset_record, training_inputs
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.benchmark.workers import usable_cores
@@ -45,16 +46,18 @@ def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -
     """The stored record of a row, with all that it used to make these `results`."""
     method, outputs = row.method, row.outputs
     used = (of_kinds(result.used, *USED_KINDS) for result in results)
-    dataset = "--dataset" if outputs else "--datasets", dataset_argument(setup.dataset, setup.workspace)
+    folder, workspace = setup.dataset.folder, setup.workspace
+    dataset = setup.dataset.name if folder.parent == workspace.datasets else workspace.portable(folder)
     here: dict[str, Any] = {
         "dataset": setup.dataset.name,
         "protocol": setup.protocol.name,
         "overlaps": tuple(each for each in row.overlaps if each not in setup.overlaps),
         "inputs": merged_inputs(row.inputs, *used),
-        "command": (*row.command, *dataset),
+        "command": (*row.command, "--dataset" if outputs else "--datasets", dataset),
     }
     if row.released:
         return row.released.model_copy(update=here | {"outputs": None})
+    fingerprint = hash_values(list(map(outputs.content_key, setup.scenes))) if outputs else row.fingerprint
     return MethodRecord(
         **here,
         method=row.name,
@@ -71,11 +74,7 @@ def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -
         parameter_count=row.facts.get("parameter_count"),
         operations=row.facts.get("operations"),
         version=method.version,
-        fingerprint=hash_values(list(map(outputs.content_key, setup.scenes)))
-        if outputs
-        else ""
-        if row.failure
-        else row.fingerprint,
+        fingerprint="" if row.failure else fingerprint,
         seed=row.seed,
     )
 
@@ -85,10 +84,7 @@ def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult
     dataset = dataset_record(setup.dataset, workspace).model_copy(update={"overlaps": setup.overlaps})
     training = training_inputs([setup.dataset], workspace)
     blank_views = {result.scene: result.blank_views for result in results if result.failure is None}
-    metrics = [
-        MetricRecord(**{field: getattr(metric, field) for field in MetricRecord.model_fields})
-        for metric in setup.metrics
-    ]
+    metrics = [MetricRecord.model_validate(metric, from_attributes=True) for metric in setup.metrics]
     for name in sorted({name for result in results for name in result.measurements}):
         metrics.append(MetricRecord(name=name, label=name.capitalize(), higher_is_better=None, digits=2))
     by_row: dict[tuple[str, int | None], list[SceneResult]] = {}
@@ -96,48 +92,27 @@ def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult
         by_row.setdefault((result.method, result.seed), []).append(result)
     # A row that an interruption kept from starting leaves its earlier scores as they are.
     methods = [_method_record(row, setup, own) for row in rows if (own := by_row.get((row.name, row.seed)))]
-    metric_inputs = {
-        m.name: merged_inputs(
-            training if m.name == "niqe-fit" else m.inputs,
-            *(result.metrics[m.name].used for result in results if m.name in result.metrics),
-        )
-        for m in setup.metrics
-    }
+    conditions, table = [], partial(Conditions, dataset=dataset.name, protocol=protocol.name)
+    for metric in setup.metrics:
+        used = (result.metrics[metric.name].used for result in results if metric.name in result.metrics)
+        inputs = merged_inputs(training if metric.name == "niqe-fit" else metric.inputs, *used)
+        sha256, note = setup.metric_conditions(metric), protocol.metric_note(metric.name)
+        conditions.append(table(metric=metric.name, sha256=sha256, note=note, inputs=inputs))
+    for scene in setup.scenes:
+        sha256 = setup.scene_conditions(scene)
+        conditions.append(table(scene=scene.name, sha256=sha256, blank_views=blank_views.get(scene.name)))
     latest = training.copy()
-    for inputs in (*metric_inputs.values(), *(shared_inputs(row.inputs or {}) for row in methods)):
-        latest |= inputs
-    table: dict[str, Any] = {"dataset": dataset.name, "protocol": protocol.name}
+    for each in conditions + methods:
+        latest |= shared_inputs(each.inputs or {})
     return RunRecord(
         environment=environment(),
         datasets=(dataset,),
-        protocols=(
-            ProtocolRecord(name=protocol.name, version=protocol.version, description=protocol.description),
-        ),
+        protocols=(ProtocolRecord.model_validate(protocol, from_attributes=True),),
         metrics=tuple(metrics),
         methods=tuple(methods),
         inputs=latest,
         workspace_id=workspace.identity(create=True),
-        conditions=(
-            *(
-                Conditions(
-                    **table,
-                    metric=m.name,
-                    sha256=setup.metric_conditions(m),
-                    note=protocol.metric_note(m.name),
-                    inputs=metric_inputs[m.name],
-                )
-                for m in setup.metrics
-            ),
-            *(
-                Conditions(
-                    **table,
-                    scene=s.name,
-                    sha256=setup.scene_conditions(s),
-                    blank_views=blank_views.get(s.name),
-                )
-                for s in setup.scenes
-            ),
-        ),
+        conditions=tuple(conditions),
     )
 
 
@@ -151,9 +126,8 @@ def as_tables(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult])
         key = result.dataset, result.scene, result.method, result.protocol
         seed = seed_text(result.seed)
         if result.failure is not None:
-            scores += [
-                (*key, metric.name, math.nan, f"{FAILED}: {result.failure}", seed) for metric in setup.metrics
-            ]
+            status = f"{FAILED}: {result.failure}"
+            scores += [(*key, metric.name, math.nan, status, seed) for metric in setup.metrics]
             continue
         window = Window.central(setup.dataset.scene(result.scene).oriented_grid, setup.protocol.views)
         for metric in setup.metrics:

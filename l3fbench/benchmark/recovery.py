@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from l3fbench.benchmark.evaluate import dark_grid
-from l3fbench.benchmark.external.outputs import open_outputs
 from l3fbench.benchmark.planning import row_facts
 from l3fbench.benchmark.predictions import (
     Scratch,
@@ -37,18 +36,15 @@ def stored_weights(row: MethodRecord, workspace: Workspace) -> Path | None:
     """The file of weights that a row was made with, if it had one. Raises if that is gone."""
     if not (row.weights and row.weights.sha256):
         return None
-    files = [
-        workspace.root / name.partition(":")[2] for name in of_kinds(row.inputs or {}, "file", "weights")
-    ]
+    named = of_kinds(row.inputs or {}, "file", "weights")
+    files = [workspace.root / name.partition(":")[2] for name in named]
     if not files and row.weights.budget == "authors":
         released = releases_of(row.base).values()
         files = [release_path(each) for each in released if each.trained_on == row.weights.authors_trained_on]
     for file in (*files, *workspace.baselines.glob("*/*/*.safetensors")):
         if file.is_file() and workspace.cache.file_hash(file) == row.weights.sha256:
             return file
-    raise L3FBenchError(
-        f"The weights that '{row.method}' was scored with are gone. Put them back, or run it again."
-    )
+    raise L3FBenchError(f"The weights that made '{row.method}' are gone. Put them back, or run it again.")
 
 
 def stored_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str, StoredViews]]:
@@ -73,9 +69,7 @@ def stored_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str, S
         device = None if (row.device or "").startswith("cpu") else "auto"
         for scene, made in zip(missing, restore_scenes(spec, results, scratch, device, None), strict=True):
             if not isinstance(made.views, Path):
-                raise L3FBenchError(
-                    f"The outputs of '{row.method}' cannot be made again: {made.result.failure}"
-                )
+                raise L3FBenchError(f"'{row.method}' cannot make its outputs again: {made.result.failure}")
             yield scene.name, as_scored(np.load(made.views), setup.protocol)
             made.views.unlink()
             shutil.rmtree(scratch.scene_folder(scene))
@@ -102,21 +96,11 @@ def _spec(row: MethodRecord, setup: EvalSetup) -> RowSpec:
 def _outside_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str, StoredViews]]:
     """Read another program's outputs with the options in the row's stored command."""
     _, path, *words = row.command
-    typed: Any = {
-        flag[2:].replace("-", "_"): value for flag, value in zip(words[::2], words[1::2], strict=True)
-    }
+    typed = {flag[2:].replace("-", "_"): text for flag, text in zip(words[::2], words[1::2], strict=True)}
     del typed["method"], typed["dataset"]
     saved_by = typed.pop("saved_by", None)
     parsers = {"white": float, "grid": lambda text: tuple(map(int, text.split("x")))}
     options: Any = {name: parsers.get(name, str)(text) for name, text in typed.items()}
-    protocol = setup.protocol
-    outputs = open_outputs(
-        setup.workspace.root / path,
-        setup.dataset,
-        views=protocol.views,
-        area_of=protocol.area,
-        options=read_options(options),
-        saved_by=saved_by,
-    )
+    outputs = setup.saved_outputs(setup.workspace.root / path, read_options(options), saved_by)
     for scene in setup.scenes:
-        yield scene.name, as_scored(outputs.field(scene).clip(0, 1), protocol)
+        yield scene.name, as_scored(outputs.field(scene).clip(0, 1), setup.protocol)

@@ -134,6 +134,8 @@ def _as_released(record: DatasetRecord, datasets: Sequence[Dataset], outcome: Re
         outcome.unchecked.append(f"{record.name}: no dataset of this workspace has {listed(absent)}")
     if dataset is None:
         return None
+    if len({each.take_group for each in found.values()}) != len(set(map(record.take_group, found))):
+        outcome.unchecked.append(f"the means on {record.name}: the release groups its takes otherwise")
     matched = {scene.name for scene in found.values()}
     if others := [scene.name for scene in dataset.scenes("test") if scene.name not in matched]:
         outcome.unchecked.append(f"{record.name}: the release leaves out the test scenes {listed(others)}")
@@ -143,26 +145,30 @@ def _as_released(record: DatasetRecord, datasets: Sequence[Dataset], outcome: Re
     return replace(dataset, manifest=manifest)
 
 
-def _checkable(release: Results, setup: EvalSetup, outcome: Rescoring) -> EvalSetup:
-    """The setup with those of the release's metrics that are defined here as they were there."""
-    place, scores = (setup.dataset.name, setup.protocol.name), release.scores
+def _checkable(release: Results, setup: EvalSetup, protocol: str, outcome: Rescoring) -> EvalSetup:
+    """The setup with the release's metrics under `protocol`, except those that rest on what differs here.
+
+    The release's own word that a built-in metric or protocol was defined otherwise excuses no score.
+    """
+    place, scores = (setup.dataset.name, protocol), release.scores
     own = (each for each in release.run.conditions if (each.dataset, each.protocol) == place)
     hashes = {(each.metric, each.scene): each.sha256 for each in own}
-    for scene in setup.scenes:
+    for scene in setup.scenes if setup.protocol.aligned else ():
         if hashes.get((None, scene.name)) not in (None, setup.scene_conditions(scene)):
-            raise L3FBenchError(f"the protocol's version, or the alignment of {scene.name}, is another here")
-    names = scores.metric[(scores.dataset == place[0]) & (scores.protocol == place[1])].unique()
+            raise L3FBenchError(f"the alignment of {scene.name} is another here")
+    names = scores.metric[(scores.dataset == place[0]) & (scores.protocol == protocol)].unique()
     metrics = []
     for name in names:
         with suppress(L3FBenchError):
             metrics.append(open_metric(name, setup.workspace))
-    setup = build_setup(setup.dataset, setup.workspace, place[1], metrics, setup.folder)
-    same = [m for m in setup.metrics if hashes.get((m.name, None)) in (None, setup.metric_conditions(m))]
-    if others := [name for name in names if name not in {metric.name for metric in same}]:
-        outcome.unchecked.append(
-            f"{listed(others)} on {', '.join(place)}: not defined here, or defined otherwise"
-        )
-    return replace(setup, metrics=tuple(same))
+    setup = build_setup(setup.dataset, setup.workspace, protocol, metrics, setup.folder)
+    local = [each for each in setup.metrics if each.inputs or each.name == "niqe-fit"]
+    unlike = [m for m in local if hashes.get((m.name, None)) not in (None, setup.metric_conditions(m))]
+    same = tuple(each for each in setup.metrics if each not in unlike)
+    if others := listed(name for name in names if name not in {metric.name for metric in same}):
+        outcome.unchecked.append(f"{others} on {', '.join(place)}: not defined here, or defined otherwise")
+    # Under the release's spelling of the protocol, or none of its lines would be compared.
+    return replace(setup, metrics=same, protocol=replace(setup.protocol, name=protocol))
 
 
 def _paired_lines(stated: pd.DataFrame, measured: pd.DataFrame, setup: EvalSetup) -> pd.DataFrame:
@@ -199,20 +205,20 @@ def rescore(
     release: Results, datasets: Sequence[Dataset], workspace: Workspace, folder: Path, share: float = 1.0
 ) -> Rescoring:
     """Score the release's outputs into `folder`, and compare. `share` scales the tolerance of `agree`."""
-    outcome, lines = Rescoring(), release.scores[["dataset", "protocol", "method"]].drop_duplicates()
-    records = {each.name: each for each in release.run.datasets}
-    for name, own in lines.groupby("dataset", sort=False):
-        record = records.get(str(name), DatasetRecord(name=str(name), scenes={"its scenes": ""}))
-        if (dataset := _as_released(record, datasets, outcome)) is None:
+    outcome = Rescoring()
+    for record in release.run.datasets:
+        own = [each for each in release.run.methods if each.dataset == record.name]
+        if not own or (dataset := _as_released(record, datasets, outcome)) is None:
             continue
-        for protocol in own.protocol.unique():
+        for protocol in dict.fromkeys(each.protocol for each in own):
             try:
-                setup = _checkable(release, build_setup(dataset, workspace, protocol, None, folder), outcome)
+                setup = build_setup(dataset, workspace, protocol, (), folder)
+                setup = _checkable(release, setup, protocol, outcome)
             except L3FBenchError as error:
-                outcome.unchecked.append(f"{name}, {protocol}: {error}")
+                outcome.unchecked.append(f"{record.name}, {protocol}: {error}")
                 continue
             names = {scene.name: scene.name for scene in setup.scenes}
-            here = (each for each in release.run.methods if each.row_key[:2] == (name, protocol))
+            here = (each for each in own if each.protocol == protocol and each.outputs)
             rows = [_released_row(release, each, setup, names) for each in here]
             if rows and setup.metrics:
                 evaluate([(setup, rows)], Workers())

@@ -21,6 +21,7 @@ from l3fbench.results.run_record import BUDGET, TESTED, TRAIN_ON, MethodRecord, 
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import load_card, read_card
+from l3fbench.training.config import TrainingPlan
 from l3fbench.training.weights import Weights
 from l3fbench.wording import grid_text, listed
 
@@ -74,8 +75,15 @@ class RowSpec:
     failure: str | None = None
 
     def model(self, views: Grid) -> Model:
-        weights = self.weights.path if self.weights else None
-        return Model(self.method, views, self.parameters, weights, self.precision)
+        return Model(self.method, views, self.parameters, self.weights_file, self.precision)
+
+    @property
+    def weights_file(self) -> Path | None:
+        return self.weights.path if self.weights else None
+
+    @property
+    def due_training(self) -> TrainingPlan | None:
+        return self.weights.plan if self.weights and self.weights.source == "untrained" else None
 
     @property
     def scaling(self) -> dict[str, float]:

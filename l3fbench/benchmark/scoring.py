@@ -8,16 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import affine_transform
 
 from l3fbench.benchmark.predictions import Prediction, Scratch, as_scored
-from l3fbench.benchmark.protocols import Protocol
-from l3fbench.benchmark.setup import MISORDERED
-from l3fbench.data.dataset import Dataset
+from l3fbench.benchmark.setup import MISORDERED, EvalSetup
 from l3fbench.data.manifest import Scene
 from l3fbench.geometry.disparity import Disparity
-from l3fbench.geometry.rigid import Rigid, warp_rigid
+from l3fbench.geometry.rigid import warp_rigid
 from l3fbench.lightfield import Image, LightField, StoredViews, Window, grey, grid_of, take_views, to_float
 from l3fbench.methods.classical.gain import automatic_gain
 from l3fbench.methods.process import call_on_device
@@ -40,14 +37,15 @@ def _brightness(field: LightField) -> float:
 class ScoredPair:
     """A test scene as a protocol scores it: its reference and true disparity, cut and aligned."""
 
-    dataset: Dataset
+    setup: EvalSetup
     scene: Scene
-    protocol: Protocol
     # Returns the reference's views of the protocol.
     read_reference: Callable[[], StoredViews]
-    # The misalignment to compensate, under a protocol that does.
-    motion: Rigid | None = None
-    pristine: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
+
+    def __post_init__(self) -> None:
+        self.dataset, self.protocol = self.setup.dataset, self.setup.protocol
+        # The misalignment to compensate, under a protocol that does.
+        self.motion = self.setup.motions.get(self.scene.name)
 
     def without_border(self, views: StoredViews) -> StoredViews:
         """Views of the protocol's area, less the pixels that the moved reference does not cover."""
@@ -107,7 +105,7 @@ class ScoredPair:
             self.true_disparity,
             self.protocol.colour,
             self.protocol.sample_covariance,
-            self.pristine,
+            self.setup.pristine,
             ssim_8_bits=self.protocol.ssim_8_bits,
             lpips_rescaled=self.protocol.lpips_rescaled,
             lpips_central_view=self.protocol.lpips_central_view,
@@ -115,25 +113,17 @@ class ScoredPair:
 
 
 def score_scene(
-    predictions: Sequence[Prediction],
-    scratch: Scratch,
-    more_to_come: bool,
-    device: str | None,
-    threads: int | None,
+    predictions: Sequence[Prediction], scratch: Scratch, more: bool, device: str | None, threads: int | None
 ) -> Iterator[SceneResult]:
-    """Score predictions of one scene, and yield each result once it is saved."""
+    """Score predictions of one scene, and yield each result once it is saved. `more` may come later."""
     if scratch.setup.uses_pyiqa and device not in (None, "cpu"):
-        yield from call_on_device(str(device), _score_all, predictions, scratch, more_to_come)
+        yield from call_on_device(str(device), _score_all, predictions, scratch, more)
     else:
-        yield from map(
-            SceneScorer(predictions[0].result.scene, scratch, more_to_come, "cpu").score, predictions
-        )
+        yield from map(SceneScorer(predictions[0].result.scene, scratch, more, "cpu").score, predictions)
 
 
-def _score_all(
-    predictions: Sequence[Prediction], scratch: Scratch, more: bool, device: str
-) -> list[SceneResult]:
-    return list(map(SceneScorer(predictions[0].result.scene, scratch, more, device).score, predictions))
+def _score_all(batch: Sequence[Prediction], scratch: Scratch, more: bool, device: str) -> list[SceneResult]:
+    return list(map(SceneScorer(batch[0].result.scene, scratch, more, device).score, batch))
 
 
 class SceneScorer:
@@ -143,9 +133,7 @@ class SceneScorer:
         setup, scene = scratch.setup, scratch.setup.dataset.scene(name)
         self.setup, self.scene, self.device = setup, scene, device
         reference = partial(scratch.views, scene, "reference", share=more_to_come)
-        self.pair = ScoredPair(
-            setup.dataset, scene, setup.protocol, reference, setup.motions.get(name), setup.pristine
-        )
+        self.pair = ScoredPair(setup, scene, reference)
         if self.pair.reference is not None:
             self.pair.recall_disparities(self.pair.reference)
         prepare = partial(self._prepare_scene, partial(scratch.views, scene, "dark", share=False))
@@ -156,27 +144,19 @@ class SceneScorer:
         """The preview's disparity and scored pixels: an output's estimate, or the reference's target."""
         reference, truth = self.pair.reference, self.pair.true_disparity
         estimate = subject.derived.get(FIXED_DISPARITY)
+        scores_depth = self.setup.protocol.views != (1, 1) and any(m in DEPTH for m in self.setup.metrics)
         with suppress(NoValueError):
-            if subject is reference and (estimate or truth is not None or self._scores_depth):
+            if subject is reference and (estimate or truth is not None or scores_depth):
                 target = depth_target(subject, truth)
                 return {"disparity": target.values, "scored": target.scored, "is_truth": truth is not None}
             if reference and estimate:
                 return {"disparity": estimate.values, "scored": depth_target(reference, truth).scored}
         return {}
 
-    @property
-    def _scores_depth(self) -> bool:
-        return self.setup.protocol.views != (1, 1) and any(metric in DEPTH for metric in self.setup.metrics)
-
     def _save_preview(self, source: str, subject: Subject, amplification: float = 1.0) -> None:
-        setup = self.setup
-        previews.save_preview(
-            *(setup.folder, setup.dataset.name, setup.protocol.name, self.scene.name, source),
-            subject.views,
-            amplification=amplification,
-            focus=self._focus,
-            **self._depth_maps(subject),
-        )
+        place = self.setup.folder, self.setup.dataset.name, self.setup.protocol.name, self.scene.name, source
+        maps = self._depth_maps(subject)
+        previews.save_preview(*place, subject.views, amplification=amplification, focus=self._focus, **maps)
 
     def _prepare_scene(self, read_dark: Callable[[], StoredViews]) -> tuple[float, Sequence[float]]:
         """Save the scene's own previews. Returns the scored dark views' mean, and the planes of focus."""
@@ -209,10 +189,7 @@ class SceneScorer:
         """Add the metrics that the prediction's result lacks, and save it."""
         earlier, stored = prediction.result, prediction.views
         assert stored is not None
-        if isinstance(stored, Path):
-            views = np.load(stored, mmap_mode="r")
-        else:
-            views = stored.field(self.scene).clip(0, 1)
+        views = np.load(stored, "r") if isinstance(stored, Path) else stored.field(self.scene).clip(0, 1)
         comparison = replace(self.pair.comparison(as_scored(views, self.setup.protocol)), device=self.device)
         missing = self.setup.missing_metrics(self.scene, earlier)
         measured = {metric.name: self._measure(metric, comparison) for metric in missing}
@@ -222,13 +199,12 @@ class SceneScorer:
             # First, so that an interruption cannot leave this image beside another output's scores.
             earlier.save(self.setup.folder)
             self._save_preview(earlier.source, comparison.restored)
-        result = earlier.model_copy(
-            update={
-                "metrics": earlier.metrics | measured,
-                "dark_mean": self._dark_mean,
-                "blank_views": int(blank_views(comparison.reference).sum()) if comparison.reference else 0,
-                "preview_key": self.setup.preview_key(self.scene),
-            }
-        )
+        update = {
+            "metrics": earlier.metrics | measured,
+            "dark_mean": self._dark_mean,
+            "blank_views": int(blank_views(comparison.reference).sum()) if comparison.reference else 0,
+            "preview_key": self.setup.preview_key(self.scene),
+        }
+        result = earlier.model_copy(update=update)
         result.save(self.setup.folder)
         return result

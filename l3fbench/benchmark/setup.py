@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench import progress
+from l3fbench.benchmark.external.outputs import ExternalOutputs, open_outputs
 from l3fbench.benchmark.protocols import Protocol, choose_protocol
 from l3fbench.curation.leakage import split_overlaps
 from l3fbench.curation.validation import validate
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.formats.options import ReadOptions
 from l3fbench.geometry.rigid import Rigid
 from l3fbench.methods.usage import is_reusable
 from l3fbench.metrics.comparison import NoValueError
@@ -59,8 +61,19 @@ class EvalSetup:
         return self.dataset.scenes("test")
 
     @property
+    def scored_sizes(self) -> list[tuple[int, int]]:
+        """The height and width of each scene's scored area."""
+        areas = (self.protocol.area(scene.size) for scene in self.scenes)
+        return [(rows.stop - rows.start, columns.stop - columns.start) for rows, columns in areas]
+
+    @property
     def uses_pyiqa(self) -> bool:
         return any(metric.name.startswith(PYIQA_PREFIX) for metric in self.metrics)
+
+    def saved_outputs(self, path: Path, options: ReadOptions, saved_by: str | None) -> ExternalOutputs:
+        """Another program's outputs in `path`, cut to what the protocol scores."""
+        views, area = self.protocol.views, self.protocol.area
+        return open_outputs(path, self.dataset, views=views, area_of=area, options=options, saved_by=saved_by)
 
     def metric_conditions(self, metric: Metric) -> str:
         """A hash of what decides this metric's values for every method and scene alike."""
@@ -91,9 +104,8 @@ class EvalSetup:
     def has_preview(self, scene: Scene, result: SceneResult) -> bool:
         place = self.folder, self.dataset.name, self.protocol.name, scene.name
         sources = [result.source, previews.DARK, *([previews.REFERENCE] if scene.reference else [])]
-        return result.preview_key == self.preview_key(scene) and all(
-            previews.has_preview(*place, source) for source in sources
-        )
+        is_current = result.preview_key == self.preview_key(scene)
+        return is_current and all(previews.has_preview(*place, source) for source in sources)
 
     def is_finished(self, scene: Scene, result: SceneResult) -> bool:
         return not self.missing_metrics(scene, result) and self.has_preview(scene, result)
@@ -103,9 +115,9 @@ def _has_references(dataset: Dataset) -> bool:
     return all(scene.reference for scene in dataset.scenes("test"))
 
 
-def _metrics(dataset: Dataset, protocol: Protocol, asked: Sequence[Metric] | None) -> tuple[Metric, ...]:
+def _metrics(dataset: Dataset, protocol: Protocol, asked: Sequence[Metric]) -> tuple[Metric, ...]:
     if not _has_references(dataset):
-        usable = [metric for metric in asked or () if not metric.needs_reference]
+        usable = [metric for metric in asked if not metric.needs_reference]
         usable = usable or [METRICS[name] for name in DEFAULT_WITHOUT_REFERENCES]
         log.info(f"{dataset.name} has no references, so it is scored by {', '.join(m.name for m in usable)}.")
         return tuple(usable)
@@ -146,11 +158,7 @@ def _pristine(dataset: Dataset) -> Pristine | None:
 
 
 def build_setup(
-    dataset: Dataset,
-    workspace: Workspace,
-    protocol: str | None,
-    metrics: Sequence[Metric] | None,
-    folder: Path,
+    dataset: Dataset, workspace: Workspace, protocol: str, metrics: Sequence[Metric], folder: Path
 ) -> EvalSetup:
     """Validate a dataset and choose its protocol and metrics. One that would give wrong scores raises."""
     if not dataset.scenes("test"):
@@ -162,14 +170,7 @@ def build_setup(
     for truth in filter(None, (scene.disparity for scene in dataset.scenes("test"))):
         dataset.verified_path(truth)
     used = _metrics(dataset, chosen, metrics)
-    return EvalSetup(
-        dataset,
-        chosen,
-        used,
-        folder,
-        workspace,
-        misordered=misordered,
-        overlaps=tuple(split_overlaps(dataset)),
-        motions=_motions(dataset, workspace) if chosen.aligned else {},
-        pristine=_pristine(dataset) if METRICS["niqe-fit"] in used else None,
-    )
+    overlaps = tuple(split_overlaps(dataset))
+    motions = _motions(dataset, workspace) if chosen.aligned else {}
+    pristine = _pristine(dataset) if METRICS["niqe-fit"] in used else None
+    return EvalSetup(dataset, chosen, used, folder, workspace, misordered, motions, pristine, overlaps)

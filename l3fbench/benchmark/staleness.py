@@ -16,7 +16,7 @@ from l3fbench.results.inputs import first_change, input_name, of_kinds, shared_i
 from l3fbench.results.run_record import DatasetRecord, MethodRecord, RunRecord
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.staleness import earlier_row_change
-from l3fbench.wording import listed
+from l3fbench.wording import listed, option_words
 
 _METRIC_KEY = ["dataset", "protocol", "metric"]
 
@@ -36,30 +36,25 @@ def _workspace_of(results: Results, default: Workspace) -> Workspace | None:
     """The workspace around a results folder, or else `default`; None if the results come from another."""
     around = [Workspace(each) for each in results.folder.resolve().parents if (each / "datasets").is_dir()]
     candidates, recorded = [*around[:1], default], results.run.workspace_id
-    if recorded is not None:
-        for workspace in candidates:
-            if workspace.identity() == recorded:
-                return workspace
+    for workspace in candidates if recorded else ():
+        if workspace.identity() == recorded:
+            return workspace
     return None if recorded and candidates[0].identity() else candidates[0]
 
 
 def _present_datasets(run: RunRecord, workspace: Workspace) -> dict[str, Dataset]:
     """The recorded datasets as they are now. One that merely has the same name does not count."""
     found, ingested = {}, DatasetIndex.of(workspace).ingested
+    is_ours = run.workspace_id is not None and run.workspace_id == workspace.identity()
     for record in run.datasets:
-        candidates = [each for each in ingested if each.name == record.name]
+        dataset = next((each for each in ingested if each.name == record.name), None)
         with suppress(L3FBenchError):
-            candidates[:0] = (
-                [Dataset.load(workspace.root / record.folder, workspace.cache)] if record.folder else []
-            )
-        for dataset in candidates[:1]:
-            is_ours = run.workspace_id is not None and run.workspace_id == workspace.identity()
-            shared = (
-                record.scenes.get(scene.name) or scene.score_key in record.scenes.values()
-                for scene in dataset.manifest.scenes
-            )
-            if is_ours or any(shared):
-                found[record.name] = dataset
+            if record.folder:
+                dataset = Dataset.load(workspace.root / record.folder, workspace.cache)
+        scenes = dataset.manifest.scenes if dataset else ()
+        shared = (record.scenes.get(each.name) or each.score_key in record.scenes.values() for each in scenes)
+        if dataset and (is_ours or any(shared)):
+            found[record.name] = dataset
     return found
 
 
@@ -74,9 +69,8 @@ def _with_present_inputs(results: Results, workspace: Workspace, present: dict[s
         # Rows that learnt from a scene which has since left the training split are stale anyway.
         training = {scene.name for scene in dataset.seen_scenes()}
         overlaps = tuple(each for each in record.overlaps if each.train in training)
-        return dataset_record(dataset, workspace).model_copy(
-            update={"name": record.name, "overlaps": overlaps}
-        )
+        now = dataset_record(dataset, workspace)
+        return now.model_copy(update={"name": record.name, "overlaps": overlaps})
 
     datasets = tuple(current(each) if each.name in present else each for each in run.datasets)
     update = {"datasets": datasets, "inputs": run.inputs | inputs_now(sorted(names), workspace)}
@@ -95,26 +89,20 @@ def _why_stale(row: MethodRecord, dataset: DatasetRecord, run: RunRecord) -> str
         if run.inputs.get(name) == sha256
     }
     own = {name: sha256 for name, sha256 in shared_inputs(row.inputs).items() if name not in reused}
-    unscored = [
-        name for name, key in dataset.scenes.items() if row.inputs.get(input_name("scene", name)) != key
-    ]
-    return first_change(own, run.inputs) or (
-        f"it has no scores of the present {listed(unscored, most=3)}" if unscored else None
-    )
+    scenes = dataset.scenes
+    unscored = [name for name in scenes if row.inputs.get(input_name("scene", name)) != scenes[name]]
+    lacking = f"it has no scores of the present {listed(unscored, most=3)}" if unscored else None
+    return first_change(own, run.inputs) or lacking
 
 
 def _find_stale(results: Results, workspace: Workspace, present: dict[str, Dataset]) -> list[Stale]:
     run, datasets = results.run, {dataset.name: dataset for dataset in results.run.datasets}
     # One stale seed takes its whole row along, so that no mean quietly changes its seeds.
-    rows = {
-        row.row_key: Stale(row.dataset, row.protocol, reason, row=row)
-        for row in run.methods
-        if row.dataset in datasets
-        and (
-            reason := _why_stale(row, datasets[row.dataset], run)
-            or (row.dataset in present and earlier_row_change(row, present[row.dataset], workspace))
-        )
-    }
+    rows = {}
+    for row in (each for each in run.methods if each.dataset in datasets):
+        reason, dataset = _why_stale(row, datasets[row.dataset], run), present.get(row.dataset)
+        if reason := reason or (dataset and earlier_row_change(row, dataset, workspace)):
+            rows[row.row_key] = Stale(row.dataset, row.protocol, reason, row=row)
     scored = set(row_keys(results.scores, _METRIC_KEY))
     return [*rows.values()] + [
         Stale(each.dataset, each.protocol, reason, metric=each.metric)
@@ -137,40 +125,28 @@ def _commands(records: list[MethodRecord]) -> list[list[str]]:
     return [[*words, "--seeds", ",".join(own)] for words, own in seeds.items()]
 
 
-def _renewal(
-    command: list[str], protocol: str, metrics: list[str], folder: Path, workspace: Workspace
-) -> str:
-    """A stored command as it is to be typed in the current folder."""
-    root = (
-        os.path.relpath(workspace.root) if workspace.root.is_relative_to(Path.cwd()) else str(workspace.root)
-    )
+def _renewal(command: list[str], folder: Path, workspace: Workspace) -> str:
+    """A stored command that writes into `folder`, as it is to be typed in the current one."""
+    is_below = workspace.root.is_relative_to(Path.cwd())
+    root = os.path.relpath(workspace.root) if is_below else str(workspace.root)
     words = [re.sub(r"(^|(?<=[=,]))\./", lambda _: f"{root}/", word) for word in command]
-    words += ["--protocol", protocol, *(["--metrics", ",".join(metrics)] if metrics else [])]
-    words += [
-        "--out",
-        str(Path(root) / workspace.portable(folder)),
-        *(["--root", root] if root != "." else []),
-    ]
+    words += ["--out", str(Path(root) / workspace.portable(folder)), *(["--root", root] * (root != "."))]
     return f"`{shlex.join(['l3fbench', *words])}`"
 
 
 def _notice(stale: Stale, results: Results, workspace: Workspace) -> str:
-    scores = results.scores[
-        (results.scores.dataset == stale.dataset) & (results.scores.protocol == stale.protocol)
-    ]
+    scores = results.scores
+    scores = scores[(scores.dataset == stale.dataset) & (scores.protocol == stale.protocol)]
     if stale.row is None:
         what, metrics = str(stale.metric), [str(stale.metric)]
         names = set(scores.method[scores.metric == stale.metric])
     else:
         what, names = f"'{stale.row.method}'", {stale.row.method}
         used = set(scores.metric[scores.method == stale.row.method])
-        metrics = [
-            each.name
-            for each in results.run.metrics
-            if each.name in used and each.higher_is_better is not None
-        ]
+        metrics = [m.name for m in results.run.metrics if m.name in used and m.higher_is_better is not None]
+    options = option_words({"protocol": stale.protocol, "metrics": metrics or None})
     commands = [
-        _renewal(command, protocol, metrics, results.folder, workspace)
+        _renewal([*command, *options], results.folder, workspace)
         for (dataset, protocol, name), records in results.run.rows.items()
         if (dataset, protocol) == (stale.dataset, stale.protocol) and name in names
         for command in _commands(records)
@@ -208,7 +184,5 @@ def current_results(results: Results, default: Workspace) -> tuple[Results, list
     checked = _with_present_inputs(results, workspace, present) if present else results
     stale = _find_stale(checked, workspace, present)
     kept = checked.without(SEED_KEY[:3], {each.row.row_key for each in stale if each.row})
-    kept = kept.without(
-        _METRIC_KEY, {(each.dataset, each.protocol, each.metric) for each in stale if each.metric}
-    )
+    kept = kept.without(_METRIC_KEY, {(one.dataset, one.protocol, one.metric) for one in stale if one.metric})
     return without_repeated_seeds(kept), [_notice(each, checked, workspace) for each in stale]

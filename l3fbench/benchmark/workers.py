@@ -73,10 +73,8 @@ def _with_worker(slot: Slot) -> Iterator[Slot]:
             try:
                 return process.call(function, *arguments)
             except MethodFailedError as error:
-                advice = (
-                    " Finished scenes are kept: repeat the command, with a smaller --jobs." * process.ended
-                )
-                raise L3FBenchError(f"{error}{advice}") from None
+                advice = " Finished scenes are kept: repeat the command, with a smaller --jobs."
+                raise L3FBenchError(f"{error}{advice * process.ended}") from None
 
         yield replace(slot, send=send)
 
@@ -103,9 +101,8 @@ def _cluster_slots(address: str, device: str) -> Iterator[list[Slot]]:
     with client:
         # The cluster's batch jobs may still be queued, and more workers may join later.
         client.wait_for_workers(1)
-        yield [Slot(device, send=send, on_cluster=True)] * max(
-            _CLUSTER_SLOTS, sum(client.nthreads().values())
-        )
+        count = max(_CLUSTER_SLOTS, sum(client.nthreads().values()))
+        yield [Slot(device, send=send, on_cluster=True)] * count
 
 
 @dataclass(frozen=True)
@@ -162,9 +159,7 @@ def keep_busy(slots: Sequence[Slot], do_next: Callable[[Slot], bool], stop: Call
         for process in list(processes):
             process.kill()
 
-    threads = [
-        threading.Thread(target=copy_context().run, args=(work, slot), daemon=True) for slot in slots[1:]
-    ]
+    threads = [threading.Thread(target=copy_context().run, args=(work, s), daemon=True) for s in slots[1:]]
     for thread in threads:
         thread.start()
     copy_context().run(work, slots[0])

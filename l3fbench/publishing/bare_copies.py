@@ -87,9 +87,7 @@ def bare_copy(path: Path, options: ReadOptions, stem: Path) -> tuple[Path, ReadO
         copy = _copy_image(path, stem, _can_keep_coding(path), path.suffix.lower())
         return copy, replace(options, profile=None)
     axes, key = options.axes or "", options.key or ""
-    array = load_array(
-        path, key, tuple((options.index or 0) if each == "s" else slice(None) for each in axes)
-    )
-    # Only MATLAB's version 7.3 has groups.
-    save_array(copy := Path(f"{stem}{path.suffix.lower()}"), key, array, mat73="/" in key)
+    scene = tuple((options.index or 0) if each == "s" else slice(None) for each in axes)
+    copy = Path(f"{stem}{path.suffix.lower()}")
+    save_array(copy, key, load_array(path, key, scene), mat73="/" in key)  # only version 7.3 has groups
     return copy, replace(options, axes=axes.replace("s", "") or None, index=None)

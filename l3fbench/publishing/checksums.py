@@ -77,11 +77,6 @@ def verify_checksums(folder: Path) -> Verification:
     present = [name for name in hashes if (folder / name).is_file()]
     # Some file systems decompose accents.
     known = {normalize("NFC", name) for name in hashes}
-    return Verification(
-        listed=len(hashes),
-        missing=sorted(hashes.keys() - present),
-        changed=[
-            name for name in track(present, "Hashing files") if hash_file(folder / name) != hashes[name]
-        ],
-        extra=[name for name in released_files(folder, hashes) if normalize("NFC", name) not in known],
-    )
+    changed = [name for name in track(present, "Hashing files") if hash_file(folder / name) != hashes[name]]
+    extra = [name for name in released_files(folder, hashes) if normalize("NFC", name) not in known]
+    return Verification(len(hashes), sorted(hashes.keys() - present), changed, extra)

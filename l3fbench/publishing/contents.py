@@ -54,9 +54,8 @@ class Captures:
             for source in scene.sources
             if scene.excluded is not None and source.options.index is not None
         }
-        for dataset, scene in track(
-            [each for each in scenes if each[1].excluded is None], "Copying captures"
-        ):
+        included = [(dataset, scene) for dataset, scene in scenes if scene.excluded is None]
+        for dataset, scene in track(included, "Copying captures"):
             for role, source in scene.files.items():
                 if _content(source) not in self._copies:
                     path = dataset.verified_path(source)
@@ -146,7 +145,7 @@ def _released_manifest(dataset: Dataset, copies: Mapping[str, Scene], privacy: P
         if scene.excluded:
             update["excluded"] = privacy.redacted(scene.excluded)
         if scene.planted:
-            darkening = privacy.redacted_json(scene.planted.darkening)
+            darkening = privacy.redacted(scene.planted.darkening)
             update["planted"] = scene.planted.model_copy(update={"darkening": darkening})
         return scene.model_copy(update=update)
 
@@ -170,17 +169,13 @@ def _scene_row(dataset: Dataset, audit: SceneAudit, scene: Scene) -> dict[str, o
 
 
 def released_dataset(
-    dataset: Dataset,
-    audit: tuple[list[Finding], list[SceneAudit]],
-    captures: Captures,
-    privacy: Privacy,
-    workspace: Workspace,
+    dataset: Dataset, audit: tuple[list[Finding], list[SceneAudit]], captures: Captures, privacy: Privacy
 ) -> ReleasedDataset:
     """Return the dataset as it is published. `audit` is the result of `audit_dataset`.
 
     Pairs that `align` has not measured are measured now.
     """
-    findings, examined = audit
+    (findings, examined), workspace = audit, privacy.workspace
     copies = {scene.name: captures.released_scene(dataset, scene) for scene in dataset.manifest.scenes}
     paired = [scene for scene in dataset.scenes() if scene.reference]
     keys = {scene.pair_key: copies[scene.name].pair_key for scene in paired}

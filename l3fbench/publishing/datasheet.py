@@ -24,6 +24,7 @@ from l3fbench.reporting.tables.plain import escape_markdown, to_markdown
 from l3fbench.wording import grid_text
 
 DATASHEET_NAME = "README.md"
+WRITTEN_BY = f"with l3fbench {__version__}."
 
 _LAYOUTS = {
     "tiled": "one image with the views side by side",
@@ -67,9 +68,7 @@ def _included_scenes(manifest: Manifest) -> list[Scene]:
 def summary(datasets: Sequence[ReleasedDataset]) -> str:
     """What the release holds, in plain text."""
     scenes = [scene for each in datasets for scene in _included_scenes(each.manifest)]
-    references = {
-        (scene.reference.sha256, scene.reference.options.key) for scene in scenes if scene.reference
-    }
+    references = {(each.sha256, each.options.key) for scene in scenes if (each := scene.reference)}
     text = (
         f"{count_text(len(scenes), 'low-light capture')} and "
         f"{count_text(len(references), 'well-lit reference')}, "
@@ -109,10 +108,8 @@ def _splits(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
                 rows[split, names].append(each.manifest.name)
     if datasets[1:]:
         yield "Scenes that share a reference have the same split in every dataset that includes them."
-    yield _table(
-        ["Split", "Datasets", "Scenes"],
-        [(split, ", ".join(own), names) for (split, names), own in rows.items()],
-    )
+    lines = [(split, ", ".join(own), names) for (split, names), own in rows.items()]
+    yield _table(["Split", "Datasets", "Scenes"], lines)
 
 
 def _statistics(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
@@ -120,10 +117,8 @@ def _statistics(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
     if table := statistics_summary(lines.rename(columns={"scene": TAKE_COLUMN, "take": "scene"})):
         # Markdown has no headings over several columns.
         columns = [
-            replace(
-                each, group=None, title=Cell(each.title.text + " scenes" * (each.group == Cell("Scenes")))
-            )
-            for each in table.columns
+            replace(one, group=None, title=Cell(one.title.text + " scenes" * (one.group == Cell("Scenes"))))
+            for one in table.columns
         ]
         yield to_markdown(replace(table, columns=columns, caption="Ranges over the takes, with white at 1."))
     yield (
@@ -156,9 +151,8 @@ def _findings(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
     )
     rows = [(severity, name, _distinct(own), message) for (severity, name, message), own in scenes.items()]
     if rows:
-        yield _table(
-            ["Severity", "Dataset", "Takes", "Finding"], sorted(rows, key=lambda row: row[0] != "warning")
-        )
+        rows.sort(key=lambda row: row[0] != "warning")
+        yield _table(["Severity", "Dataset", "Takes", "Finding"], rows)
 
 
 def _exclusions(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
@@ -191,9 +185,8 @@ def _decisions(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
     if names:
         yield "The curators' log. The manifests already reflect it."
         rows = [(day, _distinct(own), *rest) for (day, *rest), own in names.items()]
-        yield _table(
-            ["Date", "Datasets", "Decision", "Takes", "Reason"], sorted(rows, key=lambda row: row[0])
-        )
+        rows.sort(key=lambda row: row[0])
+        yield _table(["Date", "Datasets", "Decision", "Takes", "Reason"], rows)
 
 
 def _storage(source: Source | None) -> str:
@@ -207,9 +200,8 @@ def _storage(source: Source | None) -> str:
         "converted to sRGB from": options.profile,
         "white at": options.white and f"{options.white:g}",
     }
-    form = _LAYOUTS.get(
-        options.layout or "", "an array" + ", with several scenes" * (options.index is not None)
-    )
+    array = "an array" + ", with several scenes" * (options.index is not None)
+    form = _LAYOUTS.get(options.layout or "", array)
     return ", ".join([form, *(f"{name} {value}" for name, value in details.items() if value)])
 
 
@@ -271,19 +263,25 @@ _SECTIONS: dict[str, Callable[[Sequence[ReleasedDataset]], Iterator[str]]] = {
 }
 
 
-def datasheet(datasets: Sequence[ReleasedDataset], credits: Credits) -> str:
+def credits_text(credits: Credits, summary: str) -> str:
+    """The opening of a release's README: what it holds, who made it, its licence and its citation."""
     by = f" by {escape_markdown(credits.creator)}" if credits.creator else ""
     at = f" Home: {escape_markdown(credits.url)}" if credits.url else ""
     blocks = [
-        f"# Datasheet of {escape_markdown(', '.join(each.manifest.name for each in datasets))}",
         _prose(credits.description or ""),
-        _prose(summary(datasets)),
-        f"Released on {date.today().isoformat()}{by}, with l3fbench {__version__}.{at}",
+        _prose(summary),
+        f"Released on {date.today().isoformat()}{by}, {WRITTEN_BY}{at}",
         "## Licence",
         _verbatim(credits.licence) if credits.licence else "None is stated. Ask the creators before reuse.",
         "## Citation",
         _verbatim(credits.citation) if credits.citation else "None is stated.",
     ]
+    return "\n\n".join(block.strip() for block in blocks if block)
+
+
+def datasheet(datasets: Sequence[ReleasedDataset], credits: Credits) -> str:
+    names = escape_markdown(", ".join(each.manifest.name for each in datasets))
+    blocks = [f"# Datasheet of {names}", credits_text(credits, summary(datasets))]
     for title, section in _SECTIONS.items():
         if parts := list(section(datasets)):
             blocks += [f"## {title}", *parts]

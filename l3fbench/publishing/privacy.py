@@ -2,11 +2,16 @@
 
 import getpass
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, get_args
 
-from pydantic import JsonValue
+from l3fbench.data.dataset import Dataset
+from l3fbench.methods.registry import BUILT_IN
+from l3fbench.methods.spec import Fidelity
+from l3fbench.metrics.registry import METRICS
+from l3fbench.storage.workspace import Workspace
 
 # An absolute path of any system, but not a URL, a fraction or "and/or".
 _PATH_START = r"(?:file://|(?<![\w./\\<])(?:~[\w.-]*(?=[/\\]\w)|/(?=[\w.])|[A-Za-z]:(?=[/\\]\w)|\\\\(?=\w)))"
@@ -15,10 +20,18 @@ _PATH_REST = r"""(?:[^\s"'`]|(?<![.,;:)])[ ](?=[\w(][^\s"'`/\\]*[/\\][^\W\d]))*(
 
 
 class Privacy:
-    """Recognises this user's name, any absolute path, and the `folders` that the data came from."""
+    """Removes this user's name and any absolute path. With `relative`, the workspace's become relative."""
 
-    def __init__(self, folders: Iterable[Path]) -> None:
-        known = {str(folder) for folder in (*folders, Path.home()) if folder != folder.parent}
+    def __init__(self, workspace: Workspace, datasets: Sequence[Dataset], *, relative: bool = False) -> None:
+        self.workspace, self.datasets, self._relative = workspace, datasets, relative
+        scenes = [(dataset, scene) for dataset in datasets for scene in dataset.manifest.scenes]
+        self.captures = {dataset.path(source) for dataset, scene in scenes for source in scene.files.values()}
+        # These name data, methods and metrics, even where a user is called the same.
+        self._kept = {*BUILT_IN, *(each.label for each in BUILT_IN.values()), *get_args(Fidelity), *METRICS}
+        self._kept |= {name for dataset, scene in scenes for name in (dataset.name, scene.name)}
+        folders = [workspace.root, Path.home(), *(each.folder for each in datasets)]
+        folders += [capture.parent for capture in self.captures]
+        known = {str(folder) for folder in folders if folder != folder.parent}
         starts = [*map(re.escape, sorted(known, key=len, reverse=True)), _PATH_START]
         self._path = re.compile(f"(?:{'|'.join(starts)}){_PATH_REST}")
         users = {Path.home().name}
@@ -27,12 +40,13 @@ class Privacy:
         names = "|".join(map(re.escape, filter(None, users))) or "(?!)"
         self._user = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE)
 
-    def redacted(self, text: str) -> str:
-        return self._user.sub("[user]", self._path.sub("[path]", text))
-
-    def redacted_json(self, value: JsonValue) -> JsonValue:
+    def redacted(self, value: Any) -> Any:
+        """Return a text or a JSON value without them. Of keys, only the names of inputs can hold any."""
         if isinstance(value, dict):
-            return {name: self.redacted_json(each) for name, each in value.items()}
+            return {self.redacted(k) if ":" in k else k: self.redacted(each) for k, each in value.items()}
         if isinstance(value, list):
-            return list(map(self.redacted_json, value))
-        return self.redacted(value) if isinstance(value, str) else value
+            return list(map(self.redacted, value))
+        if not isinstance(value, str) or value in self._kept:
+            return value
+        text = value.replace(f"{self.workspace.root}/", "./") if self._relative else value
+        return self._user.sub("[user]", self._path.sub("[path]", text))

@@ -5,12 +5,10 @@ import math
 import shlex
 import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from l3fbench import __version__
 from l3fbench.benchmark.protocols import choose_protocol
 from l3fbench.benchmark.provenance import pixels_hash
 from l3fbench.benchmark.recovery import stored_outputs
@@ -21,7 +19,10 @@ from l3fbench.benchmark.staleness import current_results, datasets_of
 from l3fbench.errors import L3FBenchError
 from l3fbench.progress import track
 from l3fbench.publishing.checksums import Verification, verify_checksums, write_checksums
-from l3fbench.publishing.models import Anonymiser, copy_models
+from l3fbench.publishing.contents import Credits
+from l3fbench.publishing.datasheet import WRITTEN_BY, credits_text
+from l3fbench.publishing.models import copy_models
+from l3fbench.publishing.privacy import Privacy
 from l3fbench.reporting.choices import Choices
 from l3fbench.reporting.load import ALIGNMENT, STATISTICS, ReportInput, load_folder, with_default_records
 from l3fbench.reporting.report import Report
@@ -29,8 +30,8 @@ from l3fbench.reporting.tables.plain import escape_markdown, to_markdown
 from l3fbench.reporting.tables.scores import metrics_table
 from l3fbench.results.folder import SEED_KEY, Results, read_results, require_no_links_out, row_keys
 from l3fbench.results.previews import preview_path, source_name
-from l3fbench.results.run_record import MethodRecord
-from l3fbench.storage.atomic import atomic_folder, write_text
+from l3fbench.results.run_record import RunRecord
+from l3fbench.storage.atomic import atomic_folder, write_bytes, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
 from l3fbench.wording import listed
@@ -41,12 +42,12 @@ log = logging.getLogger(__name__)
 Setups = dict[tuple[str, str], EvalSetup]
 
 _ROW = SEED_KEY[:3]
-_WRITTEN_BY = f"Written by l3fbench {__version__}."
+_SUMMARY = "Low-light light-field restoration: results that you can check and build on."
 _README = """# {name}
 
-Low-light light-field restoration: results that you can check and build on. {written_by}
+{credits}
 
-{credits}## Results
+## Results
 
 {tables}
 ## Protocols
@@ -95,9 +96,9 @@ def _complete_part(results: Results) -> Results:
     return kept.without(_ROW, unusable)
 
 
-def _public_copy(results: Results, setups: Setups, hide: Anonymiser) -> Results:
+def _public_copy(results: Results, setups: Setups, privacy: Privacy) -> Results:
     """The results as they are released. The records stay in their order, and name their outputs."""
-    run, rows, names = results.run, [], dict[str, str]()
+    run, rows, names, hide = results.run, [], dict[str, str](), privacy.redacted
     folders: dict[tuple[str, str], dict[object, str]] = {}
     for row in run.methods:
         # Rows whose names differ only in a path must stay apart.
@@ -117,26 +118,22 @@ def _public_copy(results: Results, setups: Setups, hide: Anonymiser) -> Results:
     datasets = [each for each in public["datasets"] if each["name"] in pixels]
     public["datasets"] = [each | {"folder": None, "pixels": pixels[each["name"]]} for each in datasets]
     places = results.scores[["dataset", "protocol", "scene"]].drop_duplicates()
+    renamed = {"method": names, "metric": {each.name: hide(each.name) for each in run.metrics}}
     tables = (results.scores, results.views, results.costs, results.darkness)
-    return Results(
-        results.folder,
-        run.model_validate(public | {"methods": rows, "is_release": True}),
-        *(each.merge(places).replace({"method": names}) for each in tables),
-    )
+    record = run.model_validate(public | {"methods": rows, "is_release": True})
+    return Results(results.folder, record, *(each.merge(places).replace(renamed) for each in tables))
 
 
 def _bytes(setup: EvalSetup) -> int:
     """The size of one row's outputs, in 8 or 16 bits."""
-    areas = map(setup.protocol.area, (scene.size for scene in setup.scenes))
-    pixels = sum((rows.stop - rows.start) * (columns.stop - columns.start) for rows, columns in areas)
-    return pixels * math.prod(setup.protocol.views) * (3 if setup.protocol.truncate_to_8_bits else 6)
+    pixels = sum(map(math.prod, setup.scored_sizes)) * math.prod(setup.protocol.views)
+    return pixels * (3 if setup.protocol.truncate_to_8_bits else 6)
 
 
-def _write_outputs(release: Results, stored: Sequence[MethodRecord], setups: Setups) -> None:
+def _write_outputs(release: Results, stored: RunRecord, setups: Setups, workspace: Workspace) -> None:
     """Write each row's outputs with the fewest bits that give its scores back, and its previews."""
-    some = next(iter(setups.values()))
     datasets, pending = [each.dataset for each in setups.values()], set(release.run.rows)
-    pairs = list(zip(release.run.methods, stored, strict=True))
+    pairs = list(zip(release.run.methods, stored.methods, strict=True))
     # Only a row's PSNR can show that 12 bits are enough.
     has_psnr = pending == set(row_keys(release.scores[release.scores.metric == "psnr"], _ROW))
     with TemporaryDirectory(dir=release.folder.parent) as scratch:
@@ -148,7 +145,7 @@ def _write_outputs(release: Results, stored: Sequence[MethodRecord], setups: Set
                     write_output(folder, name, views, bits)
             # Half the tolerance leaves room for another machine's last digits.
             rows = release.without(_ROW, release.run.rows.keys() - pending)
-            outcome = rescore(rows, datasets, some.workspace, Path(scratch), share=0.5)
+            outcome = rescore(rows, datasets, workspace, Path(scratch), share=0.5)
             if not (pending := set(outcome.differing)):
                 break
         else:
@@ -160,8 +157,7 @@ def _write_outputs(release: Results, stored: Sequence[MethodRecord], setups: Set
             for scene in setups[row.row_key[:2]].scenes:
                 place = row.dataset, row.protocol, scene.name, source_name(row.method, row.seed)
                 if (preview := preview_path(Path(scratch), *place)).exists():
-                    preview_path(release.folder, *place).parent.mkdir(parents=True, exist_ok=True)
-                    preview.rename(preview_path(release.folder, *place))
+                    write_bytes(preview_path(release.folder, *place), preview.read_bytes())
 
 
 def _tables(results: Results) -> str:
@@ -170,13 +166,7 @@ def _tables(results: Results) -> str:
 
 
 def write_release(
-    source: Path,
-    default: Workspace,
-    folder: Path,
-    credits: Mapping[str, str | None],
-    *,
-    models: bool,
-    keep_paths: bool,
+    source: Path, default: Workspace, folder: Path, credits: Credits, *, models: bool, keep_paths: bool
 ) -> None:
     """Release the current rows of the results folder `source` into the new `folder`."""
     results, notices = current_results(load_folder(source).results, default)
@@ -184,31 +174,30 @@ def write_release(
         log.warning(notice)
     results = _complete_part(with_default_records(results))
     workspace, datasets = datasets_of(results, default)
-    stored, setups = results.run.methods, Setups()
-    if not stored:
+    if not results.run.methods:
         raise L3FBenchError(f"{results.folder} has no row to release.")
-    for row in stored:
+    setups = Setups()
+    for row in results.run.methods:
         if (dataset := datasets.get(row.dataset)) is None:
             raise L3FBenchError(f"The workspace lacks {row.dataset}. Name the right one with --root.")
         protocol = choose_protocol(row.protocol, dataset.grid, dataset.name)
         setups[row.row_key[:2]] = EvalSetup(dataset, protocol, (), results.folder, workspace)
-    hide = Anonymiser(workspace, list(datasets.values()))
-    release = _public_copy(results, setups, hide)
+    privacy = Privacy(workspace, list(datasets.values()), relative=True)
+    release = _public_copy(results, setups, privacy)
     sizes = {(row.dataset, row.outputs): _bytes(setups[row.row_key[:2]]) for row in release.run.methods}
     log.info(f"The outputs to release take {sum(sizes.values()) / 1e6:,.1f} MB before compression.")
     with atomic_folder(folder) as staging:
         release, commands = replace(release, folder=staging), list[str]()
         if models:
-            release, commands = copy_models(release, results.run, hide, keep_paths=keep_paths)
-        _write_outputs(release, stored, setups)
+            release, commands = copy_models(release, results.run, privacy, keep_paths=keep_paths)
+        _write_outputs(release, results.run, setups, workspace)
         release.write_tables()
         write_record(staging / "run.json", release.run)
         used = {setup.protocol.name: setup.protocol.description for setup in setups.values()}
         readme = _README.format(
             name=escape_markdown(folder.name),
             quoted=shlex.quote(folder.name),
-            written_by=_WRITTEN_BY,
-            credits="".join(f"{name.capitalize()}: {text}\n\n" for name, text in credits.items() if text),
+            credits=credits_text(credits, _SUMMARY),
             tables=_tables(read_results(staging)),
             protocols="\n".join(f"- `{name}`: {text}" for name, text in used.items()),
             models=_MODELS.format("\n".join(commands)) * models,
@@ -223,7 +212,8 @@ def verify_results(folder: Path, workspace: Workspace) -> Verification:
     checked = verify_checksums(folder)
     if checked.missing or any(name.startswith("outputs/") for name in checked.changed):
         return replace(checked, unchecked=["the scores: files are missing or damaged"])
-    release, unchecked, differing = read_results(folder), [], []
+    # The lines are cleaned as for a report, so that what a table would show is what is checked.
+    release, unchecked, differing = with_default_records(read_results(folder)), [], []
     try:
         datasets = usable_datasets(folder, workspace)
     except L3FBenchError as error:
@@ -231,7 +221,7 @@ def verify_results(folder: Path, workspace: Workspace) -> Verification:
     with TemporaryDirectory(prefix="l3fbench-") as scratch:
         outcome = rescore(release, datasets, workspace, Path(scratch))
     readme = (folder / "README.md").read_text("utf-8", "replace") if (folder / "README.md").exists() else ""
-    if _WRITTEN_BY not in readme:
+    if WRITTEN_BY not in readme:
         unchecked.append("the tables of README.md: another version of l3fbench wrote them")
     elif _tables(release) not in readme:
         differing.append("the tables of README.md are not those of scores.csv")

@@ -120,9 +120,7 @@ class TrainingPlan:
     def short(self) -> bool:
         """Fewer steps than the published recipe or, where there is none, no more than the quick one."""
         paper = self.network.recipes.get("paper")
-        return (
-            self.recipe.steps <= self.method.quick_steps if paper is None else self.recipe.steps < paper.steps
-        )
+        return self.recipe.steps < paper.steps if paper else self.recipe.steps <= self.method.quick_steps
 
     @property
     def precision(self) -> str | None:
@@ -183,9 +181,7 @@ class TrainingPlan:
         in_val = len({scene.take_group for _, scene in self.val_pairs})
         wanted = math.ceil(round(self.recipe.validation_share * (len(names) + in_val), 9))
         held_out = names[: max(0, min(wanted - in_val, len(names) - 1))]
-        return tuple(
-            seen_scene(dataset, scene, scene.take_group in held_out) for dataset, scene in self.pairs
-        )
+        return tuple(seen_scene(owner, scene, scene.take_group in held_out) for owner, scene in self.pairs)
 
     @cached_property
     def val_scenes(self) -> tuple[SeenScene, ...]:
@@ -284,16 +280,6 @@ def make_plan(
     )
 
 
-def _require_validation_scenes(plan: TrainingPlan) -> None:
-    if not plan.validation_pairs:
-        setting = "keep=best" if plan.recipe.keep == "best" else "validation_interval"
-        raise UsageError(
-            f"{setting} needs scenes to validate {plan.name} on, and test scenes never serve for that. "
-            "Move some with `l3fbench split "
-            f"{plan.datasets[0].name} val SCENE`, or hold some out with --set validation_share=0.1."
-        )
-
-
 def require_training_scenes(plan: TrainingPlan) -> None:
     for dataset in plan.datasets:
         if not any(owner is dataset for owner, _ in plan.pairs):
@@ -302,12 +288,15 @@ def require_training_scenes(plan: TrainingPlan) -> None:
                 "it. Make a training split by naming the test scenes (`l3fbench ingest ... --test a,b`), "
                 f"or pass weights that were trained elsewhere (`--weights {plan.name}=FILE`)."
             )
-    if plan.recipe.keep == "best" or plan.recipe_changes.get("validation_interval"):
-        _require_validation_scenes(plan)
-    train, val = (
-        [identify(dataset, scene, read=False) for dataset, scene in pairs]
-        for pairs in (plan.pairs, plan.val_pairs)
-    )
+    keeps_best = plan.recipe.keep == "best"
+    if (keeps_best or plan.recipe_changes.get("validation_interval")) and not plan.validation_pairs:
+        raise UsageError(
+            f"{'keep=best' if keeps_best else 'validation_interval'} needs scenes to validate {plan.name} "
+            "on, and test scenes never serve for that. Move some with `l3fbench split "
+            f"{plan.datasets[0].name} val SCENE`, or hold some out with --set validation_share=0.1."
+        )
+    train = [identify(*pair, read=False) for pair in plan.pairs]
+    val = [identify(*pair, read=False) for pair in plan.val_pairs]
     for copy, original in find_copies(val, train):
         raise L3FBenchError(
             f"Cannot train {plan.name}: the validation scene '{copy.name}' of {copy.dataset} is the training "

@@ -110,12 +110,11 @@ class Batch:
 
     def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the augmented (dark, reference) patches on `device`, as float32 in [0, 1]."""
-        dark, reference = (
-            each.to(device, non_blocking=device.type == "cuda") for each in (self.dark, self.reference)
-        )
+        on_cuda = device.type == "cuda"
+        dark, reference = (each.to(device, non_blocking=on_cuda) for each in (self.dark, self.reference))
         if self.line_orders is None:
             return dark, reference
-        orders = self.line_orders.to(device, non_blocking=device.type == "cuda")[:, None]
+        orders = self.line_orders.to(device, non_blocking=on_cuda)[:, None]
 
         def to_unit_range(stored: Tensor) -> Tensor:
             # Given a number, CUDA multiplies by its reciprocal, which rounds otherwise than `to_float`.
@@ -228,9 +227,8 @@ class PatchSource:
         if self.recipe.colour_permutation:
             colours = rng.permuted(colours, axis=1)
         # Every process draws for the whole batch, so that together they get the patches that one would.
-        patches = [
-            self._draw(self.scenes[index], order, rng) for index, order in zip(scenes, colours, strict=True)
-        ][self.share]
+        drawn = [self._draw(self.scenes[at], order, rng) for at, order in zip(scenes, colours, strict=True)]
+        patches = drawn[self.share]
         if self._device_can_finish(patches):
             pairs: Sequence[Sequence[NDArray[Any]]] = [
                 each.place.windows(each.scene.dark, each.scene.reference) for each in patches

@@ -86,9 +86,8 @@ class TrainingState:
         if not path.exists():
             return cls(fingerprint)
         state = cls(**torch.load(path, map_location="cpu", weights_only=True))
-        if state.fingerprint != fingerprint or first_change(
-            state.inputs, hashes_now(state.inputs, plan.workspace)
-        ):
+        now = hashes_now(state.inputs, plan.workspace)
+        if state.fingerprint != fingerprint or first_change(state.inputs, now):
             log.info("Starting afresh: the data, code or recipe has changed since training was interrupted.")
             return cls(fingerprint)
         log.info(f"Continuing from step {state.step}.")
@@ -129,10 +128,8 @@ class Loop:
         """Run the remaining steps, starting from `state`."""
         if self.state.module is not None:
             self.objective.module.load_state_dict(self.state.module)
-        self._saved_at = perf_counter()
-        with progress.bar(
-            f"Training {self.objective.plan.name}", self.recipe.steps, self.state.step
-        ) as advance:
+        self._saved_at, title = perf_counter(), f"Training {self.objective.plan.name}"
+        with progress.bar(title, self.recipe.steps, self.state.step) as advance:
             for phase in self.objective.phases:
                 if self.state.step in phase.steps:
                     self._run_phase(phase, advance)
@@ -217,9 +214,7 @@ class Loop:
         scores = self.validation.scores(module)
         if self.recipe.keep == "best" and scores.get("psnr", -math.inf) > state.best_psnr:
             state.best_step, state.best_psnr = state.step, scores["psnr"]
-            state.best_module = {
-                name: each.to("cpu", copy=True) for name, each in module.state_dict().items()
-            }
+            state.best_module = {name: one.to("cpu", copy=True) for name, one in module.state_dict().items()}
         return scores
 
     def _save_if_due(self, optimisation: Optimisation) -> None:

@@ -36,7 +36,7 @@ class ImageLoss:
 
     def __call__(self, restored: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:
         """Return the terms for two (..., 3, H, W) batches at `step`, which counts from 0."""
-        recipe, terms = self.recipe, {}
+        recipe, vgg, terms = self.recipe, self.recipe.vgg, {}
         restored, reference = restored.flatten(0, -4).float(), reference.flatten(0, -4)
         if recipe.l1_weight:
             factor = recipe.early_l1_factor if step < round(recipe.early_share * recipe.steps) else 1
@@ -46,13 +46,9 @@ class ImageLoss:
         if recipe.ssim_weight:
             terms["ssim"] = recipe.ssim_weight * (1 - ssim(restored, reference))
         if recipe.contextual_weight:
-            terms["contextual"] = recipe.contextual_weight * contextual_loss(
-                restored, reference, vgg=recipe.vgg
-            )
+            terms["contextual"] = recipe.contextual_weight * contextual_loss(restored, reference, vgg=vgg)
         if recipe.perceptual_weight:
-            terms["perceptual"] = recipe.perceptual_weight * perceptual_loss(
-                restored, reference, vgg=recipe.vgg
-            )
+            terms["perceptual"] = recipe.perceptual_weight * perceptual_loss(restored, reference, vgg=vgg)
         return terms
 
 
@@ -124,9 +120,8 @@ class Objective:
         if all(own_steps):
             void |= dict.fromkeys(given & {*LOSS_SETTINGS}, "its training_step replaces the recipe's loss")
         if self._configure_optimizers:
-            void |= dict.fromkeys(
-                given & {*OPTIMISER_SETTINGS}, "its configure_optimizers replaces the recipe's optimiser"
-            )
+            reason = "its configure_optimizers replaces the recipe's optimiser"
+            void |= dict.fromkeys(given & {*OPTIMISER_SETTINGS}, reason)
         for field in sorted(void.keys() - set(self.setup.uses)):
             raise UsageError(
                 f"{field} would have no effect on {name}: {void[field]}. Leave it out or, if a hook does "
@@ -155,11 +150,8 @@ class Objective:
 
     def restore(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Run the network. Return the restored images and their references, both (..., 3, H, W)."""
-        dark, reference = self.tensors(batch)
-        if self.setup.predict is None:
-            result = self.module(dark)
-        else:
-            result, reference = self.setup.predict(dark, reference)
+        (dark, reference), predict = self.tensors(batch), self.setup.predict
+        result, reference = predict(dark, reference) if predict else (self.module(dark), reference)
         return scored_output(self.plan.method, result, reference.shape), reference
 
     def part(self, phase: Phase) -> nn.Module:
@@ -168,14 +160,11 @@ class Objective:
     def terms(self, phase: Phase, batch: Batch, step: int) -> dict[str, Tensor]:
         """Return the named scalars whose sum is the loss."""
         training_step = phase.training_step or self._training_step
-        loss: Loss
         if training_step is None:
-            loss = self.context.loss(*self.restore(batch), step)
+            loss: Loss = self.context.loss(*self.restore(batch), step)
         else:
             loss = training_step(*self.tensors(batch), step)
-        terms = (
-            {str(name): term for name, term in loss.items()} if isinstance(loss, Mapping) else {"loss": loss}
-        )
+        terms = {str(name): loss[name] for name in loss} if isinstance(loss, Mapping) else {"loss": loss}
         if not terms or not all(isinstance(term, Tensor) and term.numel() == 1 for term in terms.values()):
             raise L3FBenchError(
                 f"training_step of {self.plan.method.name} must return a scalar tensor, or a dict of them."

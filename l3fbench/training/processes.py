@@ -47,11 +47,8 @@ class Processes:
 
         # Each tries only its own GPU: in exclusive-process mode, trying another's would take it away.
         on_cuda = device in ("auto", "cuda") and torch.cuda.is_available()
-        place = (
-            torch.device(device)
-            if ":" in device
-            else choose_device(f"cuda:{self.local_rank}" if on_cuda else device)
-        )
+        own = f"cuda:{self.local_rank}" if on_cuda else device
+        place = torch.device(device) if ":" in device else choose_device(own)
         if place.type == "mps" or ":" in device:
             raise UsageError(
                 f"{self.count} processes cannot share the device {place}. Pass --device cpu, or "

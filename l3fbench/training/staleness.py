@@ -31,9 +31,8 @@ def _data_then_and_now(card: Card, datasets: Sequence[Dataset]) -> tuple[Inputs,
         for kind, split, seen in splits:
             name = input_name(kind, dataset.name)
             then[name] = hash_values(sorted({each.content for each in seen if each.dataset == dataset.name}))
-            now[name] = hash_values(
-                sorted({seen_scene(dataset, each).content for each in sorted_pairs(dataset, split)})
-            )
+            present = {seen_scene(dataset, each).content for each in sorted_pairs(dataset, split)}
+            now[name] = hash_values(sorted(present))
     return then, now
 
 
@@ -51,9 +50,8 @@ def earlier_hashes_now(method: Method) -> Inputs:
         code = [sha256 for name, sha256 in method.user.inputs.items() if name.startswith("code:./")]
     else:
         spec: Any = find_spec(method.user.location.partition(".")[0])
-        files = [
-            each for folder in spec.submodule_search_locations or () for each in Path(folder).rglob("*.py")
-        ]
+        folders = map(Path, spec.submodule_search_locations or ())
+        files = [each for folder in folders for each in folder.rglob("*.py")]
         own, code = hash_values([hash_file(each) for each in sorted(files) or [Path(spec.origin)]]), []
     listed = [hash_file(path) for path in map(Path, method.user.depends) if path.is_file()]
     return earlier_code_hashes(method.name, own, code, listed)

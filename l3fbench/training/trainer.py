@@ -36,29 +36,23 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _deterministic(device: torch.device, seed: int) -> Iterator[None]:
-    """Seed torch and make cuDNN deterministic. The caller's settings are restored on exit."""
+def _training_settings(plan: TrainingPlan, device: torch.device) -> Iterator[None]:
+    """Within the block torch is seeded, cuDNN is deterministic, and a lack of memory is explained."""
     cudnn = torch.backends.cudnn
     before = cudnn.deterministic, cudnn.benchmark
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
-        torch.manual_seed(seed)
+        torch.manual_seed(plan.seed)
         cudnn.deterministic, cudnn.benchmark = True, False
         try:
             yield
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise L3FBenchError(
+                f"Device {device} has too little memory to train {plan.name}. Set a smaller patch or batch."
+            ) from None
         finally:
             cudnn.deterministic, cudnn.benchmark = before
-
-
-@contextmanager
-def _explaining_lack_of_memory(plan: TrainingPlan, device: torch.device) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-        raise L3FBenchError(
-            f"Device {device} has too little memory to train {plan.name}. Set a smaller patch or batch."
-        ) from None
 
 
 def _first_network(
@@ -84,12 +78,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
     """Train, resuming from the state in `scratch` if any, and write `plan.path` with its card and log."""
     recipe, device = plan.recipe, choose_device(plan.device)
     share = processes.share(recipe.batch)
-    with (
-        _deterministic(device, plan.seed),
-        exact_float32(),
-        _explaining_lack_of_memory(plan, device),
-        safe_layout(device),
-    ):
+    with _training_settings(plan, device), exact_float32(), safe_layout(device):
         with processes.first_goes_first():
             loss = ImageLoss(recipe, device)
             scenes = load_scenes(plan)
@@ -112,18 +101,12 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         bf16 = wants_bf16 and side > objective.multiple
 
         names = [dataset.name for dataset in plan.datasets]
+        split = f", with each batch of {recipe.batch} split over {processes.count} processes"
         log.info(
             f"Training {plan.name} on {', '.join(names)}: {recipe.steps} steps of its {plan.recipe_name} "
-            f"recipe, in {'bf16' if bf16 else 'fp32'} on {device}"
-            + (
-                f", with each batch of {recipe.batch} split over {processes.count} processes."
-                if processes.count > 1
-                else "."
-            )
+            f"recipe, in {'bf16' if bf16 else 'fp32'} on {device}{split * (processes.count > 1)}."
         )
-        gain_toned = {
-            seen.dataset for seen, own in zip(plan.scenes, scenes, strict=True) if not own.teaches_tone
-        }
+        gain_toned = {seen.dataset for seen, s in zip(plan.scenes, scenes, strict=True) if not s.teaches_tone}
         if gain_toned and recipe.tone == "auto":
             log.info(
                 f"Tone does not carry over between the training scenes of {', '.join(sorted(gain_toned))}, "
@@ -132,11 +115,8 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         state_path = scratch / "state.pt"
         state = processes.from_first(lambda: TrainingState.resume(state_path, plan))
         validation = Validation(plan, parameters, device) if processes.is_first else None
-        with (
-            closing(TrainingLog(plan, state.points, state.step))
-            if processes.is_first
-            else nullcontext() as report
-        ):
+        report = TrainingLog(plan, state.points, state.step) if processes.is_first else None
+        with closing(report) if report else nullcontext():
             Loop(objective, patches, bf16, state, state_path, processes, validation, report).run()
 
     if not processes.is_first:

@@ -73,16 +73,13 @@ class Validation:
             if all(name in scores for scores in each)
         }
 
-    def _scene_scores(
-        self, loaded: LoadedNetwork, dark: StoredViews, reference: StoredViews
-    ) -> dict[str, float]:
+    def _scene_scores(self, loaded: LoadedNetwork, dark: StoredViews, truth: StoredViews) -> dict[str, float]:
+        method, device = self._plan.method, str(self._device)
         with seeded():
-            restored, _ = restore_with_network(
-                self._plan.method, loaded, np.array(to_float(dark)), device=str(self._device)
-            )
+            restored, _ = restore_with_network(method, loaded, np.array(to_float(dark)), device=device)
         if not np.isfinite(restored).all():
             return {}
-        comparison = Comparison(Subject(restored.clip(0, 1)), Subject(to_float(reference)))
+        comparison = Comparison(Subject(restored.clip(0, 1)), Subject(to_float(truth)))
         scores = {"psnr": min(measure(METRICS["psnr"], comparison).value, _HIGHEST_PSNR)}
         with suppress(NoValueError):  # a scene can be smaller than SSIM's window
             scores["ssim"] = measure(METRICS["ssim"], comparison).value

@@ -58,7 +58,6 @@ def choose_weights(
     config: TrainConfig,
     train_sets: Sequence[Dataset],
     workspace: Workspace,
-    *,
     given: PathLike | AuthorsWeights | None = None,
     scored: Dataset | None = None,
 ) -> Weights:
@@ -141,10 +140,8 @@ def _under_any_name(asked: TrainingPlan, config: TrainConfig) -> TrainingPlan:
     plan = _planned_training(asked, config)
     if asked.name == asked.method.name:
         return plan
-    alike = _stored_cards(
-        asked.method, asked.workspace.baselines.glob(f"*/{plan.folder.name}/{plan.path.name}")
-    )
-    others = [replace(plan, name=card.name) for card in alike.values()]
+    alike = asked.workspace.baselines.glob(f"*/{plan.folder.name}/{plan.path.name}")
+    others = [replace(plan, name=card.name) for card in _stored_cards(asked.method, alike).values()]
     others.append(_planned_training(replace(asked, name=asked.method.name), config))
     stored = [each for each in (plan, *others) if each.path.exists()]
     return max(stored, key=lambda each: each.recipe.steps, default=plan)
@@ -158,10 +155,8 @@ def _planned_training(asked: TrainingPlan, config: TrainConfig) -> TrainingPlan:
     # `train`'s default window serves a smaller one too, so that sharing views costs no long training.
     rows, columns = zip(*(each.grid for each in asked.datasets), strict=True)
     wider = longest_stored(replace(asked, views=default_window((min(rows), min(columns)))), config.seed)
-    if (
-        covers(wider.views, asked.views)
-        and chosen.recipe.steps <= asked.method.quick_steps < wider.recipe.steps
-    ):
+    only_wider_is_long = chosen.recipe.steps <= asked.method.quick_steps < wider.recipe.steps
+    if only_wider_is_long and covers(wider.views, asked.views):
         chosen = wider
     cards = _stored_cards(asked.method, asked.folder.glob(f"*{SUFFIX}"))
     for path in (path for path, card in cards.items() if card.steps > chosen.recipe.steps):

@@ -15,7 +15,7 @@ from l3fbench.data import l3f
 from l3fbench.data.l3f_recognition import perceptual_hash
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.released_overlaps import released_overlaps
+from l3fbench.training.seen import released_overlaps
 from tests.benchmark.running import add_method, run, saved
 
 SIZE = (96, 128)

@@ -18,6 +18,7 @@ from l3fbench.curation.pairs import confirmation
 from l3fbench.lightfield import to_uint8
 from l3fbench.publishing import contents
 from l3fbench.publishing.privacy import Privacy
+from l3fbench.storage.workspace import Workspace
 from tests.curation.specimens import dim, lit, offered, write_dataset
 from tests.data.test_takes import store
 
@@ -243,7 +244,7 @@ def test_an_array_that_lies_in_another_file_is_taken_along(cli, tmp_path):
 )
 def test_redaction(text, expected, monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "grace")
-    assert Privacy([]).redacted(text) == (expected or text)
+    assert Privacy(Workspace(Path("/")), []).redacted(text) == (expected or text)
 
 
 @pytest.mark.parametrize(

@@ -125,15 +125,22 @@ def test_the_models_run_as_the_readme_says(author, stranger, cli):
     assert sorted(again["mean"]) == pytest.approx(sorted(stated["mean"]), abs=1e-4)
 
 
-@pytest.mark.parametrize("fraud", ["value", "line", "row", "readme"])
+@pytest.mark.parametrize("fraud", ["value", "line", "row", "readme", "spelling", "conditions"])
 def test_an_edit_with_its_checksum_mended_fails(author, tmp_path, fraud):
     release = shutil.copytree(author / "paper", tmp_path / "paper")
     scores = pd.read_csv(release / "scores.csv", dtype={"seed": str})
     line = scores.query("method == 'net' and metric == 'psnr'").index[0]
-    scores.loc[line, "value"] += 0.01 * (fraud == "value")
+    scores.loc[line, "value"] += 0.01 * (fraud in ("value", "spelling", "conditions"))
     added = scores.query("method == 'gain'").assign(method="net2")
     scores = {"line": scores.drop(line), "row": pd.concat([scores, added])}.get(fraud, scores)
     edit(release, "scores.csv", lambda _: scores.to_csv(index=False))
+    if fraud == "spelling":
+        for name in ("scores.csv", "views.csv", "run.json"):
+            edit(release, name, lambda text: text.replace("3x3", "3X3"))
+    if fraud == "conditions":
+        record = json.loads((release / "run.json").read_text())
+        record["conditions"] = [each | {"sha256": "another"} for each in record["conditions"]]
+        edit(release, "run.json", lambda _: json.dumps(record))
     if fraud == "readme":
         edit(release, "README.md", lambda text: text.replace("| net", "| net 99.9"))
     found = l3fbench.verify(release, root=author)
@@ -242,6 +249,26 @@ def test_seeds_and_a_metric_of_the_authors_are_released(tiny):
     add_metric(tiny, "mae", f"{MAE}  # see {tiny}/notes")
     with pytest.raises(l3fbench.L3FBenchError, match=r"stands in metrics/mae\.py"):
         l3fbench.release("reports/results", tiny / "second", models=True, root=tiny)
+
+
+def test_models_hold_no_data_no_hidden_file_and_no_login_name(tiny, monkeypatch):
+    files = [tiny / ".env", tiny / "empty.txt", tiny / "datasets" / "template.bin"]
+    for file in files:
+        file.touch()
+    reads = "def restore(dark, files=''):\n    [open(each).read() for each in files.split()]\n    return dark"
+    add_method(tiny, "jdoe_net", reads)
+    run(tiny, ["jdoe_net"], settings={"files": " ".join(map(str, files))})
+    monkeypatch.setattr(getpass, "getuser", lambda: "jdoe")
+    with pytest.raises(l3fbench.L3FBenchError, match=r"login name.*jdoe_net\.py"):
+        l3fbench.release("reports/results", tiny / "paper", models=True, root=tiny)
+    release = l3fbench.release("reports/results", tiny / "paper", models=True, keep_metadata=True, root=tiny)
+    copied = {file.name for file in (release / "models").rglob("*")}
+    assert copied == {
+        "baselines",
+        "jdoe_net.py",
+        "empty.txt",
+    }
+    assert "--methods jdoe_net" in (release / "README.md").read_text()
 
 
 def test_releases_alone_make_a_leaderboard(author, tmp_path):
