@@ -16,6 +16,8 @@ Image = NDArray[np.float32]
 Grid = tuple[int, int]
 
 BT601_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
+# Brightness, red against blue, and green against both. Orthonormal, so independent noise stays so.
+OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(np.float32)
 
 
 def checked_field(views: StoredViews) -> StoredViews:

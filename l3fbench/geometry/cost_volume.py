@@ -1,29 +1,34 @@
 """Cost volumes, (label, y, x): the mismatch between views at each candidate disparity (label)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from math import floor, gcd, hypot
+from math import floor, gcd
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.geometry.warping import ImageArray, Step
-from l3fbench.lightfield import BT601_WEIGHTS
 from l3fbench.threads import threaded
 
 Volume = ImageArray
 Labels = NDArray[np.float64]
 Kernel = Callable[[float], NDArray[np.float64]]
 
-# The gradient is robust to vignetting but extends a pixel past every edge, so it weighs less than colour.
-_SLOPE_WEIGHT = 0.25
 # An arm is a line of views from the centre. Beside a straight occluding edge, 3 of 8 are unoccluded.
 _BEST_SHARE = 3 / 8
 # Labels that share one set of shifted views. More would save little time and cost memory.
 _GROUP = 8
-_LUMA = BT601_WEIGHTS[None]
-_CHANNEL_MEAN = np.full((1, 3), 1 / 3, np.float32)
+
+
+def texture(luma: ImageArray, sigma: float, ceiling: float) -> ImageArray:
+    """The detail of `luma` that is finer than `sigma` px, compressed to an amplitude of about `ceiling`.
+
+    Gloss makes smooth shading change from view to view, which on a plain surface reads as a false disparity.
+    Fine detail stays put, and the compression stops a strong edge from outvoting the faint detail beside it.
+    """
+    detail = luma - cv2.GaussianBlur(luma, (0, 0), sigma)
+    return detail / np.sqrt(1 + cv2.GaussianBlur(detail * detail, (7, 7), 1.5) / ceiling**2)
 
 
 def sinc_kernel(blur: float) -> Kernel:
@@ -51,14 +56,12 @@ def _gaussian_kernel(sigma: float) -> Kernel:
     return kernel
 
 
-def _shift_fraction(
-    view: ImageArray, step: Step, label: float, kernel: Kernel, gain: float = 1.0
-) -> ImageArray:
+def _shift_fraction(view: ImageArray, step: Step, label: float, kernel: Kernel) -> ImageArray:
     """`view` moved by the part of `label * step` that is not whole pixels."""
     along_y, along_x = (kernel(-label * each - floor(0.5 - label * each)) for each in step)
     if min(len(along_y), len(along_x)) == 1:
-        return cv2.filter2D(view, -1, np.outer(along_y, along_x * gain), borderType=cv2.BORDER_REFLECT)
-    return cv2.sepFilter2D(view, -1, along_x * gain, along_y, borderType=cv2.BORDER_REFLECT)
+        return cv2.filter2D(view, -1, np.outer(along_y, along_x), borderType=cv2.BORDER_REFLECT)
+    return cv2.sepFilter2D(view, -1, along_x, along_y, borderType=cv2.BORDER_REFLECT)
 
 
 def _shift_whole(image: ImageArray, step: Step, labels: Labels) -> list[ImageArray]:
@@ -78,9 +81,8 @@ def _sweep(labels: Labels, size: tuple[int, ...], costs: Callable[[Labels], Volu
         volume[members] = costs(labels[members])
 
     groups = [np.flatnonzero(labels % 1 == fraction) for fraction in np.unique(labels % 1)]
-    list(
-        threaded(fill, [part for group in groups for part in np.array_split(group, -(-len(group) // _GROUP))])
-    )
+    parts = [part for group in groups for part in np.array_split(group, -(-len(group) // _GROUP))]
+    list(threaded(fill, parts))
     return volume
 
 
@@ -103,19 +105,18 @@ def spread_volume(lumas: Mapping[Step, ImageArray], labels: Labels, blur: float)
     return _sweep(labels, origin.shape, costs)
 
 
-def distance_volume(lumas: Mapping[Step, ImageArray], gains: Mapping[Step, float], labels: Labels) -> Volume:
+def distance_volume(lumas: Mapping[Step, ImageArray], labels: Labels) -> Volume:
     """Jeon et al.'s cost: half luma distance and half gradient distance to the central view, over all views.
 
     The gradients along y and x are weighted by how far the view lies in each direction.
     """
     kernel, central = sinc_kernel(0), lumas[0, 0]
-    size = central.shape
     outer = [step for step in lumas if step != (0, 0)]
 
     def costs(group: Labels) -> Volume:
-        total = np.zeros((len(group), *size), np.float32)
+        total = np.zeros((len(group), *central.shape), np.float32)
         for step in outer:
-            shifted = _shift_fraction(lumas[step], step, group[0], kernel, gains[step])
+            shifted = _shift_fraction(lumas[step], step, group[0], kernel)
             down, right = np.abs(step) / np.abs(step).sum()
             for cost, moved in zip(total, _shift_whole(shifted, step, group), strict=True):
                 cv2.accumulate(cv2.absdiff(moved, central), cost)
@@ -128,7 +129,7 @@ def distance_volume(lumas: Mapping[Step, ImageArray], gains: Mapping[Step, float
                     cv2.scaleAdd(cv2.absdiff(change[:, 2:], change[:, :-2]), right / 2, inner, inner)
         return total / (2 * len(outer))
 
-    return _sweep(labels, size, costs)
+    return _sweep(labels, central.shape, costs)
 
 
 def least_mismatch(central: ImageArray, other: ImageArray, step: Step, labels: Labels) -> ImageArray:
@@ -141,59 +142,37 @@ def least_mismatch(central: ImageArray, other: ImageArray, step: Step, labels: L
     return least
 
 
-def _slope(view: ImageArray, direction: Step) -> ImageArray:
-    """The luma's weighted derivative along the direction in which an arm's views move the image."""
-    kernel = np.zeros((3, 3), np.float32)
-    kernel[1 + direction[0], 1 + direction[1]], kernel[1 - direction[0], 1 - direction[1]] = 1, -1
-    return cv2.filter2D(cv2.transform(view, _LUMA), -1, kernel * _SLOPE_WEIGHT / hypot(*direction))
-
-
-def _arms(steps: list[Step]) -> dict[Step, list[Step]]:
-    """The views on the row, the column and the diagonals through the centre, by direction."""
+def view_arms(steps: Iterable[Step]) -> list[list[Step]]:
+    """The views on the row, the column and the diagonals through the centre, in a list for each direction."""
     arms: dict[Step, list[Step]] = {}
     for row, column in steps:
         length = gcd(row, column)
         if length and max(abs(row), abs(column)) == length:
             arms.setdefault((row // length, column // length), []).append((row, column))
-    return arms
+    return list(arms.values())
 
 
-def _add_distances(images: list[ImageArray], central: ImageArray, totals: Volume, first: bool) -> None:
-    for image, total in zip(images, totals, strict=True):
-        if first:
-            cv2.absdiff(image, central, total)
-        else:
-            cv2.accumulate(cv2.absdiff(image, central), total)
-
-
-def arm_volume(
-    views: Mapping[Step, ImageArray], gains: Mapping[Step, float], labels: Labels, blur: float
-) -> Volume:
-    """Jeon et al.'s colour and gradient distance to the central view, over the arms that agree best.
+def arm_volume(views: Mapping[Step, list[ImageArray]], labels: Labels, blur: float) -> Volume:
+    """The distance to the central view, summed over each view's planes, along the arms that agree best.
 
     An occluder hides a point from the views on one side of the centre, so the other arms still match.
     """
-    kernel = sinc_kernel(blur)
-    central = _shift_fraction(views[0, 0], (0, 0), 0, kernel, gains[0, 0])
-    size = central.shape[:2]
-    arms = _arms(list(views))
-    central_slopes = {direction: _slope(central, direction) for direction in arms}
+    kernel, arms = sinc_kernel(blur), view_arms(views)
+    centrals = [_shift_fraction(plane, (0, 0), 0, kernel) for plane in views[0, 0]]
+    size = centrals[0].shape
 
     def costs(group: Labels) -> Volume:
         best = np.full((len(group), max(1, int(len(arms) * _BEST_SHARE)), *size), np.inf, np.float32)
-        # All arms use the same buffers, since fresh memory is slow.
-        colours, slopes = (np.empty((len(group), *shape), np.float32) for shape in (central.shape, size))
-        for direction, steps in arms.items():
+        # All arms use the same buffer, since fresh memory is slow.
+        totals = np.empty((len(group), *size), np.float32)
+        for steps in arms:
+            totals.fill(0)
             for step in steps:
-                shifted, first = (
-                    _shift_fraction(views[step], step, group[0], kernel, gains[step]),
-                    step == steps[0],
-                )
-                _add_distances(_shift_whole(shifted, step, group), central, colours, first)
-                moved_slopes = _shift_whole(_slope(shifted, direction), step, group)
-                _add_distances(moved_slopes, central_slopes[direction], slopes, first)
-            for ranked, colour, cost in zip(best, colours, slopes, strict=True):
-                cost += cv2.transform(colour, _CHANNEL_MEAN)
+                for plane, central in zip(views[step], centrals, strict=True):
+                    shifted = _shift_fraction(plane, step, group[0], kernel)
+                    for moved, total in zip(_shift_whole(shifted, step, group), totals, strict=True):
+                        cv2.accumulate(cv2.absdiff(moved, central), total)
+            for ranked, cost in zip(best, totals, strict=True):
                 cost /= len(steps)
                 # An insertion into the sorted costs, from the worst to the best.
                 for rank in range(len(ranked) - 1, 0, -1):

@@ -10,8 +10,8 @@ import numpy as np
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.aggregation import cheapest, filter_slices, margin, smooth_labels
-from l3fbench.geometry.cost_volume import Labels, Volume, arm_volume, spread_volume
-from l3fbench.geometry.refinement import fill_erratic, refine, relax
+from l3fbench.geometry.cost_volume import Labels, Volume, arm_volume, spread_volume, texture, view_arms
+from l3fbench.geometry.refinement import fill_erratic, refine, span_planes
 from l3fbench.geometry.search_range import MOST_LABELS, SearchRange, find_search_range
 from l3fbench.geometry.view_noise import noise_level, noise_spread, view_correlations
 from l3fbench.geometry.warping import ImageArray, Step, view_steps
@@ -23,9 +23,13 @@ _FLAT_BELOW = 1e-6
 _SPREAD_BLUR, _SPREAD_FLOOR = 0.9, 1e-6
 # The cost fades from `arm_volume` to `spread_volume` over these ranges of the noise: relative to the whole
 # image's contrast, and relative to the detail around a pixel.
-_NOISY_IMAGE, _WEAK_DETAIL = (0.15, 0.4), (0.3, 0.8)
+_NOISY_IMAGE, _WEAK_DETAIL = (0.15, 0.4), (0.2, 0.5)
 # It fades back over this range of the best log spread above the typical one, which shows an occlusion.
-_OCCLUDED = (0.3, 0.7)
+_OCCLUDED = (0.5, 1.0)
+# Over this range of the noise, fine detail drowns, and matching falls back from texture to the whole luma.
+_DROWNED = (0.03, 0.2)
+# In contrasts, for a clean image: the amplitude to which texture is compressed, and its weight beside colour.
+_TEXTURE_CEILING, _TEXTURE_WEIGHT = 0.02, 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,14 @@ def _log_cost(volume: Volume, floor: float, guide: Image, noise: float) -> Volum
     np.log(volume, out=volume)
     filter_slices(volume, guide, radius=2, flatness=0.01 + 0.1 * noise**2)
     return volume
+
+
+def _matched_texture(luma: Image, noise: float) -> Image:
+    """What views are matched on: the finest detail that stands above `noise`, or shading if none does."""
+    if (drowned := float(np.interp(noise, _DROWNED, (0, 1)))) == 1:
+        return luma
+    detail = texture(luma, sigma=0.7 + min(2.0, 20 * noise), ceiling=_TEXTURE_CEILING + noise)
+    return cv2.addWeighted(luma, drowned, detail, 1 - drowned, 0)
 
 
 def _spread_costs(lumas: Mapping[Step, Image], labels: Labels, guide: Image, noise: float) -> Volume:
@@ -106,20 +118,28 @@ def estimate_disparity(field: LightField, *, most_labels: int = MOST_LABELS) -> 
     lumas, contrast = scaled
     found = find_search_range(lumas, most_labels)
     labels = found.labels
-    noise = noise_level(lumas, found.gains, labels)
     for step, luma in lumas.items():
         luma *= found.gains[step]
+    central, noise = lumas[0, 0], noise_level(lumas, labels)
+    textures = {step: _matched_texture(lumas.pop(step), noise) for step in views}
     spacing = float(labels[1] - labels[0])
-    guide: ImageArray = cv2.GaussianBlur(lumas[0, 0], (0, 0), 0.1 + min(2.0, 5 * noise))
-    spread = _spread_costs(lumas, labels, guide, noise)
-    weak = _weakness(lumas[0, 0], spread, noise)
+    guide: ImageArray = cv2.GaussianBlur(central, (0, 0), 0.1 + min(2.0, 5 * noise))
+    spread = _spread_costs(textures, labels, guide, noise)
+    weak = _weakness(central, spread, noise)
+    # The remaining stages gain nothing from the views off the arms.
+    textures = {step: textures[step] for arm in [[(0, 0)], *view_arms(views)] for step in arm}
     # A variance of more views varies less by chance, so it deserves more weight against smoothness.
     spread *= np.float32(0.3 * len(views) ** 0.5)
     volume = spread
     if weak.min() < 1:
-        gains = {step: gain / contrast for step, gain in found.gains.items()}
+        weight = _TEXTURE_WEIGHT * _TEXTURE_CEILING / (_TEXTURE_CEILING + noise)
+        planes = {
+            step: [*cv2.split(views[step] * (found.gains[step] / contrast / 3)), weight * detail]
+            for step, detail in textures.items()
+        }
         # A lenslet camera's views share noise pixel for pixel, which unblurred would match at zero disparity.
-        arms = arm_volume(views, gains, labels, blur=min(1.0, 10 * noise))
+        arms = arm_volume(planes, labels, blur=min(1.0, 10 * noise))
+        planes.clear()
         volume = _log_cost(arms, 0.003 + noise / 2, guide, noise)
         for plane, spread_plane in zip(volume, spread, strict=True):
             plane += weak * (spread_plane - plane)
@@ -128,8 +148,5 @@ def estimate_disparity(field: LightField, *, most_labels: int = MOST_LABELS) -> 
     max_step = max(max(map(abs, step)) for step in views)
     confidence = 1 - np.exp(-margin(volume, index, apart=max(1.5, min(1 / max_step, 0.4) / spacing)))
     values: ImageArray = cv2.medianBlur(np.float32(labels[0]) + index * np.float32(spacing), 3)
-    values, confidence = fill_erratic(values, confidence)
-    refined = values
-    for stride in (2, 1) if weak.min() < 1 else ():
-        refined = refine(lumas, refined, noise, spacing, stride)
-    return Disparity(relax(spread, labels, refined + weak * (values - refined), weak), confidence)
+    values, confidence = fill_erratic(span_planes(values, confidence, volume, labels), confidence)
+    return Disparity(refine(values, textures, spread, labels, weak, noise), confidence)

@@ -27,9 +27,11 @@ def fixed_disparity(field: LightField, search: SearchRange) -> Disparity:
     clearly different label that the chosen one saves.
     """
     lumas = {step: grey(to_float(to_uint8(view))) for step, view in views_in_reach(field).items()}
+    for step, luma in lumas.items():
+        luma *= search.gains[step]
     labels = search.labels
     spacing = float(labels[1] - labels[0])
-    volume = distance_volume(lumas, search.gains, labels)
+    volume = distance_volume(lumas, labels)
     filter_slices(volume, lumas[0, 0], _RADIUS, _FLATNESS)
     index, least = cheapest(volume), volume.min(axis=0)
     lead = margin(volume, index, apart=max(1.5, _RIVAL / spacing))

@@ -1,4 +1,4 @@
-"""Estimate a light field's disparity search range, per-view gains and noise level from a coarse pass."""
+"""Estimate a light field's disparity search range and per-view gains from a coarse pass."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.geometry.aggregation import cheapest, margin, smooth_labels
-from l3fbench.geometry.cost_volume import Labels, spread_volume
+from l3fbench.geometry.cost_volume import Labels, spread_volume, texture
 from l3fbench.geometry.warping import ImageArray, Step, warp_view
 
 MOST_LABELS = 80
@@ -37,9 +37,8 @@ def _without_false_tilt(steps: NDArray[np.intp], gains: NDArray[np.float64]) -> 
 
 
 def _view_gains(lumas: Mapping[Step, ImageArray], disparity: ImageArray) -> dict[Step, float]:
-    aligned = np.stack(
-        [cv2.blur(warp_view(luma, disparity, step), (3, 3)).ravel() for step, luma in lumas.items()]
-    )
+    warped = (warp_view(luma, disparity, step) for step, luma in lumas.items())
+    aligned = np.stack([cv2.blur(view, (3, 3)).ravel() for view in warped])
     mean = aligned.mean(axis=0)
     if mean.max() <= 0:
         return dict.fromkeys(lumas, 1.0)
@@ -47,10 +46,9 @@ def _view_gains(lumas: Mapping[Step, ImageArray], disparity: ImageArray) -> dict
     ratios = aligned[:, bright] / mean[bright]
     # Occlusion corrupts the ratios, so use only the pixels closest to the median ratios.
     misfit = np.abs(ratios - np.median(ratios, axis=1, keepdims=True)).mean(axis=0)
-    shares = dict(
-        zip(lumas, np.median(ratios[:, misfit <= np.quantile(misfit, 0.25)], axis=1).tolist(), strict=True)
-    )
-    gains = [shares[0, 0] / share if min(share, shares[0, 0]) > 0 else 1.0 for share in shares.values()]
+    shares = np.median(ratios[:, misfit <= np.quantile(misfit, 0.25)], axis=1).tolist()
+    central = shares[list(lumas).index((0, 0))]
+    gains = [central / share if min(share, central) > 0 else 1.0 for share in shares]
     return dict(zip(lumas, _without_false_tilt(np.array(list(lumas)), np.array(gains)).tolist(), strict=True))
 
 
@@ -66,13 +64,10 @@ def find_search_range(lumas: Mapping[Step, ImageArray], most_labels: int = MOST_
     scale = -(-max(height, width) // _COARSE_SIDE)
     size = max(round(width / scale), 2), max(round(height / scale), 2)
     small = {step: cv2.resize(luma, size, interpolation=cv2.INTER_AREA) for step, luma in lumas.items()}
-    levelled = {
-        step: luma / max(float(luma.mean()), 1e-6) * float(small[0, 0].mean()) for step, luma in small.items()
-    }
-    inner = {step: luma for step, luma in levelled.items() if max(map(abs, step)) <= 2}
+    inner = {step: texture(luma, 2, 0.05) for step, luma in small.items() if max(map(abs, step)) <= 2}
     volume = spread_volume(inner, _COARSE_LABELS, blur=0.8)
     for plane in volume:
-        np.log(cv2.blur(plane, (3, 3)) + 1e-4, out=plane)
+        np.log(cv2.blur(plane, (3, 3)) + 1e-5, out=plane)
     index = cheapest(smooth_labels(volume, small[0, 0], slide=0.3, jump=3.0, edge=0.5))
     coarse = np.interp(index, np.arange(len(volume)), _COARSE_LABELS).astype(np.float32)
     evidence = margin(volume, index, apart=6)
@@ -82,6 +77,5 @@ def find_search_range(lumas: Mapping[Step, ImageArray], most_labels: int = MOST_
     trusted = coarse[inside][evidence[inside] >= min(0.3, float(np.quantile(evidence[inside], 0.9)))]
     lowest, far, near, highest = (np.percentile(trusted, [0.2, 10, 90, 99.8]) * scale).tolist()
     slack = 0.4 + 0.05 * scale
-    gains = _view_gains(small, coarse)
     labels = _labels(lowest - slack, highest + slack, most_labels)
-    return SearchRange(labels, gains, (round(far, 2), round(near, 2)))
+    return SearchRange(labels, _view_gains(small, coarse), (round(far, 2), round(near, 2)))

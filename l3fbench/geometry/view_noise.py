@@ -19,14 +19,12 @@ _MOST_CORRELATION = 0.8
 _GRAIN = 0.15
 
 
-def noise_level(lumas: Mapping[Step, ImageArray], gains: Mapping[Step, float], labels: Labels) -> float:
+def noise_level(lumas: Mapping[Step, ImageArray], labels: Labels) -> float:
     """Estimate noise from each patch's best match in any nearby view, to exclude parallax and occlusion."""
     # Adjacent views of a lenslet camera share much of their noise.
     apart = min(2, max(max(map(abs, step)) for step in lumas))
     steps = [step for step in lumas if sorted(map(abs, step)) == [0, apart]]
-    matches = threaded(
-        lambda step: least_mismatch(lumas[0, 0], lumas[step] * gains[step], step, labels), steps
-    )
+    matches = threaded(lambda step: least_mismatch(lumas[0, 0], lumas[step], step, labels), steps)
     power = np.min(list(matches), axis=0)
     # Black or saturated areas have no noise, so leave them out.
     live = power[power > 1e-10]
@@ -51,12 +49,8 @@ def view_correlations(lumas: Mapping[Step, ImageArray], blur: float) -> NDArray[
     flat = live & (activity <= np.quantile(activity[live], _FLAT_SHARE))
     lines = [np.array([band[flat] for step, band in bands.items() if step[axis] == 0]) for axis in (0, 1)]
     longest = max(map(len, lines))
-    differences = np.array(
-        [
-            np.mean([np.mean((line[apart:] - line[:-apart]) ** 2) for line in lines if len(line) == longest])
-            for apart in range(1, min(longest, _INDEPENDENT_FROM + 1))
-        ]
-    )
+    lines, distances = [line for line in lines if len(line) == longest], range(1, longest)[:_INDEPENDENT_FROM]
+    differences = np.mean([[np.mean((line[by:] - line[:-by]) ** 2) for by in distances] for line in lines], 0)
     return np.r_[1, np.clip(1 - differences / (differences.max() + 1e-20), 0, _MOST_CORRELATION)]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +10,7 @@ from l3fbench.geometry import accuracy
 from l3fbench.geometry.disparity import Disparity, estimate_disparity, search_range_of
 from l3fbench.geometry.fixed_disparity import fixed_disparity
 from l3fbench.geometry.search_range import SearchRange
-from l3fbench.lightfield import Image
+from l3fbench.lightfield import Image, centre_view, grey
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
 from l3fbench.metrics.ssim import mean_epi_ssim
 from l3fbench.metrics.view_error import view_errors
@@ -76,6 +77,17 @@ def _depth_errors(comparison: Comparison) -> accuracy.Errors:
 def depth_mae(comparison: Comparison) -> Score:
     """The mean absolute error of the output's disparity on the scored pixels, in pixels per view step."""
     return Score(float(_depth_errors(comparison).mean()))
+
+
+def depth_mae_detail(comparison: Comparison) -> Score:
+    """`depth_mae` on the quarter of its pixels where the reference has most detail, so noise counts least."""
+    reference = comparison.require_reference()
+    errors = _depth_errors(comparison)
+    luma = cv2.GaussianBlur(grey(centre_view(reference.views)), (0, 0), 1.0)
+    # Over the window in which the fixed estimator pools its costs.
+    energy = cv2.blur(np.square(np.gradient(luma)).sum(axis=0), (11, 11))
+    detail = energy[depth_target(reference, comparison.true_disparity).scored]
+    return Score(float(errors[detail >= np.quantile(detail, 0.75)].mean()))
 
 
 def depth_badpix(comparison: Comparison) -> Score:

@@ -53,7 +53,7 @@ _lpips = partial(_error, module="lpips", function="l3fbench.metrics.lpips:lpips"
 _no_reference = partial(_error, digits=2, needs_reference=False)
 _niqe = partial(_no_reference, module="niqe", citation="mittal2013niqe")
 _geometric_error = partial(_error, module="geometric", needs_views=True)
-_hci_error = partial(_geometric_error, citation="honauer2016hci", version="2")
+_hci_error = partial(_geometric_error, citation="honauer2016hci", version="3")
 
 _IMAGE_QUALITY = (
     _similarity(
@@ -104,6 +104,13 @@ DEPTH = (
         "Mean absolute error of a fixed estimator's disparity, against the reference's or the truth",
         unit="px",
         citation="jeon2015depth",
+        version="2",
+    ),
+    _geometric_error(
+        "depth-mae-detail",
+        "Detail depth MAE",
+        "depth-mae on the reference's most detailed pixels: lost parallax, with little of the noise",
+        unit="px",
     ),
     _hci_error(
         "depth-badpix", "BadPix", "Pixels where the error of depth-mae is over 0.07 px", digits=1, unit="%"
@@ -119,7 +126,7 @@ GEOMETRIC = (
         "View error",
         "Luma error between views warped by the reference's disparity, relative to the detail kept",
         digits=2,
-        version="2",
+        version="3",
     ),
     _similarity(
         "epi-ssim",

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from l3fbench.data.darkening import darken, sensor_preset
 from l3fbench.data.generate import generate_scene
+from l3fbench.geometry.refinement import smoothing_matrix
 from l3fbench.lightfield import Grid, LightField, to_float
 from l3fbench.methods.classical import lime
 from l3fbench.methods.classical.per_view import value_of
-from l3fbench.methods.classical.smoothing import smoothing_matrix
 from l3fbench.methods.inference.adapter import restore_with_network
 from l3fbench.methods.inference.devices import ContiguousInputs
 from l3fbench.methods.inference.tiler import Runner

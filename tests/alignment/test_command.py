@@ -237,11 +237,12 @@ def test_accuracy_command_reports_each_level(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_dense_is_ten_times_finer_than_sift_on_real_scenes(shared_data, tmp_path):
+@pytest.mark.parametrize(("count", "least"), [(9, 8), (63, 60)], ids=["brief", "full"])
+def test_dense_is_ten_times_finer_than_sift_on_real_scenes(shared_data, tmp_path, count, least):
     names = ("toy-15x15-tiled.jpg", "2067", "Stanford_Lytro_general_11_esl")
-    trials = align_accuracy(*(shared_data / "well-lit" / name for name in names), root=tmp_path)
+    trials = align_accuracy(*(shared_data / "well-lit" / name for name in names), trials=count, root=tmp_path)
     dense = trials[trials["estimator"] == "dense"]
-    assert (dense["status"] == "ok").sum() >= 60
+    assert (dense["status"] == "ok").sum() >= least
     assert dense["error_px"].median() <= 0.03
     assert dense["error_px"].max() <= 0.15
     darkest = trials[trials["exposure"] == 100].groupby("estimator")["error_px"].median()

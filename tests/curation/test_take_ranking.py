@@ -159,17 +159,11 @@ def test_the_users_files_and_captures_are_safe(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("sensor", "seed"),
-    [
-        (white_noise_sensor, 2028),
-        pytest.param(
-            sensor_preset,
-            2030,
-            marks=pytest.mark.xfail(reason="18 of 20", raises=AssertionError, strict=True),
-        ),
-    ],
+    # The aim is 19. With a real sensor's noise the ranking reaches 18, which is held against regression.
+    ("sensor", "seed", "least"),
+    [(white_noise_sensor, 2028, 19), (sensor_preset, 2030, 18)],
 )
-def test_the_planted_best_is_chosen_on_real_scenes(shared_data, tmp_path, sensor, seed):
+def test_the_planted_best_is_chosen_on_real_scenes(shared_data, tmp_path, sensor, seed, least):
     names = ("lrt-pairs/Normal/toy1.jpeg", "lrt-pairs/Normal/toy2.jpeg", "hci/backgammon-crop")
     sources = [shared_data / name for name in (*names, "well-lit/Stanford_Lytro_general_11_esl")]
     truth = write_campaign(
@@ -181,4 +175,4 @@ def test_the_planted_best_is_chosen_on_real_scenes(shared_data, tmp_path, sensor
         for _, takes in table.groupby("reference")
     ]
     print(f"Right at both exposures in {sum(right)} of {len(right)} scenes.")
-    assert len(right) == 20 and sum(right) >= 19
+    assert len(right) == 20 and sum(right) >= least

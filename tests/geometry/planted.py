@@ -35,6 +35,23 @@ def plane(grid, size, disparity, seed=0):
     return layered(grid, [(texture(seed, size), 1, disparity)])[0]
 
 
+def floor(grid, colour, slope, gloss=0.0):
+    """Views and true disparity of a plane whose disparity is 0 in the middle row, and gains `slope` a row.
+
+    Its brightness changes by up to `gloss` for each view step, smoothly over the image, as a sheen's does.
+    """
+    height = len(colour)
+    y, x = np.indices(colour.shape[:2], float)
+    views = np.zeros((*grid, *colour.shape), np.float32)
+    for row, column in np.ndindex(grid):
+        down, right = row - (grid[0] - 1) // 2, column - (grid[1] - 1) // 2
+        seen = (y - height / 2) / (1 - slope * down)
+        at = seen + height / 2, x + slope * seen * right
+        planes = [ndimage.map_coordinates(each, at, mode="reflect") for each in colour.transpose(2, 0, 1)]
+        views[row, column] = np.dstack(planes) + gloss * down * np.cos(at[1] / 15)[..., None]
+    return views, np.float32(slope * (y - height / 2))
+
+
 def fence(grid, size=(96, 128), far=-0.9, near=1.3, contrast=0.15):
     """Bars 8 px wide before a wall, most of which some views cannot see."""
     y, x = np.indices(size)

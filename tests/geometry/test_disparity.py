@@ -8,12 +8,12 @@ from l3fbench.data.generate import generate_scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.accuracy import absolute_errors, badpix
 from l3fbench.geometry.cost_volume import spread_volume
-from l3fbench.geometry.disparity import estimate_disparity
+from l3fbench.geometry.disparity import estimate_disparity, search_range_of
 from l3fbench.geometry.view_noise import noise_spread, view_correlations
 from l3fbench.geometry.warping import view_steps
-from l3fbench.lightfield import to_float
+from l3fbench.lightfield import to_float, to_uint8
 from tests.curation.specimens import white_noise_sensor
-from tests.geometry.planted import fence, layered, lenslet_noise, plane, texture
+from tests.geometry.planted import fence, floor, layered, lenslet_noise, plane, texture
 
 
 def errors_of(field, truth):
@@ -109,6 +109,31 @@ def test_a_blank_wall_under_noise_takes_its_surroundings_disparity():
     field, _ = layered((7, 7), [(colour, 1, 0.5)])
     field += np.random.default_rng(0).normal(0, 0.4, field.shape).astype(np.float32)
     assert np.mean(np.abs(estimate_disparity(field).values[:, 90:190] - 0.5) > 1) < 0.03
+
+
+def test_gloss_on_a_steep_floor_of_faint_texture_misleads_neither_the_range_nor_the_map():
+    shading = 0.15 * np.sin(np.arange(96) / 20)[:, None, None]
+    views, truth = floor((5, 5), texture(0, (96, 128), contrast=0.01) + shading, slope=0.04, gloss=0.004)
+    field = to_float(to_uint8(views))
+    assert search_range_of(field).labels[[0, -1]] == pytest.approx([truth.min(), truth.max()], abs=0.6)
+    assert badpix(errors_of(field, truth)) < 3
+
+
+@pytest.mark.parametrize(("slope", "sigma"), [(0.01, 0.01), (0.04, 0.03)])
+def test_a_blank_patch_takes_the_slanted_plane_around_it(slope, sigma):
+    colour = texture(0, (96, 128))
+    colour[24:72, 40:88] = 0.45
+    views, truth = floor((5, 5), colour, slope)
+    assert badpix(errors_of(views + lenslet_noise(views.shape, sigma), truth)) < 5
+
+
+def test_faint_texture_seen_through_a_window_is_not_given_the_frames_plane():
+    size = (96, 128)
+    frame = np.ones(size)
+    frame[16:80, 24:104] = 0
+    views, _ = layered((5, 5), [(texture(1, size, 0.01), 1, -0.5), (texture(2, size), frame, 0.5)])
+    values = estimate_disparity(views + lenslet_noise(views.shape, 0.015)).values
+    assert np.median(values[28:68, 36:92]) == pytest.approx(-0.5, abs=0.07)
 
 
 def test_confidence_is_low_where_there_is_nothing_to_match():

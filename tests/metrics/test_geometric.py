@@ -10,15 +10,26 @@ from l3fbench.metrics.geometric import (
     FIXED_DISPARITY,
     depth_badpix,
     depth_mae,
+    depth_mae_detail,
     depth_mse,
     disparity_of,
     epi_ssim,
     view_consistency,
 )
-from tests.geometry.planted import blurred, faded, fence, jittered, lenslet_noise, plane, repeated
+from tests.geometry.planted import (
+    blurred,
+    faded,
+    fence,
+    jittered,
+    layered,
+    lenslet_noise,
+    plane,
+    repeated,
+    texture,
+)
 
 ERRORS = [depth_badpix, depth_mse, view_consistency]
-ALL = [*ERRORS, epi_ssim, depth_mae]
+ALL = [*ERRORS, epi_ssim, depth_mae, depth_mae_detail]
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +103,19 @@ def test_depth_is_that_of_the_output_as_saved_and_shows_noise_and_lost_contrast(
     slight, strong = (reference.views + lenslet_noise(reference.views.shape, sigma) for sigma in (0.02, 0.1))
     assert error(strong) == error(to_float(to_uint8(strong)))
     assert error(reference.views) == 0 < error(slight) < min(error(strong), error(faded(slight))) / 1.5
+
+
+def test_the_error_on_detail_tells_lost_parallax_from_noise_in_plain_areas():
+    colour = texture(0, (64, 160), contrast=0.02)
+    colour[:, :60] = texture(1, (64, 60))
+    views, shrunken = (layered((5, 5), [(colour, 1, disparity)])[0] for disparity in (0.5, 0.35))
+    reference, given = Subject(views), views + lenslet_noise(views.shape, 0.04)
+    noise, blur, lost = (
+        Comparison(Subject(output), reference) for output in (given, blurred(given, 1), shrunken)
+    )
+    assert depth_mae(noise).value > depth_mae(lost).value
+    assert depth_mae_detail(lost).value == pytest.approx(0.15, abs=0.02)
+    assert depth_mae_detail(noise).value < 0.03 and depth_mae_detail(blur).value < 0.03
 
 
 def test_the_output_has_no_say_in_the_range():

@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from l3fbench.errors import L3FBenchError
+from l3fbench.geometry.refinement import smoothing_matrix
 
 Vector = NDArray[np.float64]
 
@@ -22,21 +23,6 @@ _JACOBI_DAMPING = 0.8
 # Piecewise-constant corrections fall short of smooth errors; below 2 the cycle stays positive definite.
 _OVERCORRECTION = 1.5
 _MAX_ITERATIONS = 300
-
-
-def smoothing_matrix(across: NDArray[Any], down: NDArray[Any]) -> Any:
-    """Return sparse I + Laplacian for the edge weights `across`, (H, W - 1), and `down`, (H - 1, W)."""
-    height, width = across.shape[0], down.shape[1]
-    right = np.pad(across, ((0, 0), (0, 1))).ravel().astype(np.float64)
-    below = np.pad(down, ((0, 1), (0, 0))).ravel().astype(np.float64)
-    left, above = np.roll(right, 1), np.roll(below, width)
-    bands = {0: 1 + right + below + left + above}
-    if width > 1:
-        bands |= {-1: -right, 1: -left}
-    if height > 1:
-        bands |= {-width: -below, width: -above}
-    offsets = sorted(bands)
-    return sparse.dia_array((np.stack([bands[k] for k in offsets]), offsets), shape=(right.size,) * 2).tocsr()
 
 
 @dataclass(frozen=True)
@@ -91,7 +77,7 @@ def smooth(plane: NDArray[Any], across: NDArray[Any], down: NDArray[Any], tolera
 
     `tolerance` bounds the estimated relative error of every pixel: dark pixels matter as much as bright ones.
     """
-    matrix = smoothing_matrix(across, down)
+    matrix = smoothing_matrix(across.astype(np.float64), down.astype(np.float64)).tocsr()
     multigrid = _Multigrid(matrix)
     residual = plane.ravel().astype(np.float64)
     solution, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0

@@ -1,19 +1,21 @@
 """The specs of the methods that need no training."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from l3fbench.methods.spec import Method
 
 _CLASSICAL = "l3fbench.methods.classical"
 PBS_SMOOTHING: dict[str, Any] = {"smoothness": 0.8, "iterations": 3}
+_faithful = partial(Method, fidelity="faithful")
 
 _LFMERGE = Method(
     "lfmerge",
     "LFMerge",
     "Merges all views along the dark field's own disparity, denoises the rest, and amplifies.",
     fidelity="ours",
-    version=3,
+    version=4,
     needs_true_parallax=True,
     parameters={"strength": 1.0, "gain": None},
     rings=1,
@@ -34,46 +36,41 @@ _LFMERGE_FIT = replace(
 )
 
 CLASSICAL: tuple[Method, ...] = (
-    Method(
+    _faithful(
         "gain",
         "Gain",
         "One factor: fitted on the training split, else the exposure ratio, else automatic.",
-        fidelity="faithful",
         parameters={"gain": None},
         function=f"{_CLASSICAL}.gain:amplify",
         fit=f"{_CLASSICAL}.gain:fit_gain",
     ),
-    Method(
+    _faithful(
         "gamma",
         "Gamma",
         "Gamma correction: each value to the power 1 / gamma.",
-        fidelity="faithful",
         parameters={"gamma": 2.2},
         function=f"{_CLASSICAL}.tone_curves:correct_gamma",
     ),
-    Method(
+    _faithful(
         "he",
         "HE",
         "Histogram equalisation of each view's HSV value.",
-        fidelity="faithful",
         function=f"{_CLASSICAL}.tone_curves:equalise",
     ),
-    Method(
+    _faithful(
         "clahe",
         "CLAHE",
         "Contrast-limited adaptive histogram equalisation of each view's HSV value.",
         citation="zuiderveld1994clahe",
-        fidelity="faithful",
         departures="scikit-image's implementation, which first stretches the view to the full range.",
         parameters={"clip_limit": 0.01, "tiles": 8},
         function=f"{_CLASSICAL}.tone_curves:equalise_adaptively",
     ),
-    Method(
+    _faithful(
         "lime",
         "LIME",
         "Divides each view by a structure-aware estimate of its illumination.",
         citation="guo2017lime",
-        fidelity="faithful",
         departures="The paper's sped-up solver with its third weighting, without the optional BM3D step.",
         parameters={"smoothness": 0.15, "sigma": 2.0, "gamma": 0.7},
         function=f"{_CLASSICAL}.lime:restore",

@@ -4,8 +4,11 @@ With s = log V, minimise |r + l - s|^2 + c1 |R grad r|_1 + c2 |L grad l|^2 subje
 where the weights R = exp r and L = exp l are those of the previous round.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import fft
+from scipy.sparse.linalg import LinearOperator, cg
 
 from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.classical.per_view import each_value_plane, require_positive
@@ -32,21 +35,13 @@ def _weighted_solve(target: Image, weight: Image, start: Image, steps: int) -> I
     down, across = (2 - 2 * np.cos(np.pi * np.arange(side, dtype=np.float32) / side) for side in target.shape)
     spectrum = 1 + weight.mean() * (down[:, None] + across)
 
-    def apply(plane: Image) -> Image:
-        return plane + _gradient_adjoint(weight * _gradient(plane))
+    def operator(apply: Callable[[Image], Image]) -> LinearOperator:
+        return LinearOperator((start.size,) * 2, lambda flat: apply(flat.reshape(start.shape)), dtype="f4")
 
-    solution, residual = start, target - apply(start)
-    direction, previous = np.zeros_like(start), 1.0
-    for _ in range(steps):
-        error = fft.idctn(fft.dctn(residual) / spectrum)
-        energy = float(np.vdot(residual, error))
-        if energy < 1e-12:
-            break
-        direction = error + (energy / previous) * direction
-        response = apply(direction)
-        step = energy / float(np.vdot(direction, response))
-        solution, residual, previous = solution + step * direction, residual - step * response, energy
-    return solution
+    matrix = operator(lambda plane: plane + _gradient_adjoint(weight * _gradient(plane)))
+    inverse = operator(lambda plane: fft.idctn(fft.dctn(plane) / spectrum))
+    solution, _ = cg(matrix, target.ravel(), start.ravel(), rtol=0, atol=1e-6, maxiter=steps, M=inverse)
+    return solution.reshape(start.shape)
 
 
 def decompose(

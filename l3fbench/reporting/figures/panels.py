@@ -102,7 +102,8 @@ def depth_panels(
     """
     current = any(panel.preview.has_scored for panel in of_methods(panels))
     run, rows = group.results.run, {row.name: row for row in group.rows}
-    stale = stale_metrics(run)
+    # Every version of depth-mae is of the fixed estimator.
+    stale = {each for each in stale_metrics(run) if each[2] != "depth-mae"}
     scored = {metric for name, metric in group.scores if name in rows}
     fitting = {name for name in scored if current != ((*group.key, name) in stale)}
     metrics = [each for one in DEPTH if one.name in fitting for each in run.metrics if each.name == one.name]

@@ -8,11 +8,12 @@ from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 
 from l3fbench.errors import UsageError
+from l3fbench.geometry.refinement import smoothing_matrix
 from l3fbench.methods.classical import pbs, wvm
 from l3fbench.methods.classical.gain import fit_gain
 from l3fbench.methods.classical.lfbm5d import matching, transforms
 from l3fbench.methods.classical.lfbm5d.noise import flat_patch_sigma
-from l3fbench.methods.classical.smoothing import smooth, smoothing_matrix
+from l3fbench.methods.classical.smoothing import smooth
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.methods.spec import resolve
 

@@ -10,12 +10,11 @@ import torch
 from numpy.typing import NDArray
 from scipy.ndimage import convolve1d
 
-from l3fbench.lightfield import LightField, centre
+from l3fbench.lightfield import OPPONENT, LightField, centre
 from l3fbench.methods.classical.gain import chosen_gain
 from l3fbench.methods.classical.lfbm5d import transforms
 from l3fbench.methods.classical.lfbm5d.matching import Indices, disparity_moves, similar_patches
 from l3fbench.methods.classical.lfbm5d.noise import flat_patch_sigma
-from l3fbench.methods.classical.opponent import OPPONENT
 from l3fbench.methods.classical.per_view import require_positive
 
 # (opponent colour, row, column, y, x)

@@ -1,13 +1,12 @@
 """The one-dimensional transforms of the 5D filter, as matrices whose rows have unit length."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
 Matrix = NDArray[np.float64]
-
-_HAAR_LOW_PASS = (1, 1)
-_BIOR15_LOW_PASS = (3, -3, -22, 22, 128, 128, 22, -22, -3, 3)
 
 
 def dct(size: int) -> Matrix:
@@ -27,9 +26,5 @@ def _wavelet(size: int, low_pass: tuple[int, ...]) -> Matrix:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def haar(size: int) -> Matrix:
-    return _wavelet(size, _HAAR_LOW_PASS)
-
-
-def bior15(size: int) -> Matrix:
-    return _wavelet(size, _BIOR15_LOW_PASS)
+haar = partial(_wavelet, low_pass=(1, 1))
+bior15 = partial(_wavelet, low_pass=(3, -3, -22, 22, 128, 128, 22, -22, -3, 3))

@@ -50,12 +50,9 @@ class PatchTransform:
     def inverse(self, coefficients: Coefficients, size: tuple[int, ...]) -> ImageArray:
         """Reconstruct a plane of `size` as the centre-weighted mean of the overlapping patches."""
         overlap = self.side // self.stride
-        window = np.sin(np.pi * (np.arange(self.side, dtype=np.float32) + 0.5) / self.side).reshape(
-            overlap, -1
-        )
-        segments = (
-            self._basis.T.reshape(overlap, self.stride, self.side) * (window / window.sum(axis=0))[..., None]
-        )
+        window = np.sin(np.pi * (np.arange(self.side, dtype=np.float32) + 0.5) / self.side)
+        window = window.reshape(overlap, self.stride, 1)
+        segments = self._basis.T.reshape(overlap, self.stride, self.side) * (window / window.sum(axis=0))
         # A strip of `stride` lines is the last segment of the first patch that covers it, and so on.
         synthesis = np.hstack(list(segments[::-1]))
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.geometry.warping import ImageArray, sample_view, view_steps
-from l3fbench.lightfield import LightField, centre_view, grid_of
+from l3fbench.lightfield import OPPONENT, LightField, centre_view, grid_of
 from l3fbench.methods.classical.lfmerge.averaging import View
 from l3fbench.methods.classical.lfmerge.dct import Coefficients, PatchTransform
 from l3fbench.methods.classical.lfmerge.noise_curve import NoiseCurve
@@ -17,7 +17,6 @@ from l3fbench.methods.classical.lfmerge.offsets import (
     offset_terms,
     position_weights,
 )
-from l3fbench.methods.classical.opponent import OPPONENT
 
 # Patches that straddle those of the first pass denoise as well as four times as many would.
 _FIRST, _SECOND = PatchTransform(8, 4), PatchTransform(8, 4, shift=2)

@@ -28,12 +28,8 @@ _TOLERANCE, _ANCHOR_TOLERANCE = 3.6, 2.5
 def view_brightness(field: LightField, disparity: ImageArray) -> NDArray[np.float32]:
     """Each view's brightness over the central view's, (row, column). Lenslet cameras dim the outer ones."""
     steps = view_steps(grid_of(field))
-    means = np.array(
-        [
-            warp_view(grey(field[index]), disparity, step, cv2.INTER_LINEAR).mean()
-            for step, index in steps.items()
-        ]
-    )
+    warped = (warp_view(grey(field[at]), disparity, step, cv2.INTER_LINEAR) for step, at in steps.items())
+    means = np.array([view.mean() for view in warped])
     central = means[list(steps).index((0, 0))]
     return np.maximum(means / central if central > 0 else np.ones_like(means), 1e-3).reshape(grid_of(field))
 
