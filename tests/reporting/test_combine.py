@@ -93,7 +93,7 @@ def test_what_differs_under_one_name_is_kept_apart(tmp_path, caplog, difference,
     [
         ({}, OTHER_WEIGHTS),
         ({}, {"parameters": {"gamma": 3}}),
-        ({"inputs": {"code:./net.py": "x"}}, {"inputs": {"code:./net.py": "y"}}),
+        [{"inputs": {"scene:s0": "s0", "scene:s1": "s1", "code:./net.py": code}} for code in "xy"],
         ({"fidelity": "outside", "fingerprint": "x"}, {"fidelity": "outside", "fingerprint": "y"}),
         ({"fingerprint": ""}, {"fingerprint": ""}),
     ],

@@ -65,7 +65,9 @@ def words(figure):
 
 @pytest.fixture(scope="module")
 def reported(tmp_path_factory):
-    return report(small_run(tmp_path_factory.mktemp("figures")).save())
+    # The page has the command that makes it, so equal pages need the same place in their workspaces.
+    root = tmp_path_factory.mktemp("figures")
+    return report(small_run(root / "results").save(), root=root)
 
 
 def test_every_figure_is_vector_pdf_with_embedded_fonts_and_png_at_a_journals_width(reported):
@@ -248,10 +250,10 @@ def test_no_label_overlaps_another_or_leaves_the_figure_with_twenty_awkward_meth
 
 
 def test_only_figures_whose_inputs_changed_are_drawn_again(reported, tmp_path, monkeypatch):
-    folder, redrawn = shutil.copytree(reported, tmp_path / "moved"), []
+    folder, redrawn = shutil.copytree(reported, tmp_path / "results"), []
     draw = Drawing.draw
     monkeypatch.setattr(Drawing, "draw", lambda self, into: redrawn.append(self.name) or draw(self, into))
-    assert generated(report(folder)) == generated(reported)
+    assert generated(report(folder, root=tmp_path)) == generated(reported)
     assert redrawn == []
     previews.save_preview(folder, "d", "l3f", "s1", previews.REFERENCE, 1 - sliding_field())
     report(folder, figures=False)
@@ -262,4 +264,4 @@ def test_only_figures_whose_inputs_changed_are_drawn_again(reported, tmp_path, m
 
 
 def test_the_same_results_give_the_same_bytes(reported, tmp_path):
-    assert generated(report(small_run(tmp_path).save())) == generated(reported)
+    assert generated(report(small_run(tmp_path / "results").save(), root=tmp_path)) == generated(reported)
