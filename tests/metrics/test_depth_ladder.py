@@ -114,9 +114,9 @@ def median_parallax(views, reference):
     return np.median(found)
 
 
-# The aim is 3%. The toys miss it, and are held at what they reach.
+# The aim is 3%. toy2, whose parallax is a tenth of a pixel, reaches 4%, and is held there.
 @pytest.mark.parametrize(
-    ("name", "limit"), [("book1", 0.03), ("book2", 0.03), ("toy1", 0.04), ("toy2", 0.05)]
+    ("name", "limit"), [("book1", 0.03), ("book2", 0.03), ("toy1", 0.03), ("toy2", 0.05)]
 )
 def test_lfmerge_keeps_the_inputs_parallax(real_pairs, name, limit):
     given, kept, lit = (median_parallax(views, real_pairs[name][2]) for views in real_pairs[name])

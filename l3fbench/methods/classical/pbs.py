@@ -23,8 +23,8 @@ def _smoothness_weights(illumination: Vector, view: Image, axis: int) -> Vector:
     """Relative total variation (Xu et al. 2012) as a quadratic about the current illumination."""
     gradient = np.diff(illumination, axis=axis, append=illumination.take([-1], axis))
     inherent = np.abs(cv2.GaussianBlur(gradient, (0, 0), _WINDOW_SIGMA))
-    weight = cv2.GaussianBlur(1 / (inherent + _EPSILON), (0, 0), _WINDOW_SIGMA)
-    weight /= np.abs(gradient) + _EPSILON
+    spread = cv2.GaussianBlur(1 / (inherent + _EPSILON), (0, 0), _WINDOW_SIGMA)
+    weight = spread / (np.abs(gradient) + _EPSILON)
     # Detail constraint: the illumination must not add edges where the image is flat.
     flat = value_of(np.abs(np.diff(view, axis=axis))) < _FLAT_BELOW
     return np.delete(weight, -1, axis) * np.where(flat, _FLAT_PENALTY, 1.0)
