@@ -128,7 +128,9 @@ def test_stored_rows_stand_until_what_they_were_made_from_changes(stored):
     assert "gain" not in shown_rows(stored, "tones")
 
 
-@pytest.mark.parametrize("stored", [Path(__file__).parent / "2"], indirect=True, ids=["2"])
+@pytest.mark.parametrize(
+    "stored", [Path(__file__).parent / name for name in "23"], indirect=True, ids=["2", "3"]
+)
 def test_a_stored_row_keeps_its_seeds(stored):
     means = pd.read_csv(stored / "reports" / "seeds" / "scores.csv").groupby("seed").value.mean()
     (row,) = l3fbench.summarise(stored / "reports" / "seeds", root=stored).to_dict("records")
