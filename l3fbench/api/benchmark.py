@@ -201,9 +201,8 @@ def _evaluate_and_report(plan: Plan, workers: Workers, *, report: bool) -> pd.Da
     current, notices = current_results(read_results(folder), workspace)
     # A run with nothing to do leaves the report alone, if that was made from the same files and is intact.
     inputs = [*sorted(folder.glob("*.csv")), *folder.glob("report.json")]
-    key = hash_values(
-        str(folder), list(map(hash_file, inputs)), current.run.model_dump_json(), code_version()
-    )
+    hashes = list(map(hash_file, inputs))
+    key = hash_values(str(folder), hashes, current.run.model_dump_json(), code_version())
     if report and workspace.cache.load_value("reports", key) != _file_stamps(folder):
         from l3fbench.api.report import report as make_report  # matplotlib is slow to import
 
@@ -221,16 +220,16 @@ def _file_stamps(folder: Path) -> str:
     with suppress(OSError, ValueError):  # `report` names the fault of a damaged file
         chosen = json.loads((folder / "report.json").read_bytes())
     quoted = [folder / chosen[name] for name in ("quoted", "bib") if chosen.get(name)]
-    files = [
-        each
-        for each in folder.rglob("[!.]*")
-        if each.parent != folder or each.suffix not in (".csv", ".json")
-    ]
+    inputs = {*folder.glob("*.csv"), *folder.glob("*.json")}
+    files = [each for each in folder.rglob("[!.]*") if each not in inputs]
     return hash_values([stamp(str(each)) for each in sorted([*files, *quoted]) if not each.is_dir()])
 
 
-_DEMO_METHODS = ("gain", "he", "lime", "lfmerge", "sid", "l3fnet")
-_DEMO_METRICS = ("psnr", "ssim", "niqe-fit", "depth-mae", "epi-ssim")
+_DEMO: dict[str, Any] = {
+    "methods": ("gain", "he", "lime", "lfmerge", "sid", "l3fnet"),
+    "metrics": ("psnr", "ssim", "niqe-fit", "depth-mae", "epi-ssim"),
+    "protocol": "5x5",
+}
 # Each network is trained three times, once for each level, so it gets less than the quick budget.
 _DEMO_STEPS = 80
 
@@ -247,14 +246,4 @@ def demo(*, steps: int = _DEMO_STEPS, jobs: int | None = None, root: PathLike = 
         log.info(f"Auditing and aligning {name}.")
         audit(name, root=root)
         align(name, root=root)
-    out = workspace.reports / "demo"
-    return run(
-        methods=_DEMO_METHODS,
-        datasets=names,
-        metrics=_DEMO_METRICS,
-        protocol="5x5",
-        steps=steps,
-        jobs=jobs,
-        out=out,
-        root=root,
-    )
+    return run(**_DEMO, datasets=names, steps=steps, jobs=jobs, out=workspace.reports / "demo", root=root)

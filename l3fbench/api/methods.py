@@ -23,16 +23,7 @@ from l3fbench.formats.reading import read_options, read_stored, read_unscaled
 from l3fbench.formats.suffixes import is_array_file, is_image
 from l3fbench.formats.view_names import numbered_series
 from l3fbench.formats.writing import check_output, require_apart, write_field
-from l3fbench.lightfield import (
-    Grid,
-    LightField,
-    StoredViews,
-    checked_field,
-    covers,
-    default_window,
-    grid_of,
-    to_float,
-)
+from l3fbench.lightfield import Grid, LightField, StoredViews, checked_field, covers, grid_of, to_float
 from l3fbench.methods.fitting import fitted_parameters, fitted_to_weights
 from l3fbench.methods.registry import find_method
 from l3fbench.methods.released import parse_weights, releases_of, weights_file
@@ -46,7 +37,7 @@ from l3fbench.reporting.figures.style import paper_style
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.training.card import Card, load_card, readable_card_path
-from l3fbench.training.config import TrainConfig, make_plan, require_training_scenes
+from l3fbench.training.config import TrainConfig, make_plan, require_training_scenes, training_window
 from l3fbench.training.logs import log_path, write_log
 from l3fbench.training.processes import Processes
 from l3fbench.training.weights import UnclearWeightsError, choose_weights, longest_stored, train_weights
@@ -100,8 +91,7 @@ def train(
         datasets = [open_dataset(each, workspace) for each in given]
         if not datasets:
             raise UsageError(f"Name a dataset to train {method} on.")
-        rows, columns = zip(*(each.grid for each in datasets), strict=True)
-        window = views or default_window((min(rows), min(columns)))
+        window = views or training_window(datasets)
         first = None if init is None else weights_file(method, init, datasets[0].name)
         config = TrainConfig(window, name, settings or {}, budget, steps, seed, device, first, precision)
         plan = make_plan(entry, datasets, workspace, config)
@@ -277,16 +267,11 @@ def _ask_for_weights(
     name, views = address(dataset) if dataset else "DATASET", config.views and grid_text(config.views)
     training = command(["train", method.name], dataset=name, views=views, set=config.settings)
     if cards:
-        return UsageError(
-            f"It is not clear which weights of {method.name} are meant. Choose:{choices}\n"
-            f"Or train new ones:\n  {training}"
-        )
-    where = f"on {dataset.name}" if dataset else "here"
+        problem = f"It is not clear which weights of {method.name} are meant. Choose:{choices}"
+        return UsageError(f"{problem}\nOr train new ones:\n  {training}")
+    problem = f"{method.name} has no weights trained {f'on {dataset.name}' if dataset else 'here'}."
     released = ", or --weights authors" * bool(releases_of(method.name))
-    return UsageError(
-        f"{method.name} has no weights trained {where}. It needs --weights FILE{released}, or a training:"
-        f"\n  {training}"
-    )
+    return UsageError(f"{problem} It needs --weights FILE{released}, or a training:\n  {training}")
 
 
 def measure(

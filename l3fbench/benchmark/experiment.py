@@ -109,12 +109,10 @@ def with_options(experiment: Experiment, methods: Sequence[str] | None, **option
     if "seed" in given or "seeds" in given:
         given = {"seed": None, "seeds": None} | given
     if methods is not None:
-        given["methods"] = [
-            row
-            for name in name_list(methods)
-            for row in [each for each in experiment.methods if name == (each.name or each.method)]
-            or [MethodEntry(method=name)]
-        ]
+        given["methods"] = []
+        for name in name_list(methods):
+            named = [each for each in experiment.methods if name == (each.name or each.method)]
+            given["methods"] += named or [MethodEntry(method=name)]
     try:
         return Experiment.model_validate({**dict(experiment), **given})
     except ValidationError as error:

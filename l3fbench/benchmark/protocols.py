@@ -136,8 +136,7 @@ def choose_protocol(name: str | None, grid: Grid, dataset: str) -> Protocol:
         if variant not in VARIANTS:
             raise unknown_choice("protocol variant", variant, VARIANTS)
     variants = [each for each in VARIANTS if each in asked and not (each == "8bit" and base.stores_8_bits)]
-    colours = [colour for colour in _COLOURS if colour in variants]
-    if len(colours) > 1:
+    if len(colours := [colour for colour in _COLOURS if colour in variants]) > 1:
         raise UsageError(f"The protocol variants {' and '.join(colours)} exclude each other.")
     return replace(
         base,

@@ -32,16 +32,6 @@ _LIBRARIES = ("numpy", "scipy", "torch", "scikit-image", "opencv-python-headless
 Lines = list[tuple[object, ...]]
 
 
-def environment() -> dict[str, str]:
-    return {
-        "l3fbench": __version__,
-        "python": platform.python_version(),
-        **{library: version(library) for library in _LIBRARIES},
-        "system": f"{platform.system()} {platform.machine()}",
-        "cores": str(usable_cores()),
-    }
-
-
 def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -> MethodRecord:
     """The stored record of a row, with all that it used to make these `results`."""
     method, outputs = row.method, row.outputs
@@ -104,8 +94,11 @@ def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult
     latest = training.copy()
     for each in conditions + methods:
         latest |= shared_inputs(each.inputs or {})
+    environment = {"l3fbench": __version__, "python": platform.python_version()}
+    environment |= {library: version(library) for library in _LIBRARIES}
+    environment |= {"system": f"{platform.system()} {platform.machine()}", "cores": str(usable_cores())}
     return RunRecord(
-        environment=environment(),
+        environment=environment,
         datasets=(dataset,),
         protocols=(ProtocolRecord.model_validate(protocol, from_attributes=True),),
         metrics=tuple(metrics),

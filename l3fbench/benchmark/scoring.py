@@ -63,7 +63,12 @@ class ScoredPair:
         views = self.read_reference()
         # Moving the reference, and not the outputs, leaves every method's noise and blur as it made them.
         moved = warp_rigid(views, self.motion.inverse()) if self.motion else views
-        return Subject(to_float(self._cut(moved)))
+        reference = Subject(to_float(self._cut(moved)))
+        # An earlier run may have estimated its disparities.
+        for name in (FIXED_DISPARITY, ROBUST_DISPARITY):
+            if (planes := self.dataset.cache.load_array("disparity", self._disparity_key(name))) is not None:
+                reference.derived[name] = Disparity(*np.array(planes))
+        return reference
 
     @cached_property
     def true_disparity(self) -> Image | None:
@@ -80,12 +85,6 @@ class ScoredPair:
         cut = self.protocol.views, self.protocol.bounds, self.motion and asdict(self.motion)
         content = self.dataset.content_key(self.scene, "reference")
         return hash_values(name, content, cut, code_version())
-
-    def recall_disparities(self, reference: Subject) -> None:
-        """Give the reference the disparities that an earlier run estimated."""
-        for name in (FIXED_DISPARITY, ROBUST_DISPARITY):
-            if (planes := self.dataset.cache.load_array("disparity", self._disparity_key(name))) is not None:
-                reference.derived[name] = Disparity(*np.array(planes))
 
     def store_disparities(self, reference: Subject) -> None:
         """Cache the disparities that the metrics have estimated on the reference."""
@@ -134,8 +133,6 @@ class SceneScorer:
         self.setup, self.scene, self.device = setup, scene, device
         reference = partial(scratch.views, scene, "reference", share=more_to_come)
         self.pair = ScoredPair(setup, scene, reference)
-        if self.pair.reference is not None:
-            self.pair.recall_disparities(self.pair.reference)
         prepare = partial(self._prepare_scene, partial(scratch.views, scene, "dark", share=False))
         # `_focus` has the disparities at which every preview of the scene is refocused.
         self._dark_mean, self._focus = Cache(scratch.scene_folder(scene)).value("scene", "facts", prepare)

@@ -149,8 +149,7 @@ def _findings(datasets: Sequence[ReleasedDataset]) -> Iterator[str]:
         "`l3fbench audit` checks pairing, copies across the splits, the order of views, exposure, clipping "
         f"and moved objects. It found no error{'. Its other findings:' if scenes else ' or warning.'}"
     )
-    rows = [(severity, name, _distinct(own), message) for (severity, name, message), own in scenes.items()]
-    if rows:
+    if rows := [(severity, name, _distinct(own), text) for (severity, name, text), own in scenes.items()]:
         rows.sort(key=lambda row: row[0] != "warning")
         yield _table(["Severity", "Dataset", "Takes", "Finding"], rows)
 

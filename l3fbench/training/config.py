@@ -12,7 +12,7 @@ from l3fbench.curation.leakage import confirm_command, find_copies, find_overlap
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
-from l3fbench.lightfield import Grid
+from l3fbench.lightfield import Grid, default_window
 from l3fbench.methods.recipe import Recipe, deciding_fields
 from l3fbench.methods.released import identify_release
 from l3fbench.methods.spec import Budget, Method, Network, require_precision, split_settings
@@ -161,17 +161,14 @@ class TrainingPlan:
             parts.append(hash_values(self.method.name, self.settings)[:10])
         return self.folder / ("-".join(parts) + SUFFIX)
 
-    def _pairs(self, split: Split) -> list[tuple[Dataset, Scene]]:
-        return [(dataset, scene) for dataset in self.datasets for scene in sorted_pairs(dataset, split)]
-
     @cached_property
     def pairs(self) -> list[tuple[Dataset, Scene]]:
         """The scenes of the training split."""
-        return self._pairs("train")
+        return [(dataset, scene) for dataset in self.datasets for scene in sorted_pairs(dataset, "train")]
 
     @cached_property
     def val_pairs(self) -> list[tuple[Dataset, Scene]]:
-        return self._pairs("val")
+        return [(dataset, scene) for dataset in self.datasets for scene in sorted_pairs(dataset, "val")]
 
     @cached_property
     def scenes(self) -> tuple[SeenScene, ...]:
@@ -224,6 +221,11 @@ def seen_scene(dataset: Dataset, scene: Scene, held_out: bool = False) -> SeenSc
         content=scene.content_key(*sources),
         held_out=held_out,
     )
+
+
+def training_window(datasets: Sequence[Dataset]) -> Grid:
+    """The default window of views that all the datasets have."""
+    return default_window((min(each.grid[0] for each in datasets), min(each.grid[1] for each in datasets)))
 
 
 def require_window(dataset: Dataset, views: Grid) -> None:

@@ -91,9 +91,8 @@ def earlier_row_change(row: MethodRecord, dataset: Dataset, workspace: Workspace
             return first_change(recorded, now)
         paths = [Path(text) for text in row.parameters.values() if isinstance(text, str)]
         files = [hash_file(path) for path in paths if path.is_file()]
-        if now and recorded[name] not in format1_fingerprints(
-            row.model_dump(), now[name], files, method.parameters
-        ):
+        possible = format1_fingerprints(row.model_dump(), now[name], files, method.parameters) if now else ()
+        if now and recorded[name] not in possible:
             return first_change(recorded, now)
         learnt_here = dataset.name in row.weights.trained_on if row.weights else "train_on" not in row.changes
         # Only a logged change can have altered the training split, and fitting again takes time.

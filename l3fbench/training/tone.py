@@ -40,9 +40,8 @@ def tone_carries_over(dark: NDArray[np.float64], reference: NDArray[np.float64])
     for left_out in range(len(dark)):
         rest = np.arange(len(dark)) != left_out
         mapping = np.linalg.lstsq(affine[rest].reshape(-1, 4), reference[rest].reshape(-1, 3), rcond=None)[0]
-        guesses = np.stack(
-            [mean_gain(dark[rest], reference[rest]) * dark[left_out], affine[left_out] @ mapping]
-        )
+        gain = mean_gain(dark[rest], reference[rest])
+        guesses = np.stack([gain * dark[left_out], affine[left_out] @ mapping])
         by_gain, by_map = np.mean((guesses.clip(0, 1) - reference[left_out]) ** 2, axis=(1, 2)) + 1e-10
         lead += np.log(by_gain / by_map)
     return bool(lead > 0)

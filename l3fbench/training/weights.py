@@ -14,7 +14,7 @@ from filelock import Timeout
 
 from l3fbench.data.dataset import Dataset
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.lightfield import covers, default_window
+from l3fbench.lightfield import covers
 from l3fbench.methods.process import Here, first_device, load_user_code, method_process
 from l3fbench.methods.released import AuthorsWeights, release_path, releases_of, weights_file
 from l3fbench.methods.spec import Budget, Method
@@ -22,7 +22,14 @@ from l3fbench.storage.atomic import PARTIAL_PREFIX, folder_lock
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
 from l3fbench.training.card import Card, load_card, read_card
-from l3fbench.training.config import SUFFIX, TrainConfig, TrainingPlan, make_plan, require_training_scenes
+from l3fbench.training.config import (
+    SUFFIX,
+    TrainConfig,
+    TrainingPlan,
+    make_plan,
+    require_training_scenes,
+    training_window,
+)
 from l3fbench.training.processes import ALONE, Processes
 from l3fbench.training.staleness import weights_change
 from l3fbench.wording import grid_text
@@ -153,8 +160,7 @@ def _planned_training(asked: TrainingPlan, config: TrainConfig) -> TrainingPlan:
         return asked
     chosen = longest_stored(asked, config.seed)
     # `train`'s default window serves a smaller one too, so that sharing views costs no long training.
-    rows, columns = zip(*(each.grid for each in asked.datasets), strict=True)
-    wider = longest_stored(replace(asked, views=default_window((min(rows), min(columns)))), config.seed)
+    wider = longest_stored(replace(asked, views=training_window(asked.datasets)), config.seed)
     only_wider_is_long = chosen.recipe.steps <= asked.method.quick_steps < wider.recipe.steps
     if only_wider_is_long and covers(wider.views, asked.views):
         chosen = wider
