@@ -101,7 +101,7 @@ def _find_stale(results: Results, workspace: Workspace, present: dict[str, Datas
     rows = {}
     for row in (each for each in run.methods if each.dataset in datasets):
         reason, dataset = _why_stale(row, datasets[row.dataset], run), present.get(row.dataset)
-        if reason := reason or (dataset and earlier_row_change(row, dataset, workspace)):
+        if reason := reason or (earlier_row_change(row, dataset, workspace) if dataset else None):
             rows[row.row_key] = Stale(row.dataset, row.protocol, reason, row=row)
     scored = set(row_keys(results.scores, _METRIC_KEY))
     return [*rows.values()] + [
