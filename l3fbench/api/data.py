@@ -127,7 +127,7 @@ def convert(
         if to_axes is None and options.axes != "vuhwc":
             to_axes, options = options.axes, replace(options, axes=None)
     check_output(target, _output_options(target, to_layout, to_key, to_axes), bits=bits)
-    stored = read_stored(source, options)
+    stored = read_stored(source, options, ask=True)
     log.info(f"Read {source} as {describe(stored)}.")
     if bits is None and stored.views.dtype != np.uint8 and IMAGE_BITS.get(target.suffix.lower()) == (8,):
         log.info(f"{target} holds 8 bits a sample, so the values are rounded. PNG keeps 16.")

@@ -172,7 +172,7 @@ def restore(
 
     def read(source: Path | StoredViews, index: int | None = None) -> StoredViews:
         if isinstance(source, Path):
-            label, capture = str(source), read_stored(source, replace(options, index=index)).views
+            label, capture = str(source), read_stored(source, replace(options, index=index), ask=True).views
         else:
             label, capture = "The input", checked_field(source)
         capture = (

@@ -52,10 +52,6 @@ class SensorModel:
         if not (all(-1 < each < 1 for each in (*self.spatial, *self.angular)) and -0.5 < self.colour < 1):
             raise UsageError("Noise correlations lie between -1 and 1, and that of colours above -0.5.")
 
-    @property
-    def is_independent(self) -> bool:
-        return not any((*self.spatial, *self.angular, self.colour))
-
 
 def sensor_preset(exposure: float) -> SensorModel:
     """The model for 1/`exposure` of the reference's exposure time.
@@ -148,14 +144,13 @@ def darken(
     def darken_row(row: int) -> None:
         moved = views[row] if motion is None else warp_rigid(views[row], motion.inverse())
         for column, view in enumerate(moved):
-            dark[row, column] = _expose_view(
-                view, model, row_rngs[row], noises[row][column] if noises else None
-            )
+            noise = noises[row][column] if noises else None
+            dark[row, column] = _expose_view(view, model, row_rngs[row], noise)
 
-    batch = thread_count(_MOST_THREADS)
+    batch, correlated = thread_count(_MOST_THREADS), any((*model.spatial, *model.angular, model.colour))
     for first in range(0, len(views), batch):
         rows = range(len(views))[first : first + batch]
-        if not model.is_independent:
+        if correlated:
             noises = {row: noise for row, noise in noises.items() if row == first - 1}
             list(threaded(draw_row, rows))
             for column in range(views.shape[1]):

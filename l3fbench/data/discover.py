@@ -54,6 +54,10 @@ class Part:
     reference: Path | None = None
     split: Split | None = None
 
+    @property
+    def places(self) -> list[Path]:
+        return [self.dark, self.reference] if self.reference else [self.dark]
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -129,25 +133,16 @@ def _l3f_levels(folder: Path) -> list[Tree]:
         levels = [entry for entry in subfolders(place) if re.fullmatch(r"1_[1-9]\d+", entry.name)]
         for level in levels if split or (place / "1").is_dir() else []:
             parts.setdefault(int(level.name[2:]), []).append(Part(level, place / "1", split))
-    return [
-        Tree(
-            stem if stem.endswith(f"-{level}") else f"{stem}-{level}",
-            tuple(parts[level]),
-            level,
-            True,
-            folder,
-        )
-        for level in sorted(parts)
-    ]
+    names = {level: stem if stem.endswith(f"-{level}") else f"{stem}-{level}" for level in sorted(parts)}
+    return [Tree(name, tuple(parts[level]), level, True, folder) for level, name in names.items()]
 
 
 def _l3f_trees(folder: Path, depth: int = 2) -> list[Tree]:
     """The L3F datasets in `folder`, or else in the nested folders left by unpacking a download."""
     if levels := _l3f_levels(folder):
         return levels
-    if folder.name.lower() == "l3f-wild" and not _subfolders_named(
-        folder, ["l3fwild", *DARK_NAMES, *SPLIT_NAMES]
-    ):
+    not_wild = ["l3fwild", *DARK_NAMES, *SPLIT_NAMES]
+    if folder.name.lower() == "l3f-wild" and not _subfolders_named(folder, not_wild):
         return [Tree("L3F-wild", (Part(_subfolder(folder, ["jpeg"]) or folder),), l3f_tree=True, root=folder)]
     inner = [entry for entry in subfolders(folder) if re.search(r"l3f|dataset$", entry.name.lower())]
     return [tree for entry in inner if depth for tree in _l3f_trees(entry, depth - 1)]
@@ -278,20 +273,16 @@ def _holds_views(folder: Path, options: ReadOptions) -> bool:
     """Whether the folder holds the views of one scene rather than many scenes."""
     series = numbered_series(folder)
     if options.layout == "views":
-        return bool(series) and not any(_is_scene(entry) for entry in folder.iterdir() if entry.is_dir())
+        return bool(series) and not any(is_scene(entry) for entry in folder.iterdir() if entry.is_dir())
     return options.layout is None and any(
         VIEW_SERIES.match(name) and len(files) > 1 for name, files in series.items()
     )
 
 
-def _is_scene(entry: Path) -> bool:
+def is_scene(entry: Path) -> bool:
     if is_clutter(entry):
         return False
     return bool(numbered_series(entry)) if entry.is_dir() else is_image(entry) or is_array_file(entry)
-
-
-def holds_scenes(folder: Path) -> bool:
-    return any(map(_is_scene, folder.iterdir()))
 
 
 def scene_paths(place: Path, options: ReadOptions) -> list[Path]:
@@ -301,7 +292,7 @@ def scene_paths(place: Path, options: ReadOptions) -> list[Path]:
     if not place.is_dir() or _holds_views(place, options):
         return [place]
     entries = sorted(place.iterdir())
-    paths = [entry for entry in entries if _is_scene(entry) and (entry.is_dir() or options.layout != "views")]
+    paths = [entry for entry in entries if is_scene(entry) and (entry.is_dir() or options.layout != "views")]
     if not paths:
         raw = next(filter(is_lytro_raw, entries), None)
         raise lytro_raw_error(raw) if raw else L3FBenchError(f"{place} holds no light fields or images.")
@@ -314,8 +305,7 @@ def scenes_in(capture: Capture, options: ReadOptions) -> list[Capture]:
         return [capture]
     from l3fbench.formats.arrays import scene_count  # SciPy and h5py take long to import
 
-    count = scene_count(capture.path, options)
-    if count == 1:
+    if (count := scene_count(capture.path, options)) == 1:
         return [capture]
     digits = len(str(count - 1))
     return [replace(capture, name=f"{capture.name}-{index:0{digits}}", index=index) for index in range(count)]
@@ -337,7 +327,7 @@ def _unused_files(place: Path, used: Collection[Path], depth: int = 5) -> list[P
     if place in used or is_clutter(place) or not os.access(place, os.R_OK):
         return []
     if not place.is_dir():
-        return [place] if _is_scene(place) else []
+        return [place] if is_scene(place) else []
     # The depth ends a circle of links.
     return [file for entry in place.iterdir() if depth for file in _unused_files(entry, used, depth - 1)]
 
@@ -345,12 +335,10 @@ def _unused_files(place: Path, used: Collection[Path], depth: int = 5) -> list[P
 def account_for_unused(tree: Tree, captures: Collection[Capture]) -> None:
     """Name the folders with images or arrays that no scene uses. Raise if they lie where dark ones would."""
     used = {capture.path for capture in captures}
-    places = [path for part in tree.parts for path in (part.dark, part.reference) if path]
+    places = [place for part in tree.parts for place in part.places]
     if tree.root:
-        others = [
-            part for other in find_trees(tree.root) if other.parts != tree.parts for part in other.parts
-        ]
-        used |= {path for part in others for path in (part.dark, part.reference) if path}
+        others = [other for other in find_trees(tree.root) if other.parts != tree.parts]
+        used |= {place for other in others for part in other.parts for place in part.places}
         used |= {file.parent for file in tree.root.glob(f"*/**/{MANIFEST_NAME}")}
         # Beside L3F's JPEG files lie the same captures in other formats.
         places = [(tree.l3f_tree and _subfolder(tree.root, ["jpeg"])) or tree.root]

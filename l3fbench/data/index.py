@@ -14,7 +14,7 @@ from natsort import natsorted
 
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.discover import PAIRS_ADVICE, Tree, find_trees, scene_paths, subfolders
-from l3fbench.data.ingest import Request, ingest_tree, manifest_folder, recorded_tree
+from l3fbench.data.ingest import Request, ingest_tree, recorded_tree
 from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.options import UndecidedError
@@ -32,13 +32,6 @@ _HOW_TO_ADD = (
 )
 
 
-def _take_folders(dataset: Dataset, tree: Tree) -> list[Path]:
-    """The folders that each hold the takes of one scene."""
-    parents = {Path(os.path.normpath(dataset.folder / s.dark.path)).parent for s in dataset.manifest.scenes}
-    darks = {part.dark for part in tree.parts}
-    return sorted(folder for folder in parents if folder.parent in darks)
-
-
 def sync_manifest(dataset: Dataset, workspace: Workspace) -> Dataset:
     """The dataset with new scenes ingested, if it was found automatically and no existing pair changes.
 
@@ -48,20 +41,19 @@ def sync_manifest(dataset: Dataset, workspace: Workspace) -> Dataset:
     if origin is None:
         return dataset
     tree = recorded_tree(dataset) if origin.pairs is None else Tree(dataset.name, ())
+    # The folders that each hold the takes of one scene.
+    parents = {Path(os.path.normpath(dataset.folder / s.dark.path)).parent for s in dataset.manifest.scenes}
+    darks = {part.dark for part in tree.parts}
+    take_folders = sorted(folder for folder in parents if folder.parent in darks)
     present = []
-    take_folders = _take_folders(dataset, tree)
-    places = [place for part in tree.parts for place in (part.dark, part.reference) if place]
-    for place in places + take_folders:
+    for place in [place for part in tree.parts for place in part.places] + take_folders:
         with suppress(L3FBenchError):  # a folder that is gone shows as missing files
             present += scene_paths(place, origin.options)
     sources = [(scene, source) for scene in dataset.manifest.scenes for source in scene.sources]
     known = {dataset.path(source) for _, source in sources} | {each.resolve() for each in take_folders}
     added = [path for path in dict.fromkeys(present) if path.resolve() not in known]
-    missing = [
-        dataset.path(source)
-        for scene, source in sources
-        if not scene.excluded and not dataset.path(source).exists()
-    ]
+    needed = (dataset.path(source) for scene, source in sources if not scene.excluded)
+    missing = [path for path in needed if not path.exists()]
     advice = f"`{dataset.ingest_command}` brings the manifest up to date."
     if missing:
         log.warning(f"Files of {dataset.name} are missing: {listed(missing, most=5)}. {advice}")
@@ -128,12 +120,9 @@ class DatasetIndex:
 
     def _is_ingested_elsewhere(self, folder: Path) -> bool:
         """Whether a manifest in another folder already describes this folder's files."""
-        darks = (
-            dataset.path(scene.dark) for dataset in self.ingested for scene in dataset.manifest.scenes[:1]
-        )
-        return not (folder / MANIFEST_NAME).exists() and any(
-            dark.is_relative_to(folder.resolve()) for dark in darks
-        )
+        darks = (each.path(scene.dark) for each in self.ingested for scene in each.manifest.scenes[:1])
+        described = any(dark.is_relative_to(folder.resolve()) for dark in darks)
+        return described and not (folder / MANIFEST_NAME).exists()
 
     def dataset_of_tree(self, tree: Tree) -> Dataset | None:
         """The dataset that was ingested from `tree`, if any."""
@@ -148,22 +137,21 @@ class DatasetIndex:
     def folder_for(self, name: str, workspace: Workspace) -> Path:
         """Where the manifest of that name is, or will be."""
         existing = next((dataset.folder for dataset in self.ingested if dataset.name == name), None)
-        folder = existing or manifest_folder(name, workspace)
-        other = next(
-            (each for each in self.ingested if each.folder == folder.resolve() and each.name != name), None
-        )
-        if other is not None:
-            raise L3FBenchError(f"{folder} holds the dataset {other.name}. Choose another --name.")
+        folder = existing or workspace.dataset_folder(name)
+        # The user's link or read-only folder stays untouched.
+        if not existing and (folder.is_symlink() or (folder.exists() and not os.access(folder, os.W_OK))):
+            folder = folder.with_name(f"{folder.name}.manifest")
+        for other in self.ingested:
+            if other.folder == folder.resolve() and other.name != name:
+                raise L3FBenchError(f"{folder} holds the dataset {other.name}. Choose another --name.")
         return folder
 
 
 def _absolute_path(text: PathLike, workspace: Workspace) -> Path:
     """An absolute path that keeps symlinks. `datasets/...` means the workspace's, from any directory."""
     path = Path(text).expanduser()
-    in_workspace = path.parts[:1] == (workspace.datasets.name,) or not path.exists()
-    chosen = (
-        workspace.root / path if in_workspace and (workspace.root / path).parent.exists() else path.absolute()
-    )
+    is_ours = path.parts[:1] == (workspace.datasets.name,) or not path.exists()
+    chosen = workspace.root / path if is_ours and (workspace.root / path).parent.exists() else path.absolute()
     absolute = Path(os.path.normpath(chosen))
     return absolute if absolute.resolve() == chosen.resolve() else chosen.resolve()
 
@@ -205,18 +193,15 @@ def _open_entry(entry: Entry, index: DatasetIndex, workspace: Workspace) -> Data
         return sync_manifest(entry, workspace)
     if (dataset := index.dataset_of_tree(entry)) is not None:
         return sync_manifest(dataset, workspace)
-    same_name = index.entries.get(entry.name)
-    if same_name is not None and not (
-        isinstance(same_name, Tree) and same_name.parts[0].dark.samefile(entry.parts[0].dark)
-    ):
+    other, dark = index.entries.get(entry.name), entry.parts[0].dark
+    if other is not None and not (isinstance(other, Tree) and other.parts[0].dark.samefile(dark)):
         raise L3FBenchError(
             f"The workspace has another dataset named {entry.name}. "
             "Ingest this one first, with `l3fbench ingest FOLDER --name NAME`."
         )
+    folder = index.folder_for(entry.name, workspace)
     try:
-        dataset = ingest_tree(
-            entry, index.folder_for(entry.name, workspace), workspace, Request(automatic=True)
-        )
+        dataset = ingest_tree(entry, folder, workspace, Request(automatic=True))
     except UndecidedError as error:
         raise UndecidedError(f"{error}\n(`l3fbench ingest` takes these options for {entry.name}.)") from None
     log.info(f"Ingested {dataset.name}: {dataset.split_sizes}.")

@@ -5,7 +5,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -47,13 +47,6 @@ class Request:
     automatic: bool = False
 
 
-def manifest_folder(name: str, workspace: Workspace) -> Path:
-    """datasets/NAME, unless that is the user's link or read-only folder, which stays untouched."""
-    folder = workspace.dataset_folder(name)
-    foreign = folder.is_symlink() or (folder.exists() and not os.access(folder, os.W_OK))
-    return folder.with_name(f"{folder.name}.manifest") if foreign else folder
-
-
 def _manifest_path(path: Path, folder: Path, workspace: Workspace) -> str:
     """`path` as a manifest stores it: relative within the workspace, so that it can move; links kept."""
     absolute = Path(os.path.normpath(path.absolute()))
@@ -93,22 +86,15 @@ def recorded_tree(dataset: Dataset) -> Tree:
     return Tree(dataset.name, tuple(parts), l3f_tree=origin.l3f_tree, root=root, pairs=pairs)
 
 
-def _split_by_names(scenes: list[Scene], test: Sequence[str]) -> list[Scene]:
-    return [
-        scene.model_copy(
-            update={"split": "test" if scene.name in test else "val" if scene.split == "val" else "train"}
-        )
-        for scene in scenes
-    ]
-
-
-def _with_all_takes(scenes: list[Scene], names: Sequence[str]) -> list[str]:
-    """Replace each name of a reference, or of one of its takes, by the names of all its takes."""
+def _split_by_names(scenes: list[Scene], names: Sequence[str]) -> tuple[list[Scene], tuple[str, ...]]:
+    """Make the named scenes the test split, with all their takes. Also returns the names of those."""
     groups = {name: scene.take_group for scene in scenes for name in (scene.take_group, scene.name)}
     takes: dict[str | None, list[str]] = defaultdict(list)
     for scene in scenes:
         takes[scene.take_group].append(scene.name)
-    return list(dict.fromkeys(take for name in names for take in takes[groups.get(name)] or [name]))
+    test = tuple(dict.fromkeys(take for name in names for take in takes[groups.get(name)] or [name]))
+    splits = ["test" if each.name in test else "val" if each.split == "val" else "train" for each in scenes]
+    return [each.model_copy(update={"split": to}) for each, to in zip(scenes, splits, strict=True)], test
 
 
 def _hashes(scene: Scene) -> tuple[str, str | None]:
@@ -139,9 +125,7 @@ def _keep_manual_pairing(scenes: list[Scene], previous: Manifest) -> list[Scene]
     darks = {file(scene.dark): {"dark": scene.dark, "exposure": scene.exposure} for scene in known}
     if darks.keys() != {before[slot(scene)] for scene in known}:
         return scenes
-    return [
-        scene.model_copy(update=darks[before[slot(scene)]]) if scene in known else scene for scene in scenes
-    ]
+    return [each.model_copy(update=darks[before[slot(each)]]) if each in known else each for each in scenes]
 
 
 def _earlier_scenes(scenes: Sequence[Scene], previous: Sequence[Scene]) -> dict[str, Scene]:
@@ -224,10 +208,10 @@ def _keep_curation(
             f"A dataset named {previous.name} exists, with other scenes and a record that would be lost. "
             f"Choose another --name, or delete its {MANIFEST_NAME}."
         )
-    from l3fbench.data.takes import unify_take_splits  # listing datasets must not load OpenCV
-
+    # All takes of a reference have one split, and newly added takes follow the earlier ones.
+    splits = {each.take_group: each.split for each in sorted(merged, key=lambda each: each.name in earlier)}
     today = date.today().isoformat()
-    return unify_take_splits(merged, differences["added"]), [
+    return [scene.model_copy(update={"split": splits[scene.take_group]}) for scene in merged], [
         Change(date=today, action="ingest", scenes=tuple(names), reason=f"files {what}")
         for what, names in differences.items()
         if names
@@ -245,12 +229,6 @@ def _renamed_log(previous: Manifest, earlier: dict[str, Scene]) -> list[Change]:
     ]
 
 
-def _is_generated(tree: Tree, workspace: Workspace) -> bool:
-    """Whether the dark files lie in a folder that `synth` or the demo wrote."""
-    above = (folder for part in tree.parts for folder in part.dark.parents)
-    return any(folder.parent == workspace.datasets and (folder / RECIPE_NAME).exists() for folder in above)
-
-
 def _existing_manifest(folder: Path) -> Manifest | None:
     return read_record(folder / MANIFEST_NAME, Manifest) if (folder / MANIFEST_NAME).exists() else None
 
@@ -259,73 +237,59 @@ def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request
     """Read every file of `tree`, and only then write `folder`'s manifest."""
     from l3fbench.data.scan import TreeScan  # listing datasets must not load OpenCV
 
-    manifest_path = partial(_manifest_path, folder=folder, workspace=workspace)
+    stored_path = partial(_manifest_path, folder=folder, workspace=workspace)
     previous = _existing_manifest(folder)
     if previous is None or previous.name != tree.name:
         check_dataset_name(tree.name)
     earlier = (previous and previous.origin) or Origin(folders=())
     folders = tuple(
-        Folders(
-            dark=manifest_path(part.dark),
-            reference=manifest_path(part.reference) if part.reference else None,
-            split=part.split,
-        )
-        for part in tree.parts
+        Folders(dark=stored_path(dark), reference=stored_path(reference) if reference else None, split=split)
+        for dark, reference, split in map(astuple, tree.parts)
     )
     # Earlier read options apply only to the same folders.
     known = earlier if set(earlier.folders) & set(folders) else Origin(folders=())
     options, reference_key = request.options or known.options, request.reference_key or known.reference_key
     dark_white = request.dark_white or known.dark_white
-    scenes = TreeScan(tree, options, reference_key, dark_white, workspace.cache, manifest_path).scenes()
+    scenes = TreeScan(tree, options, reference_key, dark_white, workspace.cache, stored_path).scenes()
     names = dict.fromkeys(name for scene in scenes for name in (scene.take_group, scene.name))
-    stored = {scene.paper_name: scene.name for scene in scenes if scene.paper_name not in names}
-    request = replace(request, test=[stored.get(name, name) for name in request.test or ()])
-    for name in request.test or ():
-        if name not in names:
-            raise unknown_choice("scene in --test", name, names)
+    own_names = {scene.paper_name: scene.name for scene in scenes if scene.paper_name not in names}
+    asked = [own_names.get(name, name) for name in request.test or ()]
+    if unknown := [name for name in asked if name not in names]:
+        raise unknown_choice("scene in --test", unknown[0], names)
     with folder_lock(folder):
         previous = _existing_manifest(folder)  # another command may have curated it meanwhile
         scenes = _keep_manual_pairing(scenes, previous) if previous else scenes
-        if (
-            previous
-            and request.automatic
-            and not set(map(_hashes, previous.scenes)) <= set(map(_hashes, scenes))
-        ):
+        before = previous.scenes if previous else ()
+        if request.automatic and not set(map(_hashes, before)) <= set(map(_hashes, scenes)):
             raise L3FBenchError(
                 f"This would change existing pairs of {tree.name}. Run `l3fbench ingest` to accept that."
             )
-        records = _earlier_scenes(scenes, previous.scenes if previous else ())
-        test = request.test or (
-            _followed_test(scenes, previous, records, bool(known.folders)) if previous else None
-        )
-        test = None if test is None else _with_all_takes(scenes, test)
-        scenes = scenes if test is None else _split_by_names(scenes, test)
+        records = _earlier_scenes(scenes, before)
+        named = asked or (previous and _followed_test(scenes, previous, records, bool(known.folders)))
+        scenes, test = (scenes, None) if named is None else _split_by_names(scenes, named)
         origin = Origin(
             folders=folders,
-            root=manifest_path(tree.root) if tree.root else None,
+            root=stored_path(tree.root) if tree.root else None,
             l3f_tree=tree.l3f_tree,
             options=options,
             reference_key=reference_key,
             dark_white=dark_white,
-            pairs=manifest_path(tree.pairs) if tree.pairs else None,
-            test=None if test is None else tuple(test),
+            pairs=stored_path(tree.pairs) if tree.pairs else None,
+            test=test,
             assigned_to_test=tuple(scene.name for scene in scenes if scene.split == "test"),
             assigned_to_val=tuple(scene.name for scene in scenes if scene.split == "val"),
             automatic=request.automatic or known.automatic,
         )
         scenes, differences = _keep_curation(scenes, previous, records) if previous else (scenes, [])
-        synthetic = bool(previous and previous.synthetic) or _is_generated(tree, workspace)
-        exposures = (
-            request.exposure,
-            previous and previous.exposure,
-            tree.exposure,
-            l3f.LEVELS.get(tree.name.upper()),
-        )
+        # `synth` and the demo leave a recipe in the folders that they write.
+        above = {each for part in tree.parts for each in part.dark.parents}
+        generated = any(each.parent == workspace.datasets and (each / RECIPE_NAME).exists() for each in above)
+        exposure = request.exposure or (previous and previous.exposure) or tree.exposure
         manifest = Manifest(
             name=tree.name,
-            synthetic=synthetic,
+            synthetic=bool(previous and previous.synthetic) or generated,
             demo=bool(previous and previous.demo),
-            exposure=next((exposure for exposure in exposures if exposure), None),
+            exposure=exposure or l3f.LEVELS.get(tree.name.upper()),
             scenes=tuple(scenes),
             changes=(*(_renamed_log(previous, records) if previous else ()), *differences),
             origin=origin,

@@ -23,7 +23,7 @@ from l3fbench.formats.images import read_header, read_image
 from l3fbench.formats.options import ReadOptions, StoredField, UndecidedError
 from l3fbench.formats.reading import read_unscaled
 from l3fbench.formats.suffixes import is_array_file, is_image
-from l3fbench.formats.view_names import arrange, numbered_series
+from l3fbench.formats.view_names import arrange, longest_series
 from l3fbench.formats.white import ValueRange, measure
 from l3fbench.geometry.similarity import similarity, sketch
 from l3fbench.lightfield import Grid, Image, centre_view, grid_of
@@ -81,13 +81,12 @@ def _read(capture: Capture, options: ReadOptions, like_l3f: bool) -> StoredField
     return read_unscaled(capture.path, replace(options, layout="tiled", grid=l3f.GRID))
 
 
-def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: bool) -> Form:
+def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: bool = False) -> Form:
     if not capture.path.exists():
         raise L3FBenchError(f"{capture.path} does not exist, or is a link to something that does not.")
     # RGB is the default, and recording it would change the scene's hash.
-    options = replace(
-        options, index=capture.index, white=None, channels="bgr" if options.channels == "bgr" else None
-    )
+    channels = "bgr" if options.channels == "bgr" else None
+    options = replace(options, index=capture.index, white=None, channels=channels)
     sha256 = source_hash(capture.path, cache, capture.index)
 
     def decode() -> object:
@@ -111,19 +110,6 @@ def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: boo
     return form.model_copy(update={"levels": replace(form.levels, path=capture.path)})
 
 
-def _require_one_layout(captures: Sequence[Capture], forms: Sequence[Form]) -> None:
-    images = [(capture, form) for capture, form in zip(captures, forms, strict=True) if form.is_image]
-    if not images:
-        return
-    layout, grid = mode((form.options.layout, form.grid) for _, form in images)
-    for capture, form in images:
-        if (form.options.layout, form.grid) != (layout, grid):
-            raise UndecidedError(
-                f"{capture.path} looks {form.options.layout}, with {form.geometry}, but the other images "
-                f"look {layout}, with {grid_text(grid)} views. Remove it, or pass --layout and --grid."
-            )
-
-
 def inspect_leading(
     captures: Sequence[Capture], options: ReadOptions, cache: Cache, *, like_l3f: bool
 ) -> list[Form]:
@@ -145,15 +131,20 @@ def inspect_leading(
         if isinstance(form, UndecidedError):
             if not detected or not is_image(capture.path):
                 raise form
-            shared_options = replace(
-                options, layout=detected[0].options.layout, grid=detected[0].options.grid
-            )
-            borrowed = _inspect(capture, shared_options, cache, False)
+            shared = replace(options, layout=detected[0].options.layout, grid=detected[0].options.grid)
+            borrowed = _inspect(capture, shared, cache)
             if borrowed.grid != (1, 1) and borrowed.size not in [other.size for other in detected]:
                 raise form
             form = borrowed
         forms.append(form)
-    _require_one_layout(captures, forms)
+    images = [form for form in forms if form.is_image]
+    layout, grid = mode([(form.options.layout, form.grid) for form in images or forms])
+    for form in images:
+        if (form.options.layout, form.grid) != (layout, grid):
+            raise UndecidedError(
+                f"{form.levels.path} looks {form.options.layout}, with {form.geometry}, but the other images "
+                f"look {layout}, with {grid_text(grid)} views. Remove it, or pass --layout and --grid."
+            )
     return forms
 
 
@@ -168,9 +159,7 @@ def inspect_dark(
         swapped = options.axes == "vuhwc" and not is_array_file(capture.path)
         grid = (reference.grid[1], reference.grid[0]) if swapped else reference.grid
         jobs.append((capture, replace(options, layout=layout, grid=grid)))
-    return run_each(
-        lambda job: _inspect(*job, cache, False), jobs, "Reading dark captures", most=_MOST_WORKERS
-    )
+    return run_each(lambda job: _inspect(*job, cache), jobs, "Reading dark captures", most=_MOST_WORKERS)
 
 
 def neighbour_similarity(sketches: Sequence[Image]) -> float:
@@ -184,8 +173,7 @@ def holds_views(folder: Path, options: ReadOptions) -> bool:
 
     `options.layout` decides, else names that give rows and columns, else the images themselves.
     """
-    longest: list[Path] = max([[], *numbered_series(folder).values()], key=len)
-    files = natsorted(longest)
+    files = natsorted(longest_series(folder))
     if len(files) < 2 or options.layout is not None:
         return len(files) > 1 and options.layout == "views"
     with suppress(L3FBenchError):

@@ -34,11 +34,7 @@ def pair_by_name(darks: Sequence[Capture], references: Sequence[Capture]) -> Pai
     best: Pairing = {}
     for key in (str, lambda name: _ROLE_WORD.sub("", name.lower()).strip("-_. ")):
         dark_of = {key(dark.name): dark for dark in darks}
-        pairs = {
-            reference: dark_of[key(reference.name)]
-            for reference in references
-            if key(reference.name) in dark_of
-        }
+        pairs = {each: dark_of[key(each.name)] for each in references if key(each.name) in dark_of}
         if len(dark_of) == len(darks) and len(set(pairs.values())) == len(pairs) > len(best):
             best = pairs
     return best
@@ -161,9 +157,7 @@ def shared_references(
 
     `placed` has the references of the takes that lie in a folder for their scene.
     """
-    fitting = references_by_name(darks, references) | {
-        dark: [reference] for dark, reference in placed.items()
-    }
+    fitting = references_by_name(darks, references) | {dark: [each] for dark, each in placed.items()}
     found = {dark: each[0] for dark, each in fitting.items() if len(each) == 1}
     counts = Counter(reference for each in fitting.values() for reference in each)
     if not placed and len(darks) == len(references):

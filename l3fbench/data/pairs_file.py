@@ -51,13 +51,9 @@ def listed_tree(name: str, file: Path) -> Tree:
 def capture_names(paths: Collection[Path]) -> dict[Path, str]:
     """Name each file by its stem, after as many of its folders as it takes to tell all of them apart."""
     shared = set.intersection(*(set(path.parent.parts) for path in paths))
-    words = {
-        path: [
-            *(part for part in path.parent.parts if part not in shared),
-            path.name if path.is_dir() else path.stem,
-        ]
-        for path in paths
-    }
+    words = {path: [part for part in path.parent.parts if part not in shared] for path in paths}
+    for path, own in words.items():
+        own.append(path.name if path.is_dir() else path.stem)
     for count in range(1, max(map(len, words.values())) + 1):
         names = {path: scene_name("_".join(own[-count:])) for path, own in words.items()}
         if len(set(names.values())) == len(names):

@@ -6,28 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import mode
 from typing import get_args
 
 from natsort import natsorted
 
-from l3fbench.data import l3f, pairing
-from l3fbench.data.discover import (
-    PAIRS_ADVICE,
-    Capture,
-    Part,
-    Tree,
-    account_for_unused,
-    list_captures,
-    paired_keys,
-    pointing_to_pairs,
-    scene_paths,
-    scenes_in,
-)
+from l3fbench.data import discover, l3f, pairing
+from l3fbench.data.discover import Capture, Part, Tree
 from l3fbench.data.inspection import Form, inspect_dark, inspect_leading, neighbour_similarity
 from l3fbench.data.l3f_recognition import name_scenes
 from l3fbench.data.manifest import Scene, Source, Split
 from l3fbench.data.pairs_file import capture_names
-from l3fbench.data.takes import list_dark_captures, with_unique_groups
+from l3fbench.data.takes import list_dark_captures
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.pfm import read_pfm
@@ -72,7 +62,7 @@ class TreeScan:
 
     def scenes(self) -> list[Scene]:
         """All scenes of the tree. Those that are in no split folder are test scenes."""
-        with nullcontext() if self.tree.pairs else pointing_to_pairs():
+        with nullcontext() if self.tree.pairs else discover.pointing_to_pairs():
             splits = self._inspect_pairs()
         pairs = [pair for _, own in splits for pair in own]
         whites = dataset_whites(
@@ -90,22 +80,28 @@ class TreeScan:
             )
             # L3F keeps its authors' order, by which their scripts number the outputs.
             scenes += found if self.tree.l3f_tree else natsorted(found, key=lambda scene: scene.name)
-        return with_unique_groups(_with_unique_names(scenes))
+        return _with_unique_names(scenes)
 
     def _inspect_pairs(self) -> list[tuple[Split, list[InspectedPair]]]:
         """Decode and pair the captures of each split."""
         listings = self._list_rows() if self.tree.pairs else list(map(self._list_part, self.tree.parts))
         leading = [capture for each in listings for capture in each.references or each.darks]
         if not self.tree.pairs:
-            account_for_unused(self.tree, [*leading, *(dark for each in listings for dark in each.darks)])
+            darks = [dark for each in listings for dark in each.darks]
+            discover.account_for_unused(self.tree, leading + darks)
         dark_options, leading_options = self._options(self.tree.parts[0])
         like_l3f = l3f.is_l3f_name(self.tree.name)
         inspected = inspect_leading(leading, leading_options, self.cache, like_l3f=like_l3f)
         forms = dict(zip(leading, inspected, strict=True))
         if self.options.layout is None and not self.tree.pairs:
             _refuse_views_as_scenes(forms)
-        if like_l3f:
-            _require_one_size(forms)
+        if like_l3f and any(form.size in l3f.VIEW_SIZES for form in inspected):
+            usual = mode(form.geometry for form in inspected)
+            for each, form in forms.items():
+                if form.geometry != usual:
+                    raise L3FBenchError(
+                        f"{each.path} has {form.geometry}, but the other scenes have {usual}."
+                    )
         return [(each.split, self._pairs(each, forms, dark_options)) for each in listings]
 
     def _options(self, part: Part) -> tuple[ReadOptions, ReadOptions]:
@@ -115,7 +111,8 @@ class TreeScan:
         dark_key, reference_key = self.options.key, self.reference_key or self.options.key
         if part.dark.exists() and part.reference.exists() and part.dark.samefile(part.reference):
             if dark_key is None and reference_key is None:
-                dark_key, reference_key = _known_keys(part.dark)
+                file = next(filter(is_array_file, discover.scene_paths(part.dark, ReadOptions())), None)
+                dark_key, reference_key = (file and discover.paired_keys(file)) or (None, None)
             if dark_key == reference_key:
                 raise UsageError(
                     f"The dark captures and the references are both {part.dark}. "
@@ -135,8 +132,8 @@ class TreeScan:
     def _list_part(self, part: Part) -> _Listing:
         dark_options, reference_options = self._options(part)
         if part.reference is None:
-            return _Listing(part.split or "test", list_captures(part.dark, dark_options))
-        references = list_captures(part.reference, reference_options)
+            return _Listing(part.split or "test", discover.list_captures(part.dark, dark_options))
+        references = discover.list_captures(part.reference, reference_options)
         darks, reference_of = list_dark_captures(part.dark, references, dark_options)
         pairings = [] if reference_of else pairing.candidate_pairings(darks, references)
         return _Listing(part.split or "test", darks, references, reference_of, pairings)
@@ -148,11 +145,12 @@ class TreeScan:
         dark_names = capture_names([part.dark for part in parts])
         names = capture_names([part.reference or part.dark for part in parts])
         for part in parts:
-            darks = scenes_in(Capture(part.dark, dark_names[part.dark]), dark_options)
+            darks = discover.scenes_in(Capture(part.dark, dark_names[part.dark]), dark_options)
             listing = listings[part.split or "test"]
             listing.darks.extend(darks)
             if part.reference:
-                references = scenes_in(Capture(part.reference, names[part.reference]), reference_options)
+                reference = Capture(part.reference, names[part.reference])
+                references = discover.scenes_in(reference, reference_options)
                 if len(darks) != len(references):
                     raise L3FBenchError(f"{part.dark} and {part.reference} hold unequal numbers of scenes.")
                 listing.reference_of.update(zip(darks, references, strict=True))
@@ -198,20 +196,18 @@ class TreeScan:
         options = replace(form.options, white=recorded_white(form.levels.dtype, whites[form.levels]))
         return Source(path=self.manifest_path(capture.path), sha256=form.sha256, options=options)
 
-    def _disparity(self, folders: Sequence[Path], size: tuple[int, int]) -> Source | None:
-        for path in (folder / HCI_DISPARITY for folder in folders):
-            if path.is_file():
-                read_pfm(path, size)
-                return Source(path=self.manifest_path(path), sha256=self.cache.file_hash(path))
-        return None
-
     def _scene(self, split: Split, dark: Inspected, reference: Inspected | None, whites: Whites) -> Scene:
         capture, form = reference or dark
         if (dark[1].grid, dark[1].size) != (form.grid, form.size):
             sizes = f"{dark[1].geometry}, but its reference {capture.path} has {form.geometry}"
-            raise L3FBenchError(
-                f"{dark[0].path} has {sizes}.\n{PAIRS_ADVICE * (not self.tree.pairs)}".strip()
-            )
+            advice = "" if self.tree.pairs else f"\n{discover.PAIRS_ADVICE}"
+            raise L3FBenchError(f"{dark[0].path} has {sizes}.{advice}")
+        disparity = None
+        if pfm := next(
+            filter(Path.is_file, (each.path / HCI_DISPARITY for each in (capture, dark[0]))), None
+        ):
+            read_pfm(pfm, form.size)
+            disparity = Source(path=self.manifest_path(pfm), sha256=self.cache.file_hash(pfm))
         return Scene(
             name=capture.name,
             split=split,
@@ -219,14 +215,9 @@ class TreeScan:
             size=form.size,
             dark=self._source(*dark, whites),
             reference=self._source(*reference, whites) if reference else None,
-            disparity=self._disparity([capture.path, dark[0].path], form.size),
+            disparity=disparity,
             exposure=pairing.named_exposure(dark[0], capture),
         )
-
-
-def _known_keys(place: Path) -> tuple[str | None, str | None]:
-    file = next(filter(is_array_file, scene_paths(place, ReadOptions())), None)
-    return (file and paired_keys(file)) or (None, None)
 
 
 def _refuse_views_as_scenes(forms: dict[Capture, Form]) -> None:
@@ -243,13 +234,6 @@ def _refuse_views_as_scenes(forms: dict[Capture, Form]) -> None:
             )
 
 
-def _require_one_size(forms: dict[Capture, Form]) -> None:
-    usual = Counter(form.geometry for form in forms.values()).most_common(1)[0][0]
-    for capture, form in forms.items():
-        if form.geometry != usual and any(other.size in l3f.VIEW_SIZES for other in forms.values()):
-            raise L3FBenchError(f"{capture.path} has {form.geometry}, but the other scenes have {usual}.")
-
-
 def _name_takes(scenes: Sequence[Scene], pairs: Sequence[InspectedPair]) -> list[Scene]:
     """Name the scenes that share a reference after their dark captures, and record that they are takes."""
     counts = Counter(scene.reference for scene in scenes)
@@ -262,14 +246,23 @@ def _name_takes(scenes: Sequence[Scene], pairs: Sequence[InspectedPair]) -> list
 
 
 def _with_unique_names(scenes: list[Scene]) -> list[Scene]:
-    """Make names unique across splits: the test scene keeps its name, others get their split as prefix."""
-    taken = {scene.name for scene in scenes}
-    seen: set[str] = set()
-    renamed = {}
-    for place, scene in sorted(enumerate(scenes), key=lambda entry: entry[1].split != "test"):
-        name = scene.name
+    """Make names unique across splits: the test scene keeps its name, others get their split as prefix.
+
+    The same goes for the names of references that have several takes.
+    """
+    taken, seen = {scene.name for scene in scenes}, set()
+    test_first = sorted(range(len(scenes)), key=lambda place: scenes[place].split != "test")
+    for place in test_first:
+        scene, name = scenes[place], scenes[place].name
         while name in seen or (name != scene.name and name in taken):
             name = f"{scene.split}-{name}"
         seen.add(name)
-        renamed[place] = scene.model_copy(update={"name": name})
-    return [renamed[place] for place in range(len(scenes))]
+        scenes[place] = scene.model_copy(update={"name": name})
+    taken, groups = {scene.name for scene in scenes if not scene.take_of}, {}
+    for scene in (scenes[place] for place in test_first):
+        if (group := scene.take_of) and scene.reference not in groups:
+            while group in taken:
+                group = f"{scene.split}-{group}"
+            taken.add(group)
+            groups[scene.reference] = group
+    return [each.model_copy(update={"take_of": each.take_of and groups[each.reference]}) for each in scenes]

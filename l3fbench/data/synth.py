@@ -94,23 +94,18 @@ def write_darkened_scene(capture: Capture, split: Split, recipe: SynthRecipe, fo
     stem, size = file_name(capture.name), (views.shape[2], views.shape[3])
     pfm = capture.path / HCI_DISPARITY
     dark_path = folder / "dark" / f"{stem}.{'png' if model.lossless else 'jpg'}"
-    truth = planted_truth(
-        motion,
-        model,
-        model="sensor" if recipe.sensor else "retinex",
-        seed=recipe.seed,
-        source=capture.path.name,
-        **({"like": recipe.like[0]} if recipe.like else {}),
-    )
+    origin: dict[str, JsonValue] = {"model": "sensor" if recipe.sensor else "retinex", "seed": recipe.seed}
+    origin |= {"source": capture.path.name} | ({"like": recipe.like[0]} if recipe.like else {})
+    disparity = None
+    if pfm.is_file():
+        disparity = store_disparity(folder / "disparity" / f"{stem}.pfm", read_pfm(pfm, size), folder)
     return Scene(
         name=capture.name,
         split=split,
         grid=grid_of(views),
         size=size,
-        disparity=store_disparity(folder / "disparity" / f"{stem}.pfm", read_pfm(pfm, size), folder)
-        if pfm.is_file()
-        else None,
+        disparity=disparity,
         dark=store_views(dark_path, darken(views, model, rng, motion), folder),
         reference=store_views(folder / "reference" / f"{stem}.png", views, folder),
-        planted=truth,
+        planted=planted_truth(motion, model, **origin),
     )

@@ -46,23 +46,19 @@ def _decide_key(path: Path, shapes: dict[str, Shape], given: str | None) -> str:
     return next(iter(fields))
 
 
-def _describe(path: Path, options: ReadOptions) -> tuple[str, str, dict[str, int]]:
-    """Read the array's name, axes and their lengths from the header. Raises if it is past the size limits."""
+def _describe(path: Path, options: ReadOptions) -> tuple[str, str, dict[str, int], int]:
+    """Read the array's name, axes, their lengths and its number of views. Raises past the size limits."""
     shapes = array_shapes(path)
     key = _decide_key(path, shapes, options.key)
     if len(shapes[key]) < 2 or 0 in shapes[key]:
         raise L3FBenchError(f"{path} holds no light field, only an array of shape {shapes[key]}.")
     axes = decide_axes(path, key, shapes[key], options.axes)
     size = dict(zip(axes, shapes[key], strict=True))
-    scenes, views = size.get("s", 1), _view_count(size)
+    scenes, views = size.get("s", 1), prod(size.get(letter, 1) for letter in "uvn")
     loaded = 1 if reads_in_parts(path) else scenes
     check_size(path, scenes=scenes, views=views, pixels=loaded * views * size["h"] * size["w"])
     require_data(path, key)
-    return key, axes, size
-
-
-def _view_count(size: dict[str, int]) -> int:
-    return prod(size.get(letter, 1) for letter in "uvn")
+    return key, axes, size, views
 
 
 def scene_count(path: Path, options: ReadOptions) -> int:
@@ -81,8 +77,8 @@ def read_array(path: Path, options: ReadOptions) -> tuple[NDArray[Any], ReadOpti
 
     The samples are (row, column, y, x, RGB), or (y, x, RGB) if the array has no view axes.
     """
-    key, axes, size = _describe(path, options)
-    scenes, views = size.get("s", 1), _view_count(size)
+    key, axes, size, views = _describe(path, options)
+    scenes = size.get("s", 1)
     if options.index is None and scenes > 1:
         raise UndecidedError(
             f"{path} holds {scenes} scenes. `l3fbench ingest` takes them all, and "
@@ -99,15 +95,10 @@ def read_array(path: Path, options: ReadOptions) -> tuple[NDArray[Any], ReadOpti
         held = grid_text(grid) if "u" in size else views
         raise L3FBenchError(f"{path} has {held} views, not {grid_text(options.grid or grid)}.")
 
-    array = load_array(
-        path, key, tuple((options.index or 0) if letter == "s" else slice(None) for letter in axes)
-    )
-    if (
-        options.axes is None
-        and array.shape[:3] == (3, 3, 3)
-        and axes == "uvchw"
-        and _colour_comes_first(array)
-    ):
+    part = tuple((options.index or 0) if letter == "s" else slice(None) for letter in axes)
+    array = load_array(path, key, part)
+    guessed = options.axes is None and axes == "uvchw"
+    if guessed and array.shape[:3] == (3, 3, 3) and _colour_comes_first(array):
         raise undecided_axes(path, array.shape, ["cuvhw", "uvchw"])
     samples = checked_samples(path, as_rgb(to_our_axes(array, axes.replace("s", ""))))
     if grid and "n" in size:

@@ -27,12 +27,8 @@ BASICLFSR_KEY = re.compile(r"[HLS]r_SAI_\w+")
 def checked_axes(text: str) -> str:
     """Validate and normalise an axis order. Commas, spaces, brackets, and y and x for h and w are allowed."""
     axes = text.lower().translate(str.maketrans("yx", "hw", ", ()"))
-    view_axes = set(axes) & set("uvn")
-    if (
-        len(set(axes)) < len(axes)
-        or not set("hw") <= set(axes) <= set("uvhwcns")
-        or view_axes not in (set(), set("uv"), set("n"))
-    ):
+    valid = len(set(axes)) == len(axes) and set("hw") <= set(axes) <= set("uvhwcns")
+    if not valid or set(axes) & set("uvn") not in (set(), set("uv"), set("n")):
         raise UsageError(f"'{text}' is not an order of axes. Write one like {OUR_AXES}: {LEGEND}.")
     return axes
 
@@ -55,9 +51,7 @@ def _plausible(axes: str, shape: tuple[int, ...]) -> bool:
 def other_orders(shape: tuple[int, ...]) -> list[str]:
     """Orders to suggest for `shape`: those in use, then any that has the two longest axes as the image."""
     sets = ("hwc", "nhw", "uvhw", "nhwc", "uvhwc", "uvhwcs")
-    orders = [
-        "".join(order) for letters in sets if len(letters) == len(shape) for order in permutations(letters)
-    ]
+    orders = ["".join(order) for each in sets if len(each) == len(shape) for order in permutations(each)]
     rare = [
         axes
         for axes in orders

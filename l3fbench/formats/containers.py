@@ -19,11 +19,8 @@ from l3fbench.storage.atomic import atomic_file
 Shape = tuple[int, ...]
 
 _MATLAB_CLASSES = {"float32": "single", "float64": "double"}
-_MATLAB_NUMBERS = {
-    "single",
-    "double",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-}
+_MATLAB_INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_MATLAB_NUMBERS = {*_MATLAB_CLASSES.values(), *_MATLAB_INTEGERS}
 _V73_HEADER = (
     b"MATLAB 7.3 MAT-file, written by l3fbench. HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM"
 )
@@ -62,21 +59,14 @@ def _npy_shape(file: IO[bytes]) -> Shape | None:
     return shape if dtype.kind in "uif" else None
 
 
-def _hdf5_shapes(path: Path, *, matlab: bool) -> dict[str, Shape | None]:
+def array_shapes(path: Path) -> dict[str, Shape]:
+    """The shape of each real-valued array by name, read from headers. A .npy's array is named ''."""
     shapes: dict[str, Shape | None] = {}
 
     def note(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.dtype.kind in "uif" and node.shape and name[0] != "#":
-            shapes[name] = node.shape[::-1] if matlab else node.shape
+            shapes[name] = node.shape[::-1] if kind == "v7.3" else node.shape
 
-    with h5py.File(path, "r") as file:
-        file.visititems(note)
-    return shapes
-
-
-def array_shapes(path: Path) -> dict[str, Shape]:
-    """The shape of each real-valued array by name, read from headers. A .npy's array is named ''."""
-    shapes: dict[str, Shape | None] = {}
     with _explain_read_errors(path):
         kind = _kind(path)
         if kind == "npy":
@@ -90,7 +80,8 @@ def array_shapes(path: Path) -> dict[str, Shape]:
         elif kind == "v5":
             shapes = {name: shape for name, shape, held in scipy.io.whosmat(path) if held in _MATLAB_NUMBERS}
         else:
-            shapes = _hdf5_shapes(path, matlab=kind == "v7.3")
+            with h5py.File(path, "r") as hdf5:
+                hdf5.visititems(note)
     return {name: shape for name, shape in shapes.items() if shape is not None}
 
 
@@ -158,14 +149,6 @@ def load_array(path: Path, key: str, part: tuple[int | slice, ...]) -> NDArray[A
             return np.asarray(file[key][part[::-1]].T if kind == "v7.3" else file[key][part])
 
 
-def _save_v73(path: Path, key: str, array: NDArray[Any]) -> None:
-    with h5py.File(path, "w", userblock_size=512) as file:
-        file[key] = array.T
-        file[key].attrs["MATLAB_class"] = np.bytes_(_MATLAB_CLASSES.get(array.dtype.name, array.dtype.name))
-    with path.open("rb+") as file:
-        file.write(_V73_HEADER)
-
-
 def save_array(path: Path, key: str, array: NDArray[Any], *, mat73: bool = False) -> None:
     """Write one array. A .mat is v5 unless `mat73` is set or the array is too large for v5."""
     suffix = path.suffix.lower()
@@ -174,7 +157,11 @@ def save_array(path: Path, key: str, array: NDArray[Any], *, mat73: bool = False
             with h5py.File(scratch, "w") as hdf5:
                 hdf5[key] = array
         elif suffix == ".mat" and (mat73 or array.nbytes > _V5_LIMIT_BYTES):
-            _save_v73(scratch, key, array)
+            matlab_class = _MATLAB_CLASSES.get(array.dtype.name, array.dtype.name)
+            with h5py.File(scratch, "w", userblock_size=512) as hdf5:
+                hdf5.create_dataset(key, data=array.T).attrs["MATLAB_class"] = np.bytes_(matlab_class)
+            with scratch.open("rb+") as start:
+                start.write(_V73_HEADER)
         else:
             with scratch.open("wb") as file:  # given a name, these would add a suffix to `.NPY`
                 if suffix == ".mat":

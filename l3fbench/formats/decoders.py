@@ -38,6 +38,8 @@ class Header:
     # The value of white, if the file states one that its sample type does not imply.
     white: float | None = None
     icc_profile: bytes | None = None
+    # Set by `read_header`, which keeps a profile only if it is not sRGB.
+    profile_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,8 @@ def _tiff_header(path: Path) -> Header:
     with tifffile.TiffFile(path) as tiff:
         page = _tiff_page(path, tiff)
         packed = page.bitspersample not in (8, 16, 32, 64) and page.photometric != PHOTOMETRIC.PALETTE
-        return Header(
-            page.imagelength * page.imagewidth,
-            orientation=page.tags.valueof("Orientation", 1),
-            white=_tiff_white(page) if packed else None,
-            icc_profile=page.iccprofile,
-        )
+        orientation, white = page.tags.valueof("Orientation", 1), _tiff_white(page) if packed else None
+        return Header(page.imagelength * page.imagewidth, "", orientation, white, page.iccprofile)
 
 
 def _tiff_colours(path: Path, page: Any, samples: NDArray[Any]) -> NDArray[Any]:
@@ -154,9 +152,8 @@ def _netpbm_header(path: Path) -> Header:
             raise L3FBenchError(f"{path} holds several images. Save them as a folder of views.")
         if image.maxval < 1:
             raise ValueError("its maximum value is 0")
-        return Header(
-            image.height * image.width, white=None if image.maxval in (255, 65535) else image.maxval
-        )
+        white = None if image.maxval in (255, 65535) else image.maxval
+        return Header(image.height * image.width, white=white)
 
 
 def _open_exr(path: Path) -> Any:

@@ -74,12 +74,10 @@ def _tiled_evidence(lines: NDArray[np.float32], macro_pixel: int) -> _Evidence:
     length = lines.shape[1]
     # Macro-pixels with dark rims repeat too. Averaging over one removes them and leaves larger tiles.
     smooth = np.asarray(cv2.blur(lines, (macro_pixel, 1)), np.float32)
-    contrasts = {
-        count: _tile_contrast(
-            lines if length == count * macro_pixel and count < macro_pixel else smooth, count
-        )
-        for count in _possible_counts(length)
-    }
+    contrasts = {}
+    for count in _possible_counts(length):
+        tiles_are_macro_pixels = length == count * macro_pixel and count < macro_pixel
+        contrasts[count] = _tile_contrast(lines if tiles_are_macro_pixels else smooth, count)
     best = max(contrasts, key=contrasts.__getitem__, default=1)
     if best == 1 or contrasts[best] < (0.45 if best == 2 else 0.3):  # two halves often agree by chance
         return _Evidence()
@@ -123,10 +121,8 @@ def _interleaved_evidence(lines: NDArray[np.float32], periods: Sequence[int], la
     own = {period: amplitude for period, amplitude in real.items() if period not in _CODEC_PERIODS}
     if not own:
         # At one parallax the step back across a macro-pixel equals the steps within it. Double steps differ.
-        if lag == 1 and (doubled := _interleaved_evidence(lines, periods, 2)).count not in (
-            1,
-            *_CODEC_PERIODS,
-        ):
+        doubled = _interleaved_evidence(lines, periods, 2) if lag == 1 else _Evidence()
+        if doubled.count not in (1, *_CODEC_PERIODS):
             return doubled
         strong = [period for period, amplitude in real.items() if period * amplitude > 0.7]
         return _Evidence(max(strong, default=1))
@@ -151,9 +147,8 @@ def _undecided_layout(
 ) -> UndecidedError:
     height, width = image.shape[:2]
     likely = " or ".join(f"--layout {name} --grid {grid_text(counts)}" for name, counts in hinted.items())
-    squares = ", ".join(
-        grid_text((count, count)) for count in _possible_counts(height) if count in _possible_counts(width)
-    )
+    sides = [count for count in _possible_counts(height) if count in _possible_counts(width)]
+    squares = ", ".join(f"{side}x{side}" for side in sides)
     if grid:
         wanted = "--layout tiled or --layout interleaved"
     elif layout:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.formats.images import profile_name, read_header, read_image, write_image
+from l3fbench.formats.images import read_header, read_image, write_image
 from l3fbench.formats.limits import check_size
 from l3fbench.formats.options import ReadOptions, StoredField
 from l3fbench.formats.samples import checked_samples
@@ -81,18 +81,14 @@ def read_folder(folder: Path, options: ReadOptions) -> StoredField:
     views = checked_samples(folder, views)
     if not grid_is_stated and not _fits_row_length(views, len(rows[0])):
         raise undecided_grid(folder, len(files), [file for row in rows for file in row])
-    found = replace(options, layout="views", grid=grid_of(views), profile=profile_name(header))
+    found = replace(options, layout="views", grid=grid_of(views), profile=header.profile_name)
     return StoredField(views, found, header.white)
 
 
 def _require_replaceable(folder: Path) -> None:
     written_list = folder / _WRITTEN_LIST
-    ours = {
-        _WRITTEN_LIST,
-        ".DS_Store",
-        "Thumbs.db",
-        *(written_list.read_text().split() if written_list.is_file() else ()),
-    }
+    written = written_list.read_text().split() if written_list.is_file() else ()
+    ours = {_WRITTEN_LIST, ".DS_Store", "Thumbs.db", *written}
     free = not folder.exists() or (folder.is_dir() and all(entry.name in ours for entry in folder.iterdir()))
     if not free or folder == Path.cwd():
         raise L3FBenchError(

@@ -61,15 +61,13 @@ def read_header(path: Path) -> Header:
     with _open_decoder(path) as decoder:
         header = decoder.header(path)
     try:
-        if header.icc_profile and foreign_profile_name(header.icc_profile):
-            return replace(header, white=65535)  # that of the converted samples
+        if header.icc_profile and (name := foreign_profile_name(header.icc_profile)):
+            if header.white:
+                raise OSError(f"its samples end at {header.white:g}, and not where 8 or 16 bits do")
+            return replace(header, profile_name=name, white=65535)  # that of the converted samples
     except (OSError, RuntimeError) as error:
         raise L3FBenchError(f"Cannot use the ICC profile of {path}: {error}. Save it as sRGB.") from None
     return replace(header, icc_profile=None)
-
-
-def profile_name(header: Header) -> str | None:
-    return foreign_profile_name(header.icc_profile) if header.icc_profile else None
 
 
 def read_image(path: Path) -> NDArray[Any]:

@@ -45,6 +45,10 @@ class ReadOptions:
         return {name: str(values[name]) for name in ReaderOptions.__annotations__ if values[name] is not None}
 
 
+# No option is given, so all are detected.
+DETECTED = ReadOptions()
+
+
 @dataclass(frozen=True)
 class StoredField:
     """A decoded file, with the options that will read it again without any detection."""

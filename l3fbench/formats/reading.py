@@ -14,7 +14,7 @@ from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.axes import OUR_AXES, checked_axes
 from l3fbench.formats.limits import MAX_VIEWS, within_memory
 from l3fbench.formats.mosaics import commented_layout, split_mosaic
-from l3fbench.formats.options import Layout, ReaderOptions, ReadOptions, StoredField
+from l3fbench.formats.options import DETECTED, Layout, ReaderOptions, ReadOptions, StoredField
 from l3fbench.formats.samples import checked_samples, scale_to_white
 from l3fbench.formats.suffixes import ARRAY_SUFFIXES, IMAGE_SUFFIXES, is_array_file, is_image, is_lytro_raw
 from l3fbench.formats.white import ValueRange, decide_whites, measure, recorded_white
@@ -73,25 +73,19 @@ def _from_image(path: Path, image: NDArray[Any], options: ReadOptions, comment: 
     return StoredField(split_mosaic(path, image, layout, grid), replace(options, layout=layout, grid=grid))
 
 
-def _from_array_file(path: Path, options: ReadOptions) -> StoredField:
-    from l3fbench.formats.arrays import read_array
-
-    samples, found = read_array(path, options)
-    return (
-        _from_image(path, samples, found)
-        if samples.ndim == 3
-        else StoredField(samples, replace(found, layout=None))
-    )
-
-
 def _decode(path: Path, options: ReadOptions) -> StoredField:
     from l3fbench.formats.folders import read_folder
-    from l3fbench.formats.images import profile_name, read_header, read_image
+    from l3fbench.formats.images import read_header, read_image
 
     if not path.exists():
         raise L3FBenchError(f"{path} does not exist.")
     if path.is_file() and is_array_file(path):
-        return _from_array_file(path, options)
+        from l3fbench.formats.arrays import read_array
+
+        samples, found = read_array(path, options)
+        if samples.ndim == 3:
+            return _from_image(path, samples, found)
+        return StoredField(samples, replace(found, layout=None))
     if options.axes not in (None, OUR_AXES, "vuhwc") or options.index:
         raise UsageError(f"{path} is not an array file. Only --axes vuhwc applies, to swap its view axes.")
     if path.is_dir():
@@ -100,10 +94,8 @@ def _decode(path: Path, options: ReadOptions) -> StoredField:
         stored = read_folder(path, options)
     elif is_image(path):
         image, header = checked_samples(path, read_image(path)), read_header(path)
-        stored = _from_image(
-            path, image, replace(options, key=None, profile=profile_name(header)), header.comment
-        )
-        stored = replace(stored, stated_white=header.white)
+        options = replace(options, key=None, profile=header.profile_name)
+        stored = replace(_from_image(path, image, options, header.comment), stated_white=header.white)
     elif is_lytro_raw(path):
         raise lytro_raw_error(path)
     else:
@@ -128,15 +120,19 @@ def _with_white(path: Path, stored: StoredField, white: float) -> StoredField:
     return StoredField(views, replace(stored.options, white=recorded))
 
 
-def read_stored(path: Path, options: ReadOptions = ReadOptions(), *, well_lit: bool = False) -> StoredField:  # noqa: B008
+def read_stored(
+    path: Path, options: ReadOptions = DETECTED, *, well_lit: bool = False, ask: bool = False
+) -> StoredField:
     """The views as (row, column, y, x, RGB): uint8, uint16, or float32 in [0, 1].
 
-    A `well_lit` file is no dark capture, so values far under white raise a question. A mosaic's views are a
-    strided view of the decoded image, so selecting a window costs nothing.
+    A `well_lit` file is no dark capture, so values far under white raise a question. With `ask`, so does a
+    dark 16-bit file that may have fewer bits. A mosaic's views are a strided view of the decoded image, so
+    selecting a window costs nothing.
     """
     stored = read_unscaled(path, options)
     levels = measure(path, stored.views, stored.stated_white)
-    groups = ([levels], []) if well_lit else ([], [levels])
+    doubtful = ask and not options.white and levels.is_16_bit and levels.high <= 4095
+    groups = ([levels], []) if well_lit or doubtful else ([], [levels])
     return _with_white(path, stored, decide_whites(*groups, options.white)[levels])
 
 

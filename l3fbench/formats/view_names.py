@@ -54,6 +54,10 @@ def numbered_series(folder: Path) -> dict[str, list[Path]]:
     return usual if any(2 * len(files) > longest for files in usual.values()) else series
 
 
+def longest_series(folder: Path) -> list[Path]:
+    return max([[], *numbered_series(folder).values()], key=len)
+
+
 def names_column_first(files: Sequence[Path]) -> bool:
     """Whether the names of a series of views say that their first number is the column."""
     # Only the numbers that vary become #, since a constant one may follow an x by chance.
@@ -145,13 +149,6 @@ def _by_row_and_column(files: list[Path], numbers: list[tuple[int, ...]]) -> Pla
     return dict(zip(zip(rows, columns, strict=True), files, strict=True))
 
 
-def _grid_of_count(folder: Path, files: Sequence[Path]) -> Grid:
-    side = isqrt(len(files))
-    if side**2 == len(files):
-        return side, side
-    raise undecided_grid(folder, len(files), files)
-
-
 def _grids(count: int) -> list[Grid]:
     """Every grid of `count` views, the squarest first."""
     grids = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
@@ -202,8 +199,10 @@ def _by_count(folder: Path, numbered: dict[int, Path], grid: Grid | None) -> tup
             f"{folder} is not a whole set of views: its images are numbered {first} to {max(numbered)}, "
             f"without {gap}. If they are separate scenes, give them one at a time, or to `l3fbench ingest`."
         )
-    rows, columns = grid or _grid_of_count(folder, files)
+    rows, columns = grid or (isqrt(count),) * 2
     if rows * columns != count:
+        if grid is None:
+            raise undecided_grid(folder, count, files)
         advice = f" {_extra_file_advice(files)}" * (count > rows * columns)
         raise L3FBenchError(
             f"{folder} has {count} views, but {rows}x{columns} needs {rows * columns}.{advice}"

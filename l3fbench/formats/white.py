@@ -64,9 +64,8 @@ def measure(path: Path, views: NDArray[Any], stated: float | None) -> ValueRange
     sample = views.flat[:: views.size // 200_003 + 1].astype(np.float64)
     bottom, median, top = np.quantile(sample, (0.01, 0.5, 0.99)).tolist()
     whole = bool(np.all(sample == np.rint(sample)))
-    return ValueRange(
-        path, levels.dtype, stated, float(views.min()), float(views.max()), bottom, median, top, whole
-    )
+    low, high = float(views.min()), float(views.max())
+    return ValueRange(path, levels.dtype, stated, low, high, bottom, median, top, whole)
 
 
 def _question(doubt: str, answers: str) -> UndecidedError:
@@ -83,13 +82,6 @@ def _guess(levels: ValueRange) -> float | None:
     return 255.0 if _DIMMEST_PEAK < levels.high <= 255 * _OVERSHOOT and levels.top > _OVERSHOOT else None
 
 
-def _could_be_dark(levels: ValueRange, white: float) -> bool:
-    """Return whether a file whose own white is unclear could be a dark capture with this `white`."""
-    if levels.whole:
-        return levels.high <= 1
-    return (levels.top if white == 1 else levels.high) <= white * _OVERSHOOT
-
-
 def _guess_one_white(well_lit: Sequence[ValueRange], others: Sequence[ValueRange]) -> float:
     every = [*well_lit, *others]
     examples = {white: each for each in reversed(every) if (white := _guess(each))}
@@ -101,7 +93,9 @@ def _guess_one_white(well_lit: Sequence[ValueRange], others: Sequence[ValueRange
     white = next(iter(examples), 1.0 if every[0].dtype.startswith("float") else 255.0)
     maybe_dark = set(others)
     for each in every:
-        follows = each.high <= 1 or (examples and each in maybe_dark and _could_be_dark(each, white))
+        # A file whose own white is unclear follows the others, if it could be a dark capture with theirs.
+        fits = not each.whole and (each.top if white == 1 else each.high) <= white * _OVERSHOOT
+        follows = each.high <= 1 or (examples and each in maybe_dark and fits)
         if _guess(each) is None and not follows:
             likely = next((top for top in (*_SHALLOW_WHITES[1:], 65535) if 255 < each.high <= top), None)
             raise _question(

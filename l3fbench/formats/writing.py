@@ -10,7 +10,7 @@ from l3fbench.formats.axes import OUR_AXES, from_our_axes
 from l3fbench.formats.folders import write_folder
 from l3fbench.formats.images import image_bits, write_image
 from l3fbench.formats.mosaics import join_mosaic, layout_comment
-from l3fbench.formats.options import Layout, ReadOptions
+from l3fbench.formats.options import DETECTED, Layout, ReadOptions
 from l3fbench.formats.samples import TYPE_OF_BITS, with_bits
 from l3fbench.formats.suffixes import ARRAY_SUFFIXES, IMAGE_BITS, is_array_file, is_image
 from l3fbench.lightfield import StoredViews, grid_of
@@ -27,7 +27,7 @@ def require_apart(source: Path, target: Path) -> None:
         raise UsageError(f"Writing {target} would change the input, {source}. Name another output.")
 
 
-def check_output(path: Path, options: ReadOptions = ReadOptions(), *, bits: int | None = None) -> None:  # noqa: B008
+def check_output(path: Path, options: ReadOptions = DETECTED, *, bits: int | None = None) -> None:
     """Validate the output path and options of `write_field`, so that errors come before any long work."""
     if bits not in (None, *TYPE_OF_BITS):
         raise UsageError(f"--bits is 8, 16 or 32 (float), not {bits}.")
@@ -45,18 +45,10 @@ def check_output(path: Path, options: ReadOptions = ReadOptions(), *, bits: int 
         raise UsageError(f"Name the array with letters, digits and _, as MATLAB does, not '{options.key}'.")
 
 
-def _mosaic_layout(path: Path, views: StoredViews, asked: Layout | None) -> Layout:
-    if grid_of(views) == (1, 1):
-        return "single"
-    if asked == "single":
-        raise UsageError(f"Cannot write {grid_text(grid_of(views))} views to {path} as a single image.")
-    return "interleaved" if asked == "interleaved" else "tiled"
-
-
 def write_field(
     path: Path,
     views: StoredViews,
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = DETECTED,
     *,
     bits: int | None = None,
     mat73: bool = False,
@@ -80,13 +72,12 @@ def write_field(
         array = from_our_axes(with_bits(views, bits or 32), options.axes or OUR_AXES)
         save_array(path, options.key or DEFAULT_KEY, array, mat73=mat73)
     elif is_image(path):
-        layout = _mosaic_layout(path, views, options.layout)
+        single = grid_of(views) == (1, 1)
+        if options.layout == "single" and not single:
+            raise UsageError(f"Cannot write {grid_text(grid_of(views))} views to {path} as a single image.")
+        layout: Layout = "single" if single else "interleaved" if options.layout == "interleaved" else "tiled"
         bits = image_bits(path, views.dtype, bits)
-        write_image(
-            path,
-            join_mosaic(with_bits(views, bits), layout),
-            bits=bits,
-            comment=layout_comment(views, layout),
-        )
+        mosaic = join_mosaic(with_bits(views, bits), layout)
+        write_image(path, mosaic, bits=bits, comment=layout_comment(views, layout))
     else:
         write_folder(path, views, bits)
