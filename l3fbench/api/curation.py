@@ -11,24 +11,11 @@ import pandas as pd
 
 from l3fbench.alignment.table import TAKE_COLUMN, scene_labels
 from l3fbench.api.output_folders import OutputFolder, figure_files
-from l3fbench.curation.audit import (
-    STATISTICS_COLUMNS,
-    STATISTICS_NAME,
-    audit_dataset,
-    audit_field,
-    scene_statistics,
-    thumbnail,
-    thumbnail_amplification,
-)
+from l3fbench.curation import audit as auditing
+from l3fbench.curation import corrections
+from l3fbench.curation.audit import STATISTICS_COLUMNS, STATISTICS_NAME, audit_dataset, audit_field
 from l3fbench.curation.campaign import campaign_findings, other_datasets
-from l3fbench.curation.corrections import (
-    Edit,
-    checked_reason,
-    confirm_level,
-    correct_dataset,
-    reorient_scene,
-    swap_dark_captures,
-)
+from l3fbench.curation.corrections import Edit
 from l3fbench.curation.findings import FINDING_COLUMNS, FINDINGS_NAME, Finding, Severity
 from l3fbench.curation.leakage import copy_confirmation, split_overlaps
 from l3fbench.curation.pairs import confirmation, confirmation_action
@@ -89,14 +76,6 @@ def _output_names(scenes: int) -> list[str]:
     return [FINDINGS_NAME, STATISTICS_NAME, *figure_files(_thumbnail_pages(scenes))]
 
 
-def _with_other_datasets(statistics: pd.DataFrame, name: str, folder: Path) -> pd.DataFrame:
-    """Add the rows that a results folder already has for its other datasets to `statistics`."""
-    if not ((folder / "run.json").exists() and (folder / STATISTICS_NAME).exists()):
-        return statistics
-    earlier = read_csv(folder / STATISTICS_NAME, text=STATISTICS_COLUMNS, numbers=[])
-    return pd.concat([earlier[earlier["dataset"] != name], statistics.astype(object)])[STATISTICS_COLUMNS]
-
-
 def _write_audit(
     name: str,
     findings: list[Finding],
@@ -110,7 +89,12 @@ def _write_audit(
 
     def write(staging: Path) -> None:
         write_csv(staging / FINDINGS_NAME, table)
-        write_csv(staging / STATISTICS_NAME, _with_other_datasets(statistics, name, folder.path))
+        saved = statistics
+        # A results folder keeps the rows that it has for its other datasets.
+        if (folder.path / "run.json").exists() and (folder.path / STATISTICS_NAME).exists():
+            earlier = read_csv(folder.path / STATISTICS_NAME, text=STATISTICS_COLUMNS, numbers=[])
+            saved = pd.concat([earlier[earlier["dataset"] != name], saved.astype(object)])[STATISTICS_COLUMNS]
+        write_csv(staging / STATISTICS_NAME, saved)
         for page, stem in enumerate(_thumbnail_pages(len(panels))):
             shown = panels[page * PANELS_PER_PAGE : (page + 1) * PANELS_PER_PAGE]
             with freeing_figures():
@@ -125,19 +109,14 @@ def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Worksp
     findings, examined = audit_dataset(dataset)
     findings += campaign_findings(dataset, other_datasets([dataset], workspace))
     labels = _labels(findings)
-    panels = [
-        AuditPanel(
-            f"{seen.scene.label} ({seen.scene.split}, \u00d7{seen.amplification:.0f})",
-            seen.thumbnails,
-            labels[seen.scene.name],
-            seen.changed,
-        )
-        for seen in examined
-    ]
+    panels = []
+    for seen in examined:
+        title = f"{seen.scene.label} ({seen.scene.split}, \u00d7{seen.amplification:.0f})"
+        panels.append(AuditPanel(title, seen.thumbnails, labels[seen.scene.name], seen.changed))
     beside = ", and of the reference" if dataset.has_references else ""
     heading = f"mean of the central views of the dark capture, amplified by the factor given{beside}"
     heading += " (synthetic)" if dataset.manifest.synthetic else ""
-    rows = [scene_labels(dataset, seen.scene) | scene_statistics(seen) for seen in examined]
+    rows = [scene_labels(dataset, seen.scene) | auditing.scene_statistics(seen) for seen in examined]
     return _write_audit(dataset.name, findings, rows, panels, heading, folder)
 
 
@@ -146,11 +125,10 @@ def _run_field_audit(name: str, path: Path, options: ReadOptions, folder: Output
     views = read_stored(path, options).views
     brightness = measure_brightness(views, default_window(grid_of(views)))
     findings = audit_field(name, views, brightness)
-    amplification = round(thumbnail_amplification(brightness))
+    amplification = round(auditing.thumbnail_amplification(brightness))
     title = f"{grid_text(grid_of(views))} views, \u00d7{amplification}"
-    panel = AuditPanel(
-        title, [thumbnail(to_float(centre_view(views)), amplification)], _labels(findings)[name]
-    )
+    thumbnail = auditing.thumbnail(to_float(centre_view(views)), amplification)
+    panel = AuditPanel(title, [thumbnail], _labels(findings)[name])
     return _write_audit(name, findings, [], [panel], "central view", folder)
 
 
@@ -164,11 +142,7 @@ def _is_single_field(target: PathLike, options: ReadOptions, workspace: Workspac
 
 
 def audit(
-    target: PathLike,
-    *,
-    out: PathLike | None = None,
-    root: PathLike = ".",
-    **reading: Unpack[ReaderOptions],
+    target: PathLike, *, out: PathLike | None = None, root: PathLike = ".", **reading: Unpack[ReaderOptions]
 ) -> Audit:
     """Check a dataset (by name or folder), or a single light field (a file or a folder of views).
 
@@ -194,8 +168,8 @@ def audit(
 
 
 def _correct(dataset: PathLike, edit: Edit, reason: str, root: PathLike) -> Dataset:
-    reason = checked_reason(reason)
-    return correct_dataset(open_dataset(dataset, Workspace.at(root)), edit, reason)
+    reason = corrections.checked_reason(reason)
+    return corrections.correct_dataset(open_dataset(dataset, Workspace.at(root)), edit, reason)
 
 
 def _select_scenes(dataset: Dataset, names: Names) -> list[Scene]:
@@ -204,29 +178,26 @@ def _select_scenes(dataset: Dataset, names: Names) -> list[Scene]:
     own = {scene.name: [scene] for scene in dataset.manifest.scenes}
     # A shared reference's name selects all its takes, unless one of them has that name.
     named = [names] if isinstance(names, str) else names
-    chosen = [
-        scene for name in named for scene in own.get(name) or dataset.takes(name) or [dataset.scene(name)]
-    ]
-    return list({scene.name: scene for scene in chosen}.values())
+    found = (own.get(name) or dataset.takes(name) or [dataset.scene(name)] for name in named)
+    return list({scene.name: scene for scenes in found for scene in scenes}.values())
 
 
-def _set_field_edit(action: str, names: Names, field: str, value: object) -> Edit:
+def _set_exclusion(action: str, names: Names, excluded: str | None) -> Edit:
     def edit(dataset: Dataset) -> dict[str, list[Scene]]:
-        chosen = _select_scenes(dataset, names)
-        differing = [scene for scene in chosen if getattr(scene, field) != value]
-        return {action: [scene.model_copy(update={field: value}) for scene in differing]}
+        differing = [scene for scene in _select_scenes(dataset, names) if scene.excluded != excluded]
+        return {action: [scene.model_copy(update={"excluded": excluded}) for scene in differing]}
 
     return edit
 
 
 def exclude(dataset: PathLike, scenes: Names, *, reason: str, root: PathLike = ".") -> Dataset:
     """Exclude scenes from training, scoring and alignment. Their files are not deleted."""
-    return _correct(dataset, _set_field_edit("exclude", scenes, "excluded", reason.strip()), reason, root)
+    return _correct(dataset, _set_exclusion("exclude", scenes, reason.strip()), reason, root)
 
 
 def include(dataset: PathLike, scenes: Names, *, reason: str, root: PathLike = ".") -> Dataset:
     """Include scenes that were excluded."""
-    return _correct(dataset, _set_field_edit("include", scenes, "excluded", None), reason, root)
+    return _correct(dataset, _set_exclusion("include", scenes, None), reason, root)
 
 
 def orient(
@@ -252,11 +223,8 @@ def orient(
 
     def edit(current: Dataset) -> dict[str, list[Scene]]:
         chosen = current.manifest.scenes if scenes is None else _select_scenes(current, scenes)
-        changed = [
-            reorient_scene(current, scene, orientation)
-            for scene in chosen
-            if scene.orientation != orientation
-        ]
+        differing = [scene for scene in chosen if scene.orientation != orientation]
+        changed = [corrections.reorient_scene(current, scene, orientation) for scene in differing]
         return {" ".join(["orient", *switches(orientation)]): changed}
 
     return _correct(dataset, edit, reason, root)
@@ -264,10 +232,11 @@ def orient(
 
 def pair(dataset: PathLike, scene: str, *, dark: PathLike, reason: str, root: PathLike = ".") -> Dataset:
     """Swap the dark captures of `scene` and of the scene that now has the file `dark`."""
-    path = Path(dark).expanduser()
-    return _correct(
-        dataset, lambda now: {"pair": swap_dark_captures(now, now.scene(scene), path)}, reason, root
-    )
+
+    def edit(now: Dataset) -> dict[str, list[Scene]]:
+        return {"pair": corrections.swap_dark_captures(now, now.scene(scene), Path(dark).expanduser())}
+
+    return _correct(dataset, edit, reason, root)
 
 
 def confirm(
@@ -288,7 +257,7 @@ def confirm(
     if published_as is not None:
         if scenes or copy_of:
             raise UsageError("--published-as is for a whole dataset. Name no scene, and no --copy-of.")
-        return _correct(dataset, lambda now: confirm_level(now, published_as), reason, root)
+        return _correct(dataset, lambda now: corrections.confirm_level(now, published_as), reason, root)
 
     def edit(current: Dataset) -> dict[str, list[Scene]]:
         actions: dict[str, list[Scene]] = defaultdict(list)

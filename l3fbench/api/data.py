@@ -23,17 +23,12 @@ from l3fbench.formats.suffixes import IMAGE_BITS, is_array_file, is_image
 from l3fbench.formats.writing import check_output, require_apart, write_field
 from l3fbench.lightfield import LightField, StoredViews, grid_of, to_float
 from l3fbench.storage.workspace import PathLike, Workspace
-from l3fbench.wording import grid_text
+from l3fbench.wording import grid_text, listed
 
 log = logging.getLogger(__name__)
 
 
-def read(
-    path: PathLike,
-    *,
-    index: int | None = None,
-    **reading: Unpack[ReaderOptions],
-) -> LightField:
+def read(path: PathLike, *, index: int | None = None, **reading: Unpack[ReaderOptions]) -> LightField:
     """Read a light field as (row, column, y, x, RGB) float32 in [0, 1].
 
     `path` is a mosaic, a folder of views, an array file or a single image. Options are needed only if the
@@ -143,14 +138,6 @@ def _tree_of(entry: Entry) -> Tree:
     return entry if isinstance(entry, Tree) else recorded_tree(entry)
 
 
-def _rename_trees(trees: list[Tree], name: str | None) -> list[Tree]:
-    if name is None:
-        return trees
-    if len(trees) == 1:
-        return [replace(trees[0], name=name)]
-    return [replace(tree, name=f"{name}-{tree.name.rpartition('-')[2]}") for tree in trees]
-
-
 def ingest(
     source: PathLike | None = None,
     *,
@@ -187,7 +174,10 @@ def ingest(
     if source is not None and dark is None and reference is None and pairs is None:
         entries = find_entries(source, index, workspace)
         folders = {entry.name: entry.folder for entry in entries if isinstance(entry, Dataset)}
-        trees = _rename_trees([_tree_of(entry) for entry in entries], name)
+        trees = [_tree_of(entry) for entry in entries]
+        if name is not None:
+            levels = [f"-{tree.name.rpartition('-')[2]}" if trees[1:] else "" for tree in trees]
+            trees = [replace(tree, name=name + level) for tree, level in zip(trees, levels, strict=True)]
     elif name is not None and pairs is not None and (source, dark, reference) == (None, None, None):
         from l3fbench.data.pairs_file import listed_tree  # `read` need not load pandas
 
@@ -201,9 +191,7 @@ def ingest(
             "or --name and --pairs."
         )
     if exposure is not None and len(trees) > 1:
-        raise UsageError(
-            f"--exposure is for one dataset. Name one of {', '.join(tree.name for tree in trees)}."
-        )
+        raise UsageError(f"--exposure is for one dataset. Name one of {listed(tree.name for tree in trees)}.")
     request = Request(
         options=None if options == ReadOptions() else options,
         reference_key=reference_key,
@@ -211,12 +199,10 @@ def ingest(
         test=[scene_name(each) for each in ([test] if isinstance(test, str) else test or ())],
         exposure=exposure,
     )
-    datasets = [
-        ingest_tree(
-            tree, folders.get(tree.name) or index.folder_for(tree.name, workspace), workspace, request
-        )
-        for tree in trees
-    ]
+    datasets = []
+    for tree in trees:
+        folder = folders.get(tree.name) or index.folder_for(tree.name, workspace)
+        datasets.append(ingest_tree(tree, folder, workspace, request))
     from l3fbench.curation.campaign import warn_of_disagreements  # `read` need not load the checks
 
     warn_of_disagreements(datasets, workspace)

@@ -49,9 +49,8 @@ def _split_by_names(datasets: Sequence[Dataset], to: Split, names: str | Sequenc
         named = {take.name for owner, take in takes if owner.folder == current.folder}
         foreign = {reference_id(owner, take) for owner, take in takes if owner.folder != current.folder}
         by_reference = {scene.name for scene in apply_assignment(current, dict.fromkeys(foreign, to))}
-        return {
-            f"split {to}": [s for s in apply_assignment(current, splits) if s.name in named | by_reference]
-        }
+        moved = [scene for scene in apply_assignment(current, splits) if scene.name in named | by_reference]
+        return {f"split {to}": moved}
 
     return edit
 

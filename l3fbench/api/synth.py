@@ -63,11 +63,8 @@ def _fit_sensor_to(like: PathLike, workspace: Workspace) -> tuple[SensorModel, f
     validate(dataset, split)
     if split == "test":
         log.warning("%s has no training scenes, so the model is fitted to its test scenes.", dataset.name)
-    return (
-        fit_sensor(dataset, scenes),
-        dataset.manifest.exposure,
-        [dataset.name, *(each.name for each in scenes)],
-    )
+    names = [dataset.name, *(each.name for each in scenes)]
+    return fit_sensor(dataset, scenes), dataset.manifest.exposure, names
 
 
 def _existing_dataset(folder: Path, description: str, workspace: Workspace) -> Dataset:
@@ -81,21 +78,6 @@ def _existing_dataset(folder: Path, description: str, workspace: Workspace) -> D
     raise L3FBenchError(
         f"The workspace already has {folder.name}. Choose another --name, or remove that one."
     )
-
-
-def _check_options(
-    name: str, model: str, exposure: float | None, like: PathLike | None, limits: dict[str, float]
-) -> None:
-    check_dataset_name(name)
-    if model not in _MODELS:
-        raise unknown_choice("model", model, _MODELS)
-    if model == "retinex" and (exposure is not None or like is not None):
-        raise UsageError("--exposure and --like are for --model sensor; retinex draws its own scale.")
-    if exposure is not None and like is not None:
-        raise UsageError("--like fits the exposure too, so leave out --exposure.")
-    for option, value in limits.items():
-        if not 0 <= value < math.inf:
-            raise UsageError(f"--{option} must be 0 or more, not {value:g}.")
 
 
 def synth(
@@ -120,7 +102,16 @@ def synth(
     `test` names the test scenes and makes the others training scenes. `views` keeps only that many central
     views. Each dark capture is moved by up to `shift` pixels along each axis and `rotation` degrees.
     """
-    _check_options(name, model, exposure, like, {"shift": shift, "rotation": rotation, "seed": seed})
+    check_dataset_name(name)
+    if model not in _MODELS:
+        raise unknown_choice("model", model, _MODELS)
+    if model == "retinex" and (exposure is not None or like is not None):
+        raise UsageError("--exposure and --like are for --model sensor; retinex draws its own scale.")
+    if exposure is not None and like is not None:
+        raise UsageError("--like fits the exposure too, so leave out --exposure.")
+    for option, value in {"shift": shift, "rotation": rotation, "seed": seed}.items():
+        if not 0 <= value < math.inf:
+            raise UsageError(f"--{option} must be 0 or more, not {value:g}.")
     workspace, options = Workspace.at(root), read_options(reading)
     captures = _find_captures(sources, options)
     names = [capture.name for capture in captures]
@@ -128,15 +119,15 @@ def synth(
     for scene in tested:
         if scene not in names:
             raise unknown_choice("scene in --test", scene, names)
-    recipe = SynthRecipe(
-        None, 1 / float(np.mean(RETINEX_SCALES)), None, views, float(shift), float(rotation), seed, options
-    )
+    sensor, fitted_to = None, None
     if like is not None:
-        sensor, nominal, fitted_to = _fit_sensor_to(like, workspace)
-        recipe = replace(recipe, sensor=sensor, exposure=nominal, like=fitted_to)
+        sensor, exposure, fitted_to = _fit_sensor_to(like, workspace)
     elif model == "sensor":
-        nominal = _DEFAULT_EXPOSURE if exposure is None else float(exposure)
-        recipe = replace(recipe, sensor=sensor_preset(nominal), exposure=nominal)
+        exposure = _DEFAULT_EXPOSURE if exposure is None else float(exposure)
+        sensor = sensor_preset(exposure)
+    else:
+        exposure = 1 / float(np.mean(RETINEX_SCALES))
+    recipe = SynthRecipe(sensor, exposure, fitted_to, views, float(shift), float(rotation), seed, options)
     hashes = {each.name: source_hash(each.path, workspace.cache, each.index) for each in captures}
     description = json.dumps({**asdict(recipe), "test": sorted(tested), "sources": hashes}, indent=2)
     folder = workspace.dataset_folder(name)

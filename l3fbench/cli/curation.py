@@ -80,9 +80,8 @@ def audit(**arguments: Any) -> None:
     """
     result = l3fbench.audit(**arguments)
     if measured := dict(each for name, each in _STATISTICS.items() if result.statistics[name].notna().any()):
-        print_frame(
-            result.name, result.statistics, {"scene": "{scene}", "split": "{split}"} | measured, left=2
-        )
+        columns = {"scene": "{scene}", "split": "{split}"} | measured
+        print_frame(result.name, result.statistics, columns, left=2)
     for row in result.findings.to_dict("records"):
         say(f"\n{row['severity']}: {row['scene']} ({row['check']})\n  {row['message']}")
     counts = result.findings["severity"].value_counts()

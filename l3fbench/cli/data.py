@@ -21,6 +21,7 @@ from l3fbench.wording import grid_text
 
 _FIELD = argument("source", "INPUT", "A mosaic, folder of views or array file.", Path)
 _INDEX = option("--index", "N", "Scene index in the file, from 0.", int)
+_FOCUS_HELP = "The plane in focus, in pixels per view step; larger is nearer."
 _TEST = option("--test", "A,B", "The test scenes; the others are for training.", parse=parse_names)
 
 
@@ -79,9 +80,8 @@ def ingest(**arguments: Any) -> None:
             )
             for scene in dataset.manifest.scenes
         ]
-        print_table(
-            dataset.name, ("scene", "split", "dark", "reference", "form", "views", "pixels"), rows, left=5
-        )
+        headings = "scene", "split", "dark", "reference", "form", "views", "pixels"
+        print_table(dataset.name, headings, rows, left=5)
         say(f"Wrote {dataset.folder / 'manifest.json'}")
 
 
@@ -174,28 +174,17 @@ def depth(**arguments: Any) -> None:
     """
     found = l3fbench.depth(**arguments)
     say(f"Wrote {', '.join(map(str, found.files))}")
-    say(
-        "Colours run from {:.2f} (purple, far) to {:.2f} (yellow, near) px per view.".format(
-            *found.colour_range
-        )
-    )
+    far, near = found.colour_range
+    say(f"Colours run from {far:.2f} (purple, far) to {near:.2f} (yellow, near) px per view.")
     if found.measures:
-        row = [
-            f"{value:.2f}{'%' if name.startswith('BadPix') else ''}" for name, value in found.measures.items()
-        ]
+        row = [f"{value:.2f}{'%' * name.startswith('BadPix')}" for name, value in found.measures.items()]
         print_table("Against the true disparity", list(found.measures), [row], left=0)
 
 
 @command(
     _FIELD,
     argument("target", "OUTPUT", "The image, such as near.png.", Path),
-    option(
-        "--disparity",
-        "D",
-        "The plane in focus, in pixels per view step; larger is nearer.",
-        float,
-        default=REQUIRED,
-    ),
+    option("--disparity", "D", _FOCUS_HELP, float, default=REQUIRED),
     grid_option("--views", "The central views to average. Default: at most 9x9."),
     _INDEX,
     *READER_OPTIONS,
@@ -255,10 +244,7 @@ def cache(clear: bool, root: Path) -> None:
 
     store = Workspace.at(root).cache
     usage = l3fbench.cache(clear=clear, root=root)
-    print_table(
-        str(store.folder),
-        ["kind", "MB"],
-        ([kind, f"{size / 1e6:.1f}"] for kind, size in sorted(usage.items())),
-    )
+    rows = [[kind, f"{size / 1e6:.1f}"] for kind, size in sorted(usage.items())]
+    print_table(str(store.folder), ["kind", "MB"], rows)
     total = f"{sum(usage.values()) / 1e9:.2f} GB"
     say(f"Cleared {total}." if clear else f"{total} of at most {store.limit_bytes / 1e9:g} GB.")

@@ -2,25 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from itertools import chain
 from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
+from l3fbench import lightfield
+from l3fbench.curation import photometry
 from l3fbench.curation.findings import Finding, command, exclusion, without_advice
 from l3fbench.curation.leakage import find_copies, identify
 from l3fbench.curation.pairs import Region, changed_regions, pair_evidence
-from l3fbench.curation.photometry import (
-    Brightness,
-    Problem,
-    clipping_problems,
-    crop_to_overlap,
-    exposure_problems,
-    measure_brightness,
-    noise_sigma,
-    view_problems,
-)
+from l3fbench.curation.photometry import Brightness, Problem
 from l3fbench.curation.signatures import POOLED_VIEWS, Signature, signature_of, stored_signature
 from l3fbench.curation.validation import COPY_CHECK, attempt_each, validation_findings
 from l3fbench.curation.view_order import own_order, step_problems, switches
@@ -29,17 +21,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.similarity import Match, shrink
-from l3fbench.lightfield import (
-    Grid,
-    Image,
-    StoredViews,
-    central_views,
-    centre_view,
-    default_window,
-    grey,
-    to_float,
-    to_uint8,
-)
+from l3fbench.lightfield import Image, StoredViews, central_views, centre_view, grey, to_float, to_uint8
 
 _THUMBNAIL_SIDE = 240
 _WELL_LIT_MEAN = 0.35
@@ -98,7 +80,7 @@ def thumbnail(view: Image, amplification: float = 1.0) -> NDArray[np.uint8]:
     return to_uint8(shrink(view, _THUMBNAIL_SIDE) * amplification)
 
 
-def _measure_capture(dataset: Dataset, scene: Scene, role: Role, window: Grid) -> _MeasuredCapture:
+def _measure_capture(dataset: Dataset, scene: Scene, role: Role, window: lightfield.Grid) -> _MeasuredCapture:
     views = dataset.views(scene, role)
     pooled, centre = central_views(views, POOLED_VIEWS), np.array(to_float(centre_view(views)))
     count = pooled.shape[0] * pooled.shape[1]
@@ -107,23 +89,23 @@ def _measure_capture(dataset: Dataset, scene: Scene, role: Role, window: Grid) -
     neighbours = np.dstack([grey(total - centre) / (count - 1)] * 3) if count > 1 else None
     signature = stored_signature(dataset, scene, role, views)
     steps = step_problems(views, signature) if role == "reference" or not scene.reference else []
-    return _MeasuredCapture(
-        measure_brightness(views, window), signature, centre, total / count, neighbours, steps
-    )
+    brightness = photometry.measure_brightness(views, window)
+    return _MeasuredCapture(brightness, signature, centre, total / count, neighbours, steps)
 
 
-def audit_scene(dataset: Dataset, scene: Scene, window: Grid) -> SceneAudit:
+def audit_scene(dataset: Dataset, scene: Scene, window: lightfield.Grid) -> SceneAudit:
     """Measure a scene over its central `window` of views. Raises `L3FBenchError` if a file is unreadable."""
     dark = _measure_capture(dataset, scene, "dark", window)
     reference = _measure_capture(dataset, scene, "reference", window) if scene.reference else None
-    shift, changed, sigma = None, [], noise_sigma(dark.centre, dark.neighbours)
+    shift, changed, sigma = None, [], photometry.noise_sigma(dark.centre, dark.neighbours)
     if reference:
         evidence = pair_evidence(dark.signature, reference.signature, scene.size)
         if evidence.holds:
             shift = evidence.found.in_view_pixels(dark.signature.mean, scene.size)
             changed = changed_regions(dark.signature, reference.signature, evidence.found)
-            sigma = noise_sigma(*crop_to_overlap(dark.centre, reference.centre, shift))
+            sigma = photometry.noise_sigma(*photometry.crop_to_overlap(dark.centre, reference.centre, shift))
     amplification = thumbnail_amplification(dark.brightness, reference.brightness if reference else None)
+    beside = [thumbnail(reference.pooled)] if reference else []
     return SceneAudit(
         scene=scene,
         dark=dark.brightness,
@@ -132,10 +114,7 @@ def audit_scene(dataset: Dataset, scene: Scene, window: Grid) -> SceneAudit:
         shift=shift,
         changed=changed,
         amplification=amplification,
-        thumbnails=[
-            thumbnail(dark.pooled, amplification),
-            *([thumbnail(reference.pooled)] if reference else []),
-        ],
+        thumbnails=[thumbnail(dark.pooled, amplification), *beside],
         unequal_steps=(reference or dark).unequal_steps,
     )
 
@@ -159,10 +138,8 @@ def _file_findings(dataset: Dataset, scene: Scene) -> list[Finding]:
 
 
 def _file_finding(dataset: Dataset, scene: Scene, check: str, error: Exception) -> Finding:
-    message = (
-        f"{str(error).rstrip('.')}. To go on without it, run {exclusion(dataset, scene, f'file {check}')}."
-    )
-    return Finding(scene.name, check, "error", message)
+    advice = f"To go on without it, run {exclusion(dataset, scene, f'file {check}')}."
+    return Finding(scene.name, check, "error", f"{str(error).rstrip('.')}. {advice}")
 
 
 def _pair_problems(audit: SceneAudit) -> list[Problem]:
@@ -178,28 +155,24 @@ def _pair_problems(audit: SceneAudit) -> list[Problem]:
 
 
 def _scene_findings(dataset: Dataset, audit: SceneAudit, usual_ratio: float) -> list[Finding]:
-    scene, problems = audit.scene, clipping_problems(audit.dark, "dark capture") + _pair_problems(audit)
-    problems += audit.unequal_steps
-    in_reference = view_problems(audit.reference, "reference") if audit.reference else []
+    scene, reference = audit.scene, audit.reference
+    problems = photometry.clipping_problems(audit.dark, "dark capture")
+    problems += _pair_problems(audit) + audit.unequal_steps
+    in_dark = photometry.view_problems(audit.dark, "dark capture")
+    in_reference = photometry.view_problems(reference, "reference") if reference else []
     # The camera's vignetting is in both captures, so report it once.
     reported = {check for check, _, _ in in_reference}
-    problems += in_reference + [
-        each for each in view_problems(audit.dark, "dark capture") if each[0] not in reported
-    ]
-    if audit.reference:
-        problems += clipping_problems(audit.reference, "reference")
+    problems += in_reference + [each for each in in_dark if each[0] not in reported]
+    problems += photometry.clipping_problems(reference, "reference") if reference else []
     if audit.shift is not None and math.isfinite(audit.ratio):
-        problems += exposure_problems(audit.ratio, scene.exposure or dataset.manifest.exposure, usual_ratio)
-    findings = [
-        Finding(
-            scene.name, check, severity, f"{cause} To leave it out, run {exclusion(dataset, scene, check)}."
-        )
-        for check, severity, cause in problems
-    ]
-    if (
-        audit.shift is not None
-        and (apart := math.hypot(audit.shift.dx, audit.shift.dy)) > _NOTED_SHIFT_PIXELS
-    ):
+        nominal = scene.exposure or dataset.manifest.exposure
+        problems += photometry.exposure_problems(audit.ratio, nominal, usual_ratio)
+    findings = []
+    for check, severity, cause in problems:
+        advice = f"To leave it out, run {exclusion(dataset, scene, check)}."
+        findings.append(Finding(scene.name, check, severity, f"{cause} {advice}"))
+    apart = 0 if audit.shift is None else math.hypot(audit.shift.dx, audit.shift.dy)
+    if apart > _NOTED_SHIFT_PIXELS:
         message = f"The captures are about {apart:.0f} px apart. {command('align', dataset)} measures it."
         findings.append(Finding(scene.name, "shift", "note", message))
     return findings
@@ -209,30 +182,28 @@ def _repeat_findings(dataset: Dataset, scenes: list[Scene]) -> list[Finding]:
     """Warn of each scene that repeats an earlier one on its own side of the split. Takes do not count."""
     identities = [identify(dataset, scene) for scene in scenes]
     places = {scene.name: place for place, scene in enumerate(scenes)}
-    pairs = {
-        tuple(sorted(places[each.name] for each in pair)) for pair in find_copies(identities, identities)
-    }
+    copies = find_copies(identities, identities)
+    pairs = {tuple(sorted(places[each.name] for each in pair)) for pair in copies}
     findings = []
     for original, scene in ((scenes[first], scenes[second]) for first, second in sorted(pairs)):
         if (scene.split == "test") == (original.split == "test") and scene.take_group != original.take_group:
             fix = exclusion(dataset, scene, f"repeats {original.name}")
-            message = (
-                f"It shows the same image as '{original.name}', so that counts twice. To keep one, run {fix}."
-            )
-            findings.append(Finding(scene.name, COPY_CHECK, "warning", message))
+            cause = f"It shows the same image as '{original.name}', so that counts twice."
+            findings.append(Finding(scene.name, COPY_CHECK, "warning", f"{cause} To keep one, run {fix}."))
     return findings
 
 
 def audit_dataset(dataset: Dataset) -> tuple[list[Finding], list[SceneAudit]]:
     """Run every check. Returns the findings and the measurements of each readable, included scene."""
-    findings, examined = [], []
-    for scene in dataset.manifest.scenes:
-        if scene.excluded is not None:
-            findings.append(Finding(scene.name, "excluded", "note", f"Excluded: {scene.excluded}"))
-    file_findings = {scene.name: _file_findings(dataset, scene) for scene in dataset.scenes()}
-    findings += chain.from_iterable(file_findings.values())
-    present = [scene for scene in dataset.scenes() if not file_findings[scene.name]]
-    window = default_window(dataset.grid) if present else (1, 1)
+    excluded = [scene for scene in dataset.manifest.scenes if scene.excluded is not None]
+    findings = [Finding(scene.name, "excluded", "note", f"Excluded: {scene.excluded}") for scene in excluded]
+    present, examined = [], []
+    for scene in dataset.scenes():
+        if faults := _file_findings(dataset, scene):
+            findings += faults
+        else:
+            present.append(scene)
+    window = lightfield.default_window(dataset.grid) if present else (1, 1)
     outcomes = attempt_each(lambda scene: audit_scene(dataset, scene, window), present, "Examining scenes")
     for scene, outcome in zip(present, outcomes, strict=True):
         if isinstance(outcome, L3FBenchError):
@@ -252,20 +223,16 @@ def audit_dataset(dataset: Dataset) -> tuple[list[Finding], list[SceneAudit]]:
     findings += _repeat_findings(dataset, [audit.scene for audit in examined])
     if dataset.manifest.published_as or l3f.has_published_split(dataset.manifest):
         # Scores on a public dataset are comparable only with all its scenes.
-        findings = [
-            each._replace(message=without_advice(each.message))
-            if each.severity != "error" and "`l3fbench exclude" in each.message
-            else each
-            for each in findings
-        ]
+        for place, each in enumerate(findings):
+            if each.severity != "error" and "`l3fbench exclude" in each.message:
+                findings[place] = each._replace(message=without_advice(each.message))
     return findings, examined
 
 
 def audit_field(name: str, views: StoredViews, brightness: Brightness) -> list[Finding]:
     """Check a single light field for wrong view order, unequal steps, dim views and clipping."""
-    problems = view_problems(brightness, "light field") + clipping_problems(brightness, "light field")
-    signature = signature_of(views)
-    problems += step_problems(views, signature)
+    problems, signature = photometry.view_problems(brightness, "light field"), signature_of(views)
+    problems += photometry.clipping_problems(brightness, "light field") + step_problems(views, signature)
     verdict = own_order(signature)
     if verdict.correction:
         options = " ".join(switches(verdict.correction))

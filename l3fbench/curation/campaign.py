@@ -32,16 +32,10 @@ def other_datasets(datasets: Sequence[Dataset], workspace: Workspace) -> list[Da
 
 def apply_assignment(dataset: Dataset, splits: Assignment) -> list[Scene]:
     """Return the scenes, with all their takes, that `splits` moves, each with its new split."""
-    by_group = {
-        scene.take_group: splits[key]
-        for scene in dataset.manifest.scenes
-        if (key := reference_id(dataset, scene)) in splits
-    }
-    return [
-        scene.model_copy(update={"split": by_group[scene.take_group]})
-        for scene in dataset.manifest.scenes
-        if by_group.get(scene.take_group, scene.split) != scene.split
-    ]
+    scenes = dataset.manifest.scenes
+    by_group = {s.take_group: splits[key] for s in scenes if (key := reference_id(dataset, s)) in splits}
+    moved = [scene for scene in scenes if by_group.get(scene.take_group, scene.split) != scene.split]
+    return [scene.model_copy(update={"split": by_group[scene.take_group]}) for scene in moved]
 
 
 @dataclass(frozen=True)
@@ -134,10 +128,8 @@ def _groups(datasets: Sequence[Dataset]) -> list[_Group]:
     identities = [identify(*first_uses[key]) for key in track(keys, "Reading scenes")]
     for first, second in overlapping_pairs(identities):
         linked.merge(keys[first], keys[second])
-    return [
-        _Group(sorted(names[key] for key in group if key in names), sorted(group))
-        for group in linked.subsets()
-    ]
+    groups = map(sorted, linked.subsets())
+    return [_Group(sorted(names[key] for key in group if key in names), group) for group in groups]
 
 
 def draw_split(datasets: Sequence[Dataset], to: Split, share: float, seed: int) -> Assignment:
@@ -146,21 +138,15 @@ def draw_split(datasets: Sequence[Dataset], to: Split, share: float, seed: int) 
     The draw depends on the seed and the references, not on names, order or the earlier draw.
     """
     groups = sorted(_groups(datasets), key=lambda group: hash_values(seed, group.references[0]))
-    held = {
-        reference_id(dataset, scene)
-        for dataset in datasets
-        for scene in dataset.scenes()
-        if scene.split not in (to, "train")
-    }
+    uses = [(dataset, scene) for dataset in datasets for scene in dataset.scenes()]
+    held = {reference_id(dataset, scene) for dataset, scene in uses if scene.split not in (to, "train")}
     free = [group for group in groups if held.isdisjoint(group.references)]
     total, most = (sum(len(group.names) for group in each) for each in (groups, free))
     # For each number of scenes that whole groups can make up, the earliest groups that do.
     reachable: dict[int, list[_Group]] = {0: []}
     for group in free:
-        added = len(group.names)
-        reachable |= {
-            size + added: [*some, group] for size, some in reachable.items() if size + added not in reachable
-        }
+        for size, some in list(reachable.items()):
+            reachable.setdefault(size + len(group.names), [*some, group])
     sizes = [size for size in sorted(reachable) if 0 < size < most]
     together = [" + ".join(group.names) for group in groups if group.names[1:]]
     kept = f" These show the same objects, and stay together: {listed(together, separator='; ')}."

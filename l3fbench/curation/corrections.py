@@ -14,7 +14,7 @@ from l3fbench.curation.signatures import clearest_signature
 from l3fbench.curation.view_order import disparity_agreement
 from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
-from l3fbench.data.manifest import MANIFEST_NAME, Change, Manifest, Orientation, Scene
+from l3fbench.data.manifest import MANIFEST_NAME, Change, Orientation, Scene
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import centre_view
 from l3fbench.storage.atomic import folder_lock, write_bytes
@@ -25,12 +25,6 @@ Edit = Callable[[Dataset], dict[str, list[Scene]]]
 
 # A disparity of the right sign agrees with a clean field's parallax at 0.4 or more.
 _LEAST_AGREEMENT = 0.2
-
-
-def _published_as(before: Manifest, after: Manifest) -> str | None:
-    """The dataset's `published_as` after an edit: None unless it has the published test scenes."""
-    old, new = ({scene.name for scene in l3f.tested_scenes(each)} for each in (before, after))
-    return l3f.published_as(after) or (before.published_as if old == new and not before.origin else None)
 
 
 def checked_reason(reason: str) -> str:
@@ -56,7 +50,10 @@ def correct_dataset(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
         ]
         update = {"scenes": scenes, "changes": (*current.manifest.changes, *logged)}
         manifest = current.manifest.model_copy(update=update)
-        manifest = manifest.model_copy(update={"published_as": _published_as(current.manifest, manifest)})
+        # Without an origin it cannot be recognised again, so it stays while its test scenes do.
+        old, new = ({s.name for s in l3f.tested_scenes(each)} for each in (current.manifest, manifest))
+        kept = manifest.published_as if old == new and not manifest.origin else None
+        manifest = manifest.model_copy(update={"published_as": l3f.published_as(manifest) or kept})
         write_record(dataset.folder / MANIFEST_NAME, manifest)
     return replace(current, manifest=manifest)
 

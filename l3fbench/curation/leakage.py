@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -47,10 +47,8 @@ class SceneIdentity:
 
     @property
     def files(self) -> list[tuple[str, str | None]]:
-        return [
-            (self.sha256, self.key),
-            *([(self.dark_sha256, None)] if self.dark_sha256 != self.sha256 else []),
-        ]
+        dark = [(self.dark_sha256, None)] if self.dark_sha256 != self.sha256 else []
+        return [(self.sha256, self.key), *dark]
 
     @property
     def content_id(self) -> str:
@@ -77,16 +75,12 @@ class SceneIdentity:
 
 def _are_split_in_l3f(test: SceneIdentity, train: SceneIdentity) -> bool:
     """Whether L3F's published split has the two on these sides. Then they are no copies, however alike."""
-    is_known_overlap = (test.l3f_name, train.l3f_name) in l3f.OVERLAPS.items()
-    return is_known_overlap or (
-        test.recognised_as in l3f.HASHES["test"] and train.l3f_name in l3f.HASHES["train"]
-    )
+    on_its_sides = test.recognised_as in l3f.HASHES["test"] and train.l3f_name in l3f.HASHES["train"]
+    return on_its_sides or (test.l3f_name, train.l3f_name) in l3f.OVERLAPS.items()
 
 
 def _orientations(image: Image) -> list[Image]:
-    return [
-        np.ascontiguousarray(np.rot90(each, turns)) for each in (image, image[::-1]) for turns in range(4)
-    ]
+    return [np.ascontiguousarray(np.rot90(each, turn)) for each in (image, image[::-1]) for turn in range(4)]
 
 
 def identify(dataset: Dataset, scene: Scene, *, read: bool = True) -> SceneIdentity:
@@ -169,26 +163,18 @@ def find_overlaps(dataset: Dataset, seen: Sequence[SceneIdentity], *, read: bool
     """
     if not seen:
         return []
-    scenes = dataset.scenes("test")
-    tests = [
-        identify_if_present(dataset, each) if read else identify(dataset, each, read=False) for each in scenes
-    ]
+    identify_test = identify_if_present if read else partial(identify, read=False)
+    tests = [identify_test(dataset, scene) for scene in dataset.scenes("test")]
     key = hash_values([list(map(astuple, side)) for side in (tests, seen)], code_version())
-    found = dataset.cache.value(
-        "overlaps", key, lambda: [each.model_dump() for each in _overlaps(tests, seen)]
-    )
+    found = dataset.cache.value("overlaps", key, lambda: [dict(each) for each in _overlaps(tests, seen)])
     return with_confirmations(dataset, [Overlap(**each) for each in found])
 
 
 def with_confirmations(dataset: Dataset, overlaps: Iterable[Overlap]) -> list[Overlap]:
     """Return the overlaps, each with the reason for which the user accepted it, if there is one."""
     reasons = {change.action: change.reason for change in dataset.manifest.changes}
-    return [
-        each.model_copy(
-            update={"confirmed": reasons.get(copy_confirmation(dataset, each.test, each.content_id))}
-        )
-        for each in overlaps
-    ]
+    actions = ((each, copy_confirmation(dataset, each.test, each.content_id)) for each in overlaps)
+    return [each.model_copy(update={"confirmed": reasons.get(action)}) for each, action in actions]
 
 
 def split_overlaps(dataset: Dataset, train_set: Dataset | None = None) -> list[Overlap]:

@@ -5,7 +5,7 @@ A user can confirm a pair that fails the check; the confirmation is logged in th
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,7 +15,7 @@ from l3fbench.curation.rounding import simulate_rounding
 from l3fbench.curation.signatures import POOLED_VIEWS, Signature, signature_of, stored_signature
 from l3fbench.curation.view_order import describe_fault, own_order, relative_order
 from l3fbench.data.dataset import Dataset
-from l3fbench.data.manifest import Change, Manifest, Role, Scene
+from l3fbench.data.manifest import ROLES, Change, Manifest, Scene
 from l3fbench.geometry.similarity import (
     Band,
     Gallery,
@@ -81,7 +81,7 @@ def attainable_score(signature: Signature) -> float:
     """The similarity of a perfect match, given the noise: 1 for a clean image, 0 for a blank one."""
     weights = contrast_weights(signature.mean)
     total, noise = (
-        float(np.sum((detail(plane) * weights) ** 2)) for plane in (signature.mean, signature.noise)
+        float(np.sum((detail(each) * weights) ** 2)) for each in (signature.mean, signature.noise)
     )
     return math.sqrt(1 - noise / total) if total > noise else 0.0
 
@@ -151,9 +151,7 @@ def _better_reference(
     if own.holds and to_beat > own.attainable:
         return None
     found = references.search(dark.mean, scene.size)
-    better = [
-        (score, other) for score, other in found if score > to_beat and other.take_group != scene.take_group
-    ]
+    better = [entry for entry in found if entry[0] > to_beat and entry[1].take_group != scene.take_group]
     return max(better, key=lambda entry: entry[0], default=None)
 
 
@@ -164,9 +162,8 @@ def _disagreement(dark: Signature, reference: Signature, found: Match) -> tuple[
     correction = relative_order(dark, reference, found).correction
     if correction is None:
         return None
-    odd, other = (
-        ("reference", "dark capture") if own_order(reference).correction else ("dark capture", "reference")
-    )
+    sides = "dark capture", "reference"
+    odd, other = sides[::-1] if own_order(reference).correction else sides
     return "view-axes", (
         f"Only the {odd} has {describe_fault(correction)}, so its views would be compared with the wrong "
         f"views of the {other}. Export that file again in the other's order."
@@ -174,15 +171,11 @@ def _disagreement(dark: Signature, reference: Signature, found: Match) -> tuple[
 
 
 def _mispairing_message(
-    dataset: Dataset,
-    scene: Scene,
-    own: PairEvidence,
-    other_match: tuple[float, Scene] | None,
-    failing: set[str],
+    dataset: Dataset, scene: Scene, own: PairEvidence, rival: tuple[float, Scene] | None, failing: set[str]
 ) -> str:
     path = dataset.path(scene.dark)
     leave_out = exclusion(dataset, scene, "dark and reference do not match")
-    if other_match is None:
+    if rival is None:
         confirm = command("confirm", dataset, scene.name, reason="compared by eye")
         return (
             f"The dark capture {path.name} cannot be shown to match its reference (similarity "
@@ -190,7 +183,7 @@ def _mispairing_message(
             f"scene, far shifted, or black. Leave it out with {leave_out} or, if you see that "
             f"they are a pair, run {confirm}."
         )
-    score, partner = other_match
+    score, partner = rival
     named_by_path = sum(each.dark.path == scene.dark.path for each in dataset.manifest.scenes) == 1
     can_take_it = partner.name in failing and (partner.grid, partner.size) == (scene.grid, scene.size)
     give = command("pair", dataset, partner.name, options=("--dark", str(path)), reason="was mispaired")
@@ -205,20 +198,15 @@ def pairing_findings(dataset: Dataset, scenes: list[Scene], references: Gallery[
     """An error for each of `scenes` whose two captures cannot be compared, unless a user has confirmed it."""
     mispaired, problems, findings = [], {}, []
     for scene in track([scene for scene in scenes if scene.reference], "Checking pairs"):
-        dark, reference = (
-            stored_signature(dataset, scene, "dark"),
-            stored_signature(dataset, scene, "reference"),
-        )
+        dark, reference = (stored_signature(dataset, scene, role) for role in ROLES)
         own = pair_evidence(dark, reference, scene.size)
         if not own.holds:
-            views = (
-                central_views(dataset.views(scene, role), POOLED_VIEWS).copy() for role in get_args(Role)
-            )
+            views = (central_views(dataset.views(scene, role), POOLED_VIEWS).copy() for role in ROLES)
             reference = signature_of(nearest_reference(*views))
             own = pair_evidence(dark, reference, scene.size)
-        other_match = _better_reference(scene, dark, own, references)
-        if other_match or is_mismatch(dark, reference, scene.size, own):
-            mispaired.append((scene, own, other_match))
+        rival = _better_reference(scene, dark, own, references)
+        if rival or is_mismatch(dark, reference, scene.size, own):
+            mispaired.append((scene, own, rival))
         elif disagreement := _disagreement(dark, reference, own.found):
             check, cause = disagreement
             leave_out = exclusion(dataset, scene, "dark and reference do not match")
@@ -232,16 +220,14 @@ def pairing_findings(dataset: Dataset, scenes: list[Scene], references: Gallery[
     # A partner that is not in `scenes` was not checked, and may well be the other half of a swap.
     valid = {scene.name for scene in scenes} - {scene.name for scene, _, _ in mispaired}
     failing = {scene.name for scene in dataset.scenes()} - valid
-    for scene, own, other_match in mispaired:
-        problems[scene.name] = "pairing", _mispairing_message(dataset, scene, own, other_match, failing)
+    for scene, own, rival in mispaired:
+        problems[scene.name] = "pairing", _mispairing_message(dataset, scene, own, rival, failing)
     for scene in scenes:
         if scene.name in problems:
             check, message = problems[scene.name]
-            if confirmed := confirmation(dataset.manifest, scene):
-                message = (
-                    f"This check fails, but the pair was confirmed on {confirmed.date}: {confirmed.reason}"
-                )
-            findings.append(Finding(scene.name, check, "note" if confirmed else "error", message))
+            if found := confirmation(dataset.manifest, scene):
+                message = f"This check fails, but the pair was confirmed on {found.date}: {found.reason}"
+            findings.append(Finding(scene.name, check, "note" if found else "error", message))
     return findings
 
 

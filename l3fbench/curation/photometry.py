@@ -90,15 +90,13 @@ def clipping_problems(brightness: Brightness, capture: str) -> list[Problem]:
 def exposure_problems(ratio: float, nominal: float | None, usual: float) -> list[Problem]:
     """Judge a brightness ratio by the nominal exposure ratio or, without one, by the dataset's median."""
     expected, called = (nominal, "nominal exposure ratio") if nominal else (usual, "dataset's median")
+    norm = f"the {called} is {expected:.3g}"
     if ratio < 1.25:
-        return [
-            ("exposure", "warning", f"The reference is only {ratio:.2g} times as bright as the dark capture.")
-        ]
-    if expected / _EXPOSURE_FACTOR <= ratio <= expected * _EXPOSURE_FACTOR:
+        cause = f"The reference is only {ratio:.2g} times as bright as the dark capture."
+    elif not expected / _EXPOSURE_FACTOR <= ratio <= expected * _EXPOSURE_FACTOR:
+        cause = f"The reference is {ratio:.3g} times as bright as the dark capture; {norm}."
+    else:
         return []
-    cause = (
-        f"The reference is {ratio:.3g} times as bright as the dark capture; the {called} is {expected:.3g}."
-    )
     return [("exposure", "warning", cause)]
 
 
@@ -114,9 +112,8 @@ def crop_to_overlap(dark: Image, reference: Image, shift: Match) -> tuple[Image,
     """Crop two views to the part that both show under `shift`, to the nearest pixel."""
     dy, dx = round(shift.dy), round(shift.dx)
     height, width = dark.shape[0] - abs(dy), dark.shape[1] - abs(dx)
-    return dark[max(-dy, 0) :, max(-dx, 0) :][:height, :width], reference[max(dy, 0) :, max(dx, 0) :][
-        :height, :width
-    ]
+    dark, reference = dark[max(-dy, 0) :, max(-dx, 0) :], reference[max(dy, 0) :, max(dx, 0) :]
+    return dark[:height, :width], reference[:height, :width]
 
 
 def without_slopes(blocks: Blocks) -> NDArray[np.float32]:

@@ -7,19 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from l3fbench.curation import photometry
 from l3fbench.curation.pairs import pair_evidence
-from l3fbench.curation.photometry import (
-    BLOCK,
-    Blocks,
-    blocks_of,
-    crop_to_overlap,
-    noise_residuals,
-    without_slopes,
-)
+from l3fbench.curation.photometry import BLOCK, Blocks, blocks_of, crop_to_overlap
 from l3fbench.curation.signatures import POOLED_VIEWS, stored_signature
 from l3fbench.data.darkening import SensorModel, darken
 from l3fbench.data.dataset import Dataset
-from l3fbench.data.manifest import Scene
+from l3fbench.data.manifest import ROLES, Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.images import jpeg_round_trip
 from l3fbench.lightfield import BT601_WEIGHTS, central_views, grid_of, to_float
@@ -47,7 +41,7 @@ def _flat_blocks(reference: Blocks, count: int) -> NDArray[np.intp]:
     by_level = np.array_split(usable[reference[usable].mean(axis=(1, 2, 3)).argsort()], _LEVELS)
     chosen = []
     for level in by_level:
-        roughness = (without_slopes(reference[level]) ** 2).sum(axis=(1, 2))
+        roughness = (photometry.without_slopes(reference[level]) ** 2).sum(axis=(1, 2))
         flatter_half = level[roughness.argsort()[: len(level) // 2]]
         chosen.append(flatter_half[:: max(1, len(flatter_half) * _LEVELS // count)])
     return np.concatenate(chosen)
@@ -64,17 +58,13 @@ def _adjacent_views(rows: int, columns: int) -> list[list[tuple[int, int]]]:
 
 def _sample_blocks(dataset: Dataset, scene: Scene, count: int, side: int) -> tuple[Samples, Samples]:
     """Dark and reference samples from the central `side` x `side` views."""
-    darks, references = (
-        np.array(central_views(dataset.views(scene, role), side)) for role in ("dark", "reference")
-    )
-    dark, reference = stored_signature(dataset, scene, "dark"), stored_signature(dataset, scene, "reference")
+    darks, references = (np.array(central_views(dataset.views(scene, role), side)) for role in ROLES)
+    dark, reference = (stored_signature(dataset, scene, role) for role in ROLES)
     shift = pair_evidence(dark, reference, scene.size).found.in_view_pixels(dark.mean, scene.size)
 
     def blocks(view: tuple[int, int]) -> list[Blocks]:
-        return [
-            blocks_of(part)
-            for part in crop_to_overlap(to_float(darks[view]), to_float(references[view]), shift)
-        ]
+        parts = crop_to_overlap(to_float(darks[view]), to_float(references[view]), shift)
+        return [blocks_of(part) for part in parts]
 
     groups = [[(0, 0)]] if side == 1 else _adjacent_views(*grid_of(darks))
     samples = np.concatenate([[blocks(view) for view in group] for group in groups], axis=2)
@@ -99,9 +89,8 @@ def _correlations(residuals: NDArray[np.float32]) -> list[float]:
     red, green, blue = colours = np.moveaxis(residuals, 2, 0)
     luma = np.tensordot(BT601_WEIGHTS[None], colours, 1)
     # What the luma does not predict, as in the model.
-    chroma = np.array(
-        [each - luma[0] * (_inner(each, luma) / (_inner(luma, luma) + 1e-20)) for each in colours]
-    )
+    energy = _inner(luma, luma) + 1e-20
+    chroma = np.array([each - luma[0] * (_inner(each, luma) / energy) for each in colours])
     parts = luma, chroma
     return [
         *(_correlation((p[..., 1:], p[..., :-1]), (p[..., 1:, :], p[..., :-1, :])) for p in parts),
@@ -137,7 +126,7 @@ class _Regression:
 
         Where the noise falls with brightness, shot stays at 0, and the variance is still right on average.
         """
-        residuals = np.array([noise_residuals(*view) for view in zip(dark, self.reference, strict=True)])
+        residuals = np.array(list(map(photometry.noise_residuals, dark, self.reference)))
         means = np.maximum(self._by_group(dark.mean(axis=(0, 2, 3))), 1e-6)
         variances = self._by_group(np.square(residuals).mean(axis=(0, 3))) + 1e-14
         colours = np.eye(3)[[colour for colour, _ in self.groups]]
@@ -213,9 +202,8 @@ def fit_sensor(dataset: Dataset, scenes: list[Scene]) -> SensorModel:
         log.info("%s holds single images, so the fitted noise is independent between views.", dataset.name)
     measured, side = (fields, POOLED_VIEWS) if fields else (scenes, 1)
     count = max(_LEVELS, _BLOCKS // len(measured))
-    samples = [
-        _sample_blocks(dataset, scene, count, side) for scene in track(measured, f"Measuring {dataset.name}")
-    ]
+    progress = track(measured, f"Measuring {dataset.name}")
+    samples = [_sample_blocks(dataset, scene, count, side) for scene in progress]
     dark, reference = (np.concatenate(role, axis=1) for role in zip(*samples, strict=True))
     levels = reference[0].mean(axis=(1, 2, 3))
     if len(levels) < _LEAST_BLOCKS or np.std(np.log(levels)) < 0.05 or not dark.any():

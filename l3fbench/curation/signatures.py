@@ -93,9 +93,8 @@ def encode_thumbnail(plane: Image, long_side: int = THUMBNAIL_SIDE) -> str:
     """A grey image, shrunk and brought to full brightness, as the text of a JPEG in base64."""
     small = shrink(plane, long_side)
     levelled = to_uint8(small / max(float(np.quantile(small, 0.99)), 1e-6))
-    return base64.b64encode(
-        cv2.imencode(".jpg", levelled, (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes()
-    ).decode()
+    jpeg = cv2.imencode(".jpg", levelled, (cv2.IMWRITE_JPEG_QUALITY, 80))[1]
+    return base64.b64encode(jpeg.tobytes()).decode()
 
 
 def decode_thumbnail(text: str) -> Image:

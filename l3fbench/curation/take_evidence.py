@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import get_args
 
 import cv2
 import numpy as np
@@ -20,7 +19,7 @@ from l3fbench.curation.lost_detail import lost_regions
 from l3fbench.curation.pairs import Region, changed_regions, nearest_reference, pair_evidence
 from l3fbench.curation.signatures import POOLED_VIEWS, signature_of
 from l3fbench.data.dataset import Dataset
-from l3fbench.data.manifest import Role, Scene
+from l3fbench.data.manifest import ROLES, Role, Scene
 from l3fbench.geometry.rigid import Rigid, Size, warp_rigid
 from l3fbench.geometry.similarity import Match, detail, gaussian_blur, shrink
 from l3fbench.lightfield import Image, StoredViews, central_views, grey, to_float, to_uint8
@@ -93,9 +92,8 @@ def measure_sharpness(darks: Planes, references: Planes, weights: Image) -> tupl
     references = match_tone(references, darks.mean(axis=0)[used], references.mean(axis=0)[used])
     shared, own = np.zeros((2, darks.shape[1], darks.shape[2] // 2 + 1))
     for pair in zip(darks, references, strict=True):
-        dark, reference = (
-            fft.rfft2((each - gaussian_blur(each, _BAND_SIGMAS[-1])) * weights) for each in pair
-        )
+        bands = (each - gaussian_blur(each, _BAND_SIGMAS[-1]) for each in pair)
+        dark, reference = (fft.rfft2(band * weights) for band in bands)
         shared += (dark * reference.conj()).real
         own += np.abs(reference) ** 2
     squared = fft.fftfreq(darks.shape[1])[:, None] ** 2 + fft.rfftfreq(darks.shape[2]) ** 2
@@ -115,10 +113,8 @@ def measure_sharpness(darks: Planes, references: Planes, weights: Image) -> tupl
 
 
 def _overlap(first: Region, second: Region) -> bool:
-    return (
-        -second.width < second.left - first.left < first.width
-        and -second.height < second.top - first.top < first.height
-    )
+    across = -second.width < second.left - first.left < first.width
+    return across and -second.height < second.top - first.top < first.height
 
 
 def _moved_regions(dark: StoredViews, aligned: StoredViews, blur: float) -> list[Region]:
@@ -126,9 +122,8 @@ def _moved_regions(dark: StoredViews, aligned: StoredViews, blur: float) -> list
     seen, expected = signature_of(dark), signature_of(aligned)
     if blur:
         # Detail that the take lost to blur has not moved.
-        expected = expected._replace(
-            mean=gaussian_blur(expected.mean, blur * seen.mean.shape[1] / dark.shape[3])
-        )
+        sigma = blur * seen.mean.shape[1] / dark.shape[3]
+        expected = expected._replace(mean=gaussian_blur(expected.mean, sigma))
     changed = changed_regions(seen, expected, Match(1.0))
     darks, references = grey_planes(dark), grey_planes(aligned)
     faint = lost_regions(darks, match_tone(references, darks.mean(axis=0), references.mean(axis=0)), blur)
@@ -137,12 +132,6 @@ def _moved_regions(dark: StoredViews, aligned: StoredViews, blur: float) -> list
         if not any(_overlap(region, larger) for larger in regions):
             regions.append(region)
     return regions
-
-
-def _in_whole_view(region: Region, size: Size, border: int) -> Region:
-    """Convert a region of a view that lost `border` pixels on each side to one of the whole view."""
-    whole = np.tile(size[::-1], 2)
-    return Region(*((np.array(region) * (whole - 2 * border) + (border, border, 0, 0)) / whole).tolist())
 
 
 def measure_take(dark: StoredViews, reference: StoredViews) -> TakeEvidence:
@@ -164,6 +153,9 @@ def measure_take(dark: StoredViews, reference: StoredViews) -> TakeEvidence:
     # What has moved would pass for blur, so the rest of the view decides.
     if regions and (still := _weights(dark.shape[2:4], regions)).mean() > _LEAST_STILL_SHARE:
         sharpness, blur = measure_sharpness(*planes, still)
+    # The regions were found in views that lack the border.
+    whole = np.tile(size[::-1], 2)
+    boxes = (np.reshape(regions, (-1, 4)) * (whole - 2 * border) + (border, border, 0, 0)) / whole
     return TakeEvidence(
         status=status,
         brightness_ratio=ratio,
@@ -173,7 +165,7 @@ def measure_take(dark: StoredViews, reference: StoredViews) -> TakeEvidence:
         shift_px=motion.distance(Rigid(), size),
         sharpness=sharpness,
         blur_px=blur,
-        moved=tuple(_in_whole_view(region, size, border) for region in regions),
+        moved=tuple(Region(*box) for box in boxes.tolist()),
     )
 
 
@@ -206,14 +198,12 @@ def examine_take(dataset: Dataset, scene: Scene) -> ExaminedTake:
         return central_views(dataset.views(scene, role), POOLED_VIEWS).copy()
 
     def draw() -> NDArray[np.uint8]:
-        dark, reference = (to_float(views(role)).mean(axis=(0, 1)) for role in get_args(Role))
+        dark, reference = (to_float(views(role)).mean(axis=(0, 1)) for role in ROLES)
         gain = reference.mean() / max(dark.mean(), 1e-6)
         return np.stack([_preview(dark * gain, reference), _preview(reference, reference)])
 
     key = hash_values(code_version(), dataset.pair_key(scene))
-    stored = dataset.cache.value(
-        "takes", key, lambda: measure_take(views("dark"), views("reference")).model_dump_json()
-    )
+    stored = dataset.cache.value("takes", key, lambda: measure_take(*map(views, ROLES)).model_dump_json())
 
     def images() -> NDArray[np.uint8]:
         drawn = np.array(dataset.cache.array("takes", key, draw))

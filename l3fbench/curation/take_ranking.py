@@ -18,6 +18,8 @@ from l3fbench.data.pairing import seconds_in
 from l3fbench.errors import L3FBenchError
 from l3fbench.threads import run_each
 
+log = logging.getLogger(__name__)
+
 # What each flaw weighs in pixels of shift. Alignment can undo a shift, but not blur or a moved object.
 _PER_BLUR_PIXEL, _PER_MOVED_SHARE, _PER_STOP = 3.0, 200.0, 3.0
 # A change that all takes show tells none apart, though its box varies by up to this factor.
@@ -61,11 +63,8 @@ class RankedTake:
 
     def main_flaw(self, best: "RankedTake") -> str:
         """The flaw that does most to put this take behind `best`."""
-        excess = [
-            (ours**2 - theirs**2, words)
-            for (words, ours), theirs in zip(self.flaws.items(), best.flaws.values(), strict=False)
-        ]
-        return max(excess)[1]
+        beside = zip(self.flaws.items(), best.flaws.values(), strict=False)
+        return max((ours**2 - theirs**2, words) for (words, ours), theirs in beside)[1]
 
 
 # The takes of one scene at one exposure, best first.
@@ -133,10 +132,6 @@ def _exposure_levels(takes: Sequence[ExaminedTake], *, one_exposure: bool) -> di
     return scenes
 
 
-def _finite_ratios(takes: Sequence[ExaminedTake]) -> list[float]:
-    return list(filter(math.isfinite, map(_ratio, takes)))
-
-
 def rank_takes(dataset: Dataset) -> list[Ranking]:
     """Rank the included takes, and those that `choose_takes` has passed over."""
     scenes = [scene for scene in dataset.manifest.scenes if _is_candidate(dataset, scene)]
@@ -144,15 +139,18 @@ def rank_takes(dataset: Dataset) -> list[Ranking]:
         raise L3FBenchError(f"{dataset.name} has no included scene with a reference to judge takes by.")
     takes = run_each(partial(examine_take, dataset), scenes, "Examining takes", most=DECODING_THREADS)
     by_scene = _exposure_levels(takes, one_exposure=dataset.manifest.exposure is not None)
-    groups = [group for levels in by_scene.values() for group in levels.items()]
+    groups = [
+        (label, rivals, list(filter(math.isfinite, map(_ratio, rivals))))
+        for levels in by_scene.values()
+        for label, rivals in levels.items()
+    ]
     at_exposure: dict[str, list[float]] = defaultdict(list)
-    for label, rivals in groups:
-        at_exposure[label] += _finite_ratios(rivals)
+    for label, _, ratios in groups:
+        at_exposure[label] += ratios
     usual_at = {label: median(ratios) for label, ratios in at_exposure.items() if ratios}
     rankings = []
-    for label, rivals in groups:
+    for label, rivals, ratios in groups:
         # The other scenes get one vote, which decides between two takes.
-        ratios = _finite_ratios(rivals)
         votes = [usual_at[label]] if ratios and len(ratios) % 2 == 0 else []
         usual = median(ratios + votes) if ratios else math.nan
         shares = [each.evidence.moved_share for each in rivals]
@@ -171,9 +169,7 @@ def choose_takes(dataset: Dataset, rankings: Sequence[Ranking]) -> Dataset:
     for best, *others in rankings:
         if math.isinf(best.penalty):
             names = ", ".join(each.take.scene.name for each in (best, *others))
-            logging.getLogger(__name__).warning(
-                "None of %s was chosen: none can be matched to the reference.", names
-            )
+            log.warning("None of %s was chosen: none can be matched to the reference.", names)
             continue
         reasons[best.take.scene.name] = None
         for other in others:

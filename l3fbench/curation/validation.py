@@ -8,17 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from l3fbench.curation import view_order
 from l3fbench.curation.findings import Finding, address, command, exclusion
 from l3fbench.curation.leakage import confirm_command, find_overlaps, identify, split_overlaps
 from l3fbench.curation.pairs import pairing_findings
 from l3fbench.curation.signatures import Signature, clearest_signature, stored_signature
-from l3fbench.curation.view_order import (
-    choose_sign,
-    compose_orientations,
-    describe_fault,
-    own_order,
-    switches,
-)
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError
@@ -53,15 +47,16 @@ def attempt_each(
 
 
 def _axes_finding(dataset: Dataset, scene: Scene, signature: Signature) -> Finding | None:
-    verdict = own_order(signature)
+    verdict = view_order.own_order(signature)
     correction = verdict.correction
     if correction is None:
         return None
     truth = dataset.disparity(scene)
     if truth is not None:
-        correction = choose_sign(truth, signature, correction)
-    options = switches(compose_orientations(scene.orientation, correction, scene.grid))
-    fix = command("orient", dataset, scene.name, options=options, reason=f"had {describe_fault(correction)}")
+        correction = view_order.choose_sign(truth, signature, correction)
+    options = view_order.switches(view_order.compose_orientations(scene.orientation, correction, scene.grid))
+    reason = f"had {view_order.describe_fault(correction)}"
+    fix = command("orient", dataset, scene.name, options=options, reason=reason)
     return Finding(scene.name, "view-axes", "error", f"{verdict.explanation} Run {fix}.")
 
 
@@ -110,9 +105,8 @@ def validation_findings(
             stored_signature(dataset, scene, "dark")
 
     all_scenes = [*others, *scenes]
-    for scene, error in zip(
-        all_scenes, attempt_each(cache_signatures, all_scenes, "Reading scenes"), strict=True
-    ):
+    errors = attempt_each(cache_signatures, all_scenes, "Reading scenes")
+    for scene, error in zip(all_scenes, errors, strict=True):
         if error and scene.name in checked:
             raise error
         if error:
@@ -124,9 +118,7 @@ def validation_findings(
             references.add(scene, signature.mean)
     unpaired = pairing_findings(dataset, scenes, references)
     # One `orient` changes both captures, so it cannot fix a scene whose two differ.
-    inconsistent = {
-        finding.scene for finding in unpaired if finding.check == "view-axes" and finding.severity == "error"
-    }
+    inconsistent = {each.scene for each in unpaired if (each.check, each.severity) == ("view-axes", "error")}
     misordered = [finding for finding in misordered if finding.scene not in inconsistent]
     return unpaired + _split_findings(dataset, scenes), misordered
 
@@ -154,30 +146,19 @@ def validate(dataset: Dataset, split: Split | None = None, *, across_views: bool
         with suppress(L3FBenchError):
             dataset.verified_path(scene.reference or scene.dark)
             present.append(scene)
-    key = hash_values(
-        code_version(),
-        address(dataset),
-        str(dataset.folder),
-        dataset.manifest.model_dump_json(),
-        split,
-        [each.name for each in present],
-    )
+    described = address(dataset), str(dataset.folder), dataset.manifest.model_dump_json()
+    key = hash_values(code_version(), *described, split, [each.name for each in present])
 
     def find_errors() -> list[list[tuple[str, str]]]:
         groups = validation_findings(dataset, scenes, present)
-        return [
-            [(each.scene, each.message) for each in group if each.severity == "error"] for group in groups
-        ]
+        return [[(f.scene, f.message) for f in group if f.severity == "error"] for group in groups]
 
     errors, misordered = dataset.cache.value("validation", key, find_errors)
     if errors:
         raise L3FBenchError(f"{dataset.name} would give wrong scores:{_list_findings(errors)}")
+    causes = _list_findings(misordered)
     if misordered and across_views:
-        raise L3FBenchError(
-            f"A method that reads several views cannot learn from {dataset.name}:{_list_findings(misordered)}"
-        )
+        raise L3FBenchError(f"A method that reads several views cannot learn from {dataset.name}:{causes}")
     if misordered:
-        log.warning(
-            f"Nothing that reads several views can be scored on {dataset.name}:{_list_findings(misordered)}"
-        )
+        log.warning(f"Nothing that reads several views can be scored on {dataset.name}:{causes}")
     return frozenset(scene for scene, _ in misordered)

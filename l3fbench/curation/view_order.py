@@ -86,10 +86,6 @@ def chosen_orientation(
     )
 
 
-def _with_serpentine(orientation: Orientation, serpentine: Serpentine | None) -> Orientation:
-    return orientation.model_copy(update={"serpentine": serpentine})
-
-
 def compose_orientations(first: Orientation, then: Orientation, grid: Grid) -> Orientation:
     """The simplest orientation equal to applying `first`, then `then`, to views stored as `grid`.
 
@@ -97,7 +93,8 @@ def compose_orientations(first: Orientation, then: Orientation, grid: Grid) -> O
     """
     places = np.arange(grid[0] * grid[1]).reshape(grid)
     wanted = then.apply(first.apply(places))
-    every = (_with_serpentine(each, lines) for lines in (None, *_SERPENTINES) for each in ORIENTATIONS)
+    choices = product((None, *_SERPENTINES), ORIENTATIONS)
+    every = (each.model_copy(update={"serpentine": lines}) for lines, each in choices)
     equal = (each for each in every if np.array_equal(each.apply(places), wanted))
     return min(equal, key=lambda each: (bool(each.serpentine), len(switches(each))), default=Orientation())
 
@@ -147,11 +144,9 @@ def _undo_serpentine(signature: Signature, serpentine: Serpentine | None) -> Sig
     if serpentine is None:
         return signature
     sign = 1 if serpentine.startswith("odd") else -1
-    if serpentine.endswith("rows"):
-        return signature._replace(
-            right=sign * signature.serpentine_right, serpentine_right=sign * signature.right
-        )
-    return signature._replace(down=sign * signature.serpentine_down, serpentine_down=sign * signature.down)
+    axis = "right" if serpentine.endswith("rows") else "down"
+    stored, unwound = (sign * getattr(signature, name) for name in (axis, f"serpentine_{axis}"))
+    return signature._replace(**{axis: unwound, f"serpentine_{axis}": stored})
 
 
 def _changes_along(signature: Signature, serpentine: Serpentine) -> NDArray[np.float32]:
@@ -184,7 +179,7 @@ def own_order(signature: Signature) -> Verdict:
         return judge_order(_axis_fits(signature))
     # Reversing the other lines instead flips their axis, so no flip is needed.
     fits = {
-        _with_serpentine(each, lines): fit.mean()
+        Orientation(transpose=each.transpose, serpentine=lines): fit.mean()
         for lines in parities
         for each, fit in _axis_fits(_undo_serpentine(signature, lines)).items()
         if not (each.flip_rows or each.flip_columns)
@@ -197,16 +192,13 @@ def relative_order(dark: Signature, reference: Signature, found: Match) -> Verdi
     dark = Signature(*(apply_shift(plane, found) for plane in dark))
     for serpentine in _SERPENTINES:
         wanted = _changes_along(reference, serpentine)
-        fits = {
-            Orientation(serpentine=lines): _correlations(
-                _changes_along(_undo_serpentine(dark, lines), serpentine), wanted
-            )
-            for lines in (None, serpentine)
-        }
+        fits = {}
+        for lines in (None, serpentine):
+            changes = _changes_along(_undo_serpentine(dark, lines), serpentine)
+            fits[Orientation(serpentine=lines)] = _correlations(changes, wanted)
         # A plain flip fits the other lines' reversal a little, so it competes too.
-        flipped = Orientation(
-            flip_columns=serpentine.endswith("rows"), flip_rows=serpentine.endswith("columns")
-        )
+        in_rows = serpentine.endswith("rows")
+        flipped = Orientation(flip_columns=in_rows, flip_rows=not in_rows)
         verdict = judge_order({**fits, flipped: -fits[Orientation()]})
         if verdict.correction and verdict.best.serpentine:
             return verdict
@@ -223,17 +215,10 @@ def ordered_views(name: str, views: StoredViews, orientation: Orientation) -> St
     verdict = own_order(signature_of(ordered))
     if verdict.correction is None:
         return ordered
-    given, needed = (
-        " ".join(switches(each))
-        for each in (orientation, compose_orientations(orientation, verdict.correction, grid_of(views)))
-    )
-    advice = (
-        f"Replace {given} by {needed}"
-        if given and needed
-        else f"Remove {given}"
-        if given
-        else f"Add {needed}"
-    )
+    right = compose_orientations(orientation, verdict.correction, grid_of(views))
+    given, needed = (" ".join(switches(each)) for each in (orientation, right))
+    advice = f"Replace {given} by {needed}" if needed else f"Remove {given}"
+    advice = advice if given else f"Add {needed}"
     raise L3FBenchError(
         f"{name}: {verdict.explanation} {advice}; if near points then have the lower disparity in `depth`, "
         "change both --flip-rows and --flip-columns."
@@ -243,9 +228,8 @@ def ordered_views(name: str, views: StoredViews, orientation: Orientation) -> St
 def disparity_agreement(signature: Signature, disparity: Image) -> float:
     """Correlation of the field's changes with those that `disparity` predicts, from -1 to 1."""
     small = cv2.resize(np.nan_to_num(disparity), signature.mean.shape[::-1], interpolation=cv2.INTER_AREA)
-    fits = _correlations(
-        _changes(signature), _gradients(signature) * gaussian_blur(np.asarray(small, np.float32), 1)
-    )
+    predicted = _gradients(signature) * gaussian_blur(np.asarray(small, np.float32), 1)
+    fits = _correlations(_changes(signature), predicted)
     return float(fits.mean()) if len(fits) else 0.0
 
 
@@ -255,9 +239,8 @@ def choose_sign(disparity: Image, signature: Signature, correction: Orientation)
     down, right = reorder_changes(np.array([signature.down, signature.right]), correction)
     if disparity_agreement(signature._replace(down=down, right=right), disparity) >= 0:
         return correction
-    return correction.model_copy(
-        update={"flip_rows": not correction.flip_rows, "flip_columns": not correction.flip_columns}
-    )
+    reversed_axes = {"flip_rows": not correction.flip_rows, "flip_columns": not correction.flip_columns}
+    return correction.model_copy(update=reversed_axes)
 
 
 def step_ratio(views: StoredViews) -> float | None:

@@ -158,11 +158,11 @@ def _earlier_scenes(scenes: Sequence[Scene], previous: Sequence[Scene]) -> dict[
 
 
 def _followed_test(
-    scenes: list[Scene], previous: Manifest, earlier: dict[str, Scene], same_folders: bool
+    scenes: list[Scene], previous: Manifest | None, earlier: dict[str, Scene], *, same_folders: bool
 ) -> list[str] | None:
     """Return the present names of the scenes that an earlier --test named."""
-    test = previous.origin.test if previous.origin else None
-    if test is None or not (earlier or same_folders):
+    test = previous.origin.test if previous and previous.origin else None
+    if previous is None or test is None or not (earlier or same_folders):
         return None
     now = {old.name: name for name, old in earlier.items()}
     lost = [old.name for old in previous.scenes if old.name in test and old.name not in now]
@@ -265,7 +265,7 @@ def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request
                 f"This would change existing pairs of {tree.name}. Run `l3fbench ingest` to accept that."
             )
         records = _earlier_scenes(scenes, before)
-        named = asked or (previous and _followed_test(scenes, previous, records, bool(known.folders)))
+        named = asked or _followed_test(scenes, previous, records, same_folders=bool(known.folders))
         scenes, test = (scenes, None) if named is None else _split_by_names(scenes, named)
         origin = Origin(
             folders=folders,

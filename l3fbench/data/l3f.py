@@ -30,10 +30,6 @@ LEVELS = {f"L3F-{level}": level for level in _DARK_MEANS}
 _HALF_GREY_LEVEL = 0.5 / 255
 
 
-def is_l3f_name(name: str) -> bool:
-    return name.upper() in ("L3F-WILD", *LEVELS)
-
-
 def tested_scenes(manifest: Manifest) -> list[Scene]:
     return [scene for scene in manifest.scenes if scene.split == "test" and scene.excluded is None]
 
@@ -66,18 +62,12 @@ def _level(manifest: Manifest) -> int | None:
     folders = manifest.origin.folders if manifest.origin else ()
     names = " ".join([manifest.name, *(PurePath(each.dark).name for each in folders)])
     stated = {manifest.exposure} if manifest.exposure else set(map(int, re.findall(r"\d+", names)))
-    if manifest.exposure or stated & set(_DARK_MEANS):
-        fitting = [
-            level
-            for level, (low, high) in _DARK_MEANS.items()
-            if level in stated and low - _HALF_GREY_LEVEL <= median(means) <= high + _HALF_GREY_LEVEL
-        ]
-    else:
-        fitting = [
-            level
-            for level, (low, high) in _DARK_MEANS.items()
-            if 0.9 * low <= min(means) and max(means) <= 1.1 * high
-        ]
+    is_stated, fitting = manifest.exposure or stated & set(_DARK_MEANS), []
+    for level, (low, high) in _DARK_MEANS.items():
+        allowed = level in stated and low - _HALF_GREY_LEVEL <= median(means) <= high + _HALF_GREY_LEVEL
+        typical = 0.9 * low <= min(means) and max(means) <= 1.1 * high
+        if allowed if is_stated else typical:
+            fitting.append(level)
     return fitting[0] if len(fitting) == 1 else None
 
 

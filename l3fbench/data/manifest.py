@@ -16,7 +16,8 @@ RECIPE_NAME = "recipe.json"
 
 Split = Literal["train", "val", "test"]
 Role = Literal["dark", "reference"]
-FILE_FIELDS = ("dark", "reference", "disparity")
+ROLES: tuple[Role, ...] = ("dark", "reference")
+FILE_FIELDS = (*ROLES, "disparity")
 # The lines of views that are stored backwards, counted from 0.
 Serpentine = Literal["odd-rows", "even-rows", "odd-columns", "even-columns"]
 
@@ -187,9 +188,9 @@ class Origin(Record):
     automatic: bool = False
 
     def assigned_split(self, scene: str) -> Split:
-        return (
-            "test" if scene in self.assigned_to_test else "val" if scene in self.assigned_to_val else "train"
-        )
+        if scene in self.assigned_to_test:
+            return "test"
+        return "val" if scene in self.assigned_to_val else "train"
 
 
 class Manifest(Record):

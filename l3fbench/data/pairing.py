@@ -1,13 +1,22 @@
-"""Which dark capture belongs to which reference."""
+"""Which dark capture belongs to which reference, also where several are takes of one."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+from pathlib import Path
 
 from natsort import natsorted
 
+from l3fbench.data import discover
 from l3fbench.data.discover import DARK_NAMES, EXPOSURE_TIME, REFERENCE_NAMES, Capture, Words, words_of
 from l3fbench.errors import L3FBenchError
+from l3fbench.formats.images import read_header
+from l3fbench.formats.options import ReadOptions
+from l3fbench.formats.suffixes import is_array_file
+from l3fbench.formats.view_names import longest_series
 from l3fbench.geometry.similarity import similarity
 from l3fbench.lightfield import Image
 from l3fbench.wording import listed
@@ -23,10 +32,6 @@ PAIR_SCORE = 0.5
 def _list_names(captures: Sequence[Capture]) -> str:
     names = [capture.path.name if capture.index is None else capture.name for capture in captures]
     return listed(names, most=30)
-
-
-def _natural_order(captures: Sequence[Capture]) -> list[Capture]:
-    return natsorted(captures, key=lambda capture: capture.name.lower())
 
 
 def pair_by_name(darks: Sequence[Capture], references: Sequence[Capture]) -> Pairing:
@@ -70,10 +75,11 @@ def candidate_pairings(darks: Sequence[Capture], references: Sequence[Capture]) 
     if len(named) == len(references):
         return [named]
     lone_darks, lone_references = _unmatched_by_name(darks, references)
+    natural = partial(natsorted, key=lambda capture: capture.name.lower())
     pairings = [
         dict(zip(references, darks, strict=True)),
-        dict(zip(_natural_order(references), _natural_order(darks), strict=True)),
-        named | dict(zip(_natural_order(lone_references), _natural_order(lone_darks), strict=True)),
+        dict(zip(natural(references), natural(darks), strict=True)),
+        named | dict(zip(natural(lone_references), natural(lone_darks), strict=True)),
     ]
     return [pairing for place, pairing in enumerate(pairings) if pairing not in pairings[:place]]
 
@@ -117,11 +123,6 @@ def named_exposure(dark: Capture, reference: Capture) -> float | None:
 def _scene_words(name: str) -> Words:
     """The words of a capture's name, except those for its role, such as `low` or `gt`."""
     return tuple(word for word in words_of(name) if word not in _ROLES)
-
-
-def starts_with(name: str, start: str) -> bool:
-    """Whether `name` begins with the whole words of `start`: `s1_b` does with `s1`, and `s10` does not."""
-    return _scene_words(name)[: len(_scene_words(start))] == _scene_words(start)
 
 
 def _stems(reference: Capture) -> list[Words]:
@@ -184,3 +185,59 @@ def shared_references(
             f"name. Remove the files that have no partner.\n  {lines}"
         )
     return found
+
+
+def _is_whole_capture(image: Path, reference: Path) -> bool:
+    """Whether `image` has as many pixels as all views of `reference` together."""
+    pixels = read_header(image).pixels
+    if reference.is_dir():
+        views = longest_series(reference)
+        return pixels == len(views) * read_header(views[0]).pixels
+    if is_array_file(reference):
+        from l3fbench.formats.containers import array_shapes  # SciPy and h5py take long to import
+
+        return any(prod(shape) == 3 * pixels for shape in array_shapes(reference).values())
+    return pixels == read_header(reference).pixels
+
+
+def _takes_in(folder: Path, reference: Capture, options: ReadOptions) -> list[Capture]:
+    """The takes in a scene's folder, named after it. A folder of views has none."""
+    images = longest_series(folder)
+    are_views = images and (options.layout == "views" or not _is_whole_capture(images[0], reference.path))
+    if are_views or not any(map(discover.is_scene, folder.iterdir())):
+        return []
+    scene = discover.scene_name(folder.name)
+    takes, start = discover.list_captures(folder, options), _scene_words(scene)
+    # Whole words count: `s1_b` starts with `s1`, and `s10` does not.
+    return [
+        take if _scene_words(take.name)[: len(start)] == start else replace(take, name=f"{scene}_{take.name}")
+        for take in takes
+        if take.path != folder
+    ]
+
+
+def _in_folders(place: Path, references: Sequence[Capture], options: ReadOptions) -> dict[Capture, Capture]:
+    """The reference of each take that lies in a folder named after that reference."""
+    inside = discover.subfolders(place) if place.is_dir() else []
+    folders = [Capture(each, discover.scene_name(each.name)) for each in inside]
+    found = {
+        take: fitting[0]
+        for folder, fitting in references_by_name(folders, references).items()
+        if len(fitting) == 1
+        for take in _takes_in(folder.path, fitting[0], options)
+    }
+    # Folders that each hold one image are light fields of one view.
+    counts = Counter(take.path.parent for take in found)
+    return {} if all(count == 1 and longest_series(folder) for folder, count in counts.items()) else found
+
+
+def list_dark_captures(
+    place: Path, references: Sequence[Capture], options: ReadOptions
+) -> tuple[list[Capture], dict[Capture, Capture]]:
+    """The captures in `place` and in its folders of takes, and each one's reference if they are takes."""
+    placed = _in_folders(place, references, options)
+    folders = {take.path.parent for take in placed}
+    has_loose = not placed or any(map(discover.is_scene, place.iterdir()))
+    loose = discover.list_captures(place, options) if has_loose else []
+    captures = [*(capture for capture in loose if capture.path not in folders), *placed]
+    return captures, shared_references(captures, references, placed)

@@ -17,7 +17,6 @@ from l3fbench.data.inspection import Form, inspect_dark, inspect_leading, neighb
 from l3fbench.data.l3f_recognition import name_scenes
 from l3fbench.data.manifest import Scene, Source, Split
 from l3fbench.data.pairs_file import capture_names
-from l3fbench.data.takes import list_dark_captures
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.pfm import read_pfm
@@ -65,12 +64,9 @@ class TreeScan:
         with nullcontext() if self.tree.pairs else discover.pointing_to_pairs():
             splits = self._inspect_pairs()
         pairs = [pair for _, own in splits for pair in own]
-        whites = dataset_whites(
-            [reference[1].levels for _, reference in pairs if reference],
-            [dark[1].levels for dark, _ in pairs],
-            self.options.white,
-            self.dark_white,
-        )
+        references = [reference[1].levels for _, reference in pairs if reference]
+        darks = [dark[1].levels for dark, _ in pairs]
+        whites = dataset_whites(references, darks, self.options.white, self.dark_white)
         scenes = []
         for split, own in splits:
             found = name_scenes(
@@ -90,7 +86,7 @@ class TreeScan:
             darks = [dark for each in listings for dark in each.darks]
             discover.account_for_unused(self.tree, leading + darks)
         dark_options, leading_options = self._options(self.tree.parts[0])
-        like_l3f = l3f.is_l3f_name(self.tree.name)
+        like_l3f = self.tree.name.upper() in ("L3F-WILD", *l3f.LEVELS)
         inspected = inspect_leading(leading, leading_options, self.cache, like_l3f=like_l3f)
         forms = dict(zip(leading, inspected, strict=True))
         if self.options.layout is None and not self.tree.pairs:
@@ -99,9 +95,7 @@ class TreeScan:
             usual = mode(form.geometry for form in inspected)
             for each, form in forms.items():
                 if form.geometry != usual:
-                    raise L3FBenchError(
-                        f"{each.path} has {form.geometry}, but the other scenes have {usual}."
-                    )
+                    raise L3FBenchError(f"{each.path} has {form.geometry}, but other scenes have {usual}.")
         return [(each.split, self._pairs(each, forms, dark_options)) for each in listings]
 
     def _options(self, part: Part) -> tuple[ReadOptions, ReadOptions]:
@@ -134,7 +128,7 @@ class TreeScan:
         if part.reference is None:
             return _Listing(part.split or "test", discover.list_captures(part.dark, dark_options))
         references = discover.list_captures(part.reference, reference_options)
-        darks, reference_of = list_dark_captures(part.dark, references, dark_options)
+        darks, reference_of = pairing.list_dark_captures(part.dark, references, dark_options)
         pairings = [] if reference_of else pairing.candidate_pairings(darks, references)
         return _Listing(part.split or "test", darks, references, reference_of, pairings)
 
@@ -154,11 +148,9 @@ class TreeScan:
                 if len(darks) != len(references):
                     raise L3FBenchError(f"{part.dark} and {part.reference} hold unequal numbers of scenes.")
                 listing.reference_of.update(zip(darks, references, strict=True))
-        return [
-            replace(each, references=[*dict.fromkeys(each.reference_of.values())])
-            for each in listings.values()
-            if each.darks
-        ]
+        for listing in listings.values():
+            listing.references.extend(dict.fromkeys(listing.reference_of.values()))
+        return [listing for listing in listings.values() if listing.darks]
 
     def _pairs(
         self, listing: _Listing, forms: dict[Capture, Form], options: ReadOptions
@@ -202,10 +194,8 @@ class TreeScan:
             sizes = f"{dark[1].geometry}, but its reference {capture.path} has {form.geometry}"
             advice = "" if self.tree.pairs else f"\n{discover.PAIRS_ADVICE}"
             raise L3FBenchError(f"{dark[0].path} has {sizes}.{advice}")
-        disparity = None
-        if pfm := next(
-            filter(Path.is_file, (each.path / HCI_DISPARITY for each in (capture, dark[0]))), None
-        ):
+        disparity, pfms = None, [each.path / HCI_DISPARITY for each in (capture, dark[0])]
+        if pfm := next(filter(Path.is_file, pfms), None):
             read_pfm(pfm, form.size)
             disparity = Source(path=self.manifest_path(pfm), sha256=self.cache.file_hash(pfm))
         return Scene(

@@ -1,24 +1,61 @@
-"""Reading and writing image files."""
+"""Reading and writing image files. Those with an ICC profile are converted to sRGB, by Little CMS."""
 
+import io
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import cv2
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ImageCms
 
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.colour import foreign_profile_name, to_srgb
 from l3fbench.formats.decoders import DECODERS, Decoder, Header
 from l3fbench.formats.limits import check_size
 from l3fbench.formats.samples import as_rgb, with_bits
 from l3fbench.formats.suffixes import IMAGE_BITS
 from l3fbench.storage.atomic import atomic_file
+
+# The many sRGB profiles in use differ by less than this many levels of 255.
+_SRGB_TOLERANCE = 1.5
+
+
+def to_srgb(image: NDArray[Any], profile: bytes) -> NDArray[np.uint16]:
+    """Convert (y, x, channel) samples to 16-bit sRGB. Colours that sRGB lacks are clipped."""
+    is_grey = profile[16:20] == b"GRAY"
+    samples = with_bits(as_rgb(image), 16)
+    return imagecodecs.cms_transform(
+        np.ascontiguousarray(samples[..., 0] if is_grey else samples),
+        profile,
+        imagecodecs.cms_profile("srgb"),
+        colorspace="gray" if is_grey else "rgb",
+        outcolorspace="rgb",
+        intent=imagecodecs.CMS.INTENT.RELATIVE_COLORIMETRIC,
+        # The optimised transform interpolates in a table that is too coarse for dark captures.
+        flags=imagecodecs.CMS.FLAGS.NOOPTIMIZE,
+    )
+
+
+@lru_cache(maxsize=16)
+def foreign_profile_name(profile: bytes) -> str | None:
+    """The profile's name, or None if it is sRGB by what it does to colours. Raises if it is unusable."""
+    if profile[36:40] != b"acsp":  # the signature of every ICC profile
+        return None
+    opened = ImageCms.ImageCmsProfile(io.BytesIO(profile)).profile
+    name = opened.profile_description or "unnamed"
+    if opened.xcolor_space not in ("RGB ", "GRAY"):
+        raise OSError(f"'{name}' is neither RGB nor grey")
+    colours = np.moveaxis(np.mgrid[:256:17, :256:17, :256:17], 0, -1).reshape(16, -1, 3).astype(np.uint8)
+    expected = colours[..., :1] if opened.xcolor_space == "GRAY" else colours
+    return name if np.abs(to_srgb(colours, profile) / 257 - expected).max() > _SRGB_TOLERANCE else None
+
 
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG"
 # For each EXIF orientation: whether to transpose, and then the steps along y and x.

@@ -76,6 +76,38 @@ def test_a_perfect_output_is_perfect_and_an_earlier_misreading_stops(tmp_path):
         l3fbench.score(tmp_path / "out", **options)
 
 
+def test_outputs_left_in_the_dark_files_colours_are_refused(tmp_path):
+    save_adobe(tmp_path / "datasets/d/gt/a.tif", IMAGE)
+    save_adobe(tmp_path / "datasets/d/low/a.tif", IMAGE // 8)
+    options = {"dataset": "d", "metrics": ["psnr"], "jobs": 1, "report": False, "root": tmp_path}
+    tagged = save_adobe(tmp_path / "tagged/a.tif", IMAGE)
+    save(tmp_path / "untagged/a.png", np.uint8(np.rint(tifffile.imread(tagged) / 257)))
+    with pytest.raises(L3FBenchError, match="no ICC profile"):
+        l3fbench.score(tmp_path / "untagged", method="untagged", **options)
+    save(tmp_path / "dim/a.png", IMAGE // 2)
+    for name in ("tagged", "dim"):
+        assert l3fbench.score(tmp_path / name, method=name, **options).value.min() > 5
+
+
+def test_packed_samples_are_not_converted_as_if_they_had_16_bits(tmp_path):
+    packed = IMAGE.astype(np.uint16) * 16
+    tifffile.imwrite(tmp_path / "a.tif", packed, photometric="rgb", bitspersample=12, iccprofile=ADOBE)
+    with pytest.raises(L3FBenchError, match=r"ICC profile.*4095"):
+        l3fbench.read(tmp_path / "a.tif")
+
+
+def test_restore_and_convert_ask_for_the_white_of_12_bits(tmp_path):
+    source, twelve_bits = tmp_path / "a.tif", IMAGE.astype(np.uint16) * 8
+    tifffile.imwrite(source, twelve_bits, photometric="rgb")
+    with pytest.raises(L3FBenchError, match="--white 4095"):
+        l3fbench.restore(source, tmp_path / "b.png", method="gamma", root=tmp_path)
+    with pytest.raises(L3FBenchError, match="--white 4095"):
+        l3fbench.convert(source, tmp_path / "b.npy", root=tmp_path)
+    l3fbench.convert(source, tmp_path / "b.npy", white=4095, root=tmp_path)
+    np.testing.assert_allclose(np.load(tmp_path / "b.npy")[0, 0], twelve_bits / 4095, atol=1e-6)
+    np.testing.assert_allclose(l3fbench.read(source)[0, 0], twelve_bits / 65535, atol=1e-6)
+
+
 @pytest.mark.parametrize("reference", ["a.npy", "a.png"])
 def test_bgr_arrays_read_as_rgb_once_that_is_said(tmp_path, cli, reference):
     save(tmp_path / "out/a.png", IMAGE)

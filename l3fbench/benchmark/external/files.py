@@ -10,9 +10,9 @@ from pathlib import Path
 from natsort import natsorted
 
 from l3fbench.data.dataset import Dataset
-from l3fbench.data.discover import Words, words_of
+from l3fbench.data.discover import Words, subfolders, words_of
 from l3fbench.data.manifest import Scene
-from l3fbench.errors import L3FBenchError, unknown_choice
+from l3fbench.errors import L3FBenchError
 from l3fbench.formats.arrays import scene_count
 from l3fbench.formats.containers import array_shapes
 from l3fbench.formats.options import ReadOptions
@@ -65,12 +65,6 @@ DCUNET = Convention("dcunet", ".mat with lf_recons as (u, v, c, h, w)", axes="uv
 MSP = Convention("msp", ".npy as (u, v, h, w, c)", axes="uvhwc")
 
 CONVENTIONS = {convention.name: convention for convention in (L3FNET, PFINET, DCUNET, MSP, PLAIN)}
-
-
-def find_convention(name: str) -> Convention:
-    if name.strip().lower() not in CONVENTIONS:
-        raise unknown_choice("program for --saved-by", name, CONVENTIONS)
-    return CONVENTIONS[name.strip().lower()]
 
 
 def _mentions(words: Words, vocabulary: set[str]) -> bool:
@@ -156,9 +150,13 @@ def _stem(path: Path) -> str:
     return path.stem if is_image(path) or is_array_file(path) else path.name
 
 
+def _entries(folder: Path) -> list[Path]:
+    return [entry for entry in folder.iterdir() if not is_clutter(entry)]
+
+
 def _holds_images(path: Path) -> bool:
     if path.is_dir():
-        return any(is_image(file) and not is_clutter(file) for file in path.iterdir())
+        return any(map(is_image, _entries(path)))
     return is_image(path) or is_array_file(path)
 
 
@@ -166,11 +164,7 @@ def _nested_views(folder: Path) -> Path | None:
     """The subfolder with the views, where `folder` itself has at most previews, as BasicLFSR leaves it."""
     if not folder.is_dir() or is_grid_of_views(folder):
         return None
-    grids = [
-        each.name
-        for each in folder.iterdir()
-        if each.is_dir() and not is_clutter(each) and is_grid_of_views(each)
-    ]
+    grids = [each.name for each in subfolders(folder) if is_grid_of_views(each)]
     likely = _likely_outputs(grids)
     return folder / likely[0] if len(likely) == 1 else None
 
@@ -182,7 +176,7 @@ def _saved_output(path: Path, convention: Convention) -> Saved:
 
 def numbered_files(folder: Path) -> dict[Path, int]:
     """The folder's `N_IMG_PRED` outputs, with their numbers."""
-    entries = natsorted(entry for entry in folder.iterdir() if not is_clutter(entry) and _holds_images(entry))
+    entries = natsorted(filter(_holds_images, _entries(folder)))
     return {entry: int(match[1]) for entry in entries if (match := _NUMBERED.fullmatch(_stem(entry)))}
 
 
@@ -215,30 +209,21 @@ def _match_by_name(path: Path, names: _SceneNames) -> _NameMatch:
     return best[0] if len(best) == 1 else _NameMatch(path, None, words)
 
 
-def _assign_numbered_files(
-    folder: Path, files: list[Path], dataset: Dataset, named: set[str]
-) -> list[_NameMatch]:
-    """Give PFInet's files to the scenes without a `named` output, in any order. Content corrects it later."""
-    scenes = [
-        scene
-        for scene in _scenes_in_saving_order(dataset, len(files) + len(named))
-        if scene.name not in named
-    ]
-    if len(files) < len(scenes):
-        raise L3FBenchError(
-            f"{folder} has {len(files)} numbered outputs for {len(scenes)} test scenes of {dataset.name}. "
-            "PFInet's numbers do not say which scenes they are, so run it on all of them."
-        )
-    return [_NameMatch(path, scene, ("pred",)) for path, scene in zip_longest(files, scenes)]
-
-
 def _match_by_number(
     folder: Path, numbers: dict[Path, int], dataset: Dataset, given: Convention | None, named: set[str]
 ) -> tuple[list[_NameMatch], Convention]:
     present = set(numbers.values())
     scenes = _scenes_in_saving_order(dataset, len(present))
     if (given or (PFINET if 0 in present else None)) is PFINET:
-        return _assign_numbered_files(folder, list(numbers), dataset, named), PFINET
+        # Its files go to the scenes without a `named` output, in any order. Content corrects that later.
+        scenes = _scenes_in_saving_order(dataset, len(numbers) + len(named))
+        scenes = [scene for scene in scenes if scene.name not in named]
+        if len(numbers) < len(scenes):
+            raise L3FBenchError(
+                f"{folder} has {len(numbers)} numbered outputs for {len(scenes)} test scenes of "
+                f"{dataset.name}. PFInet's numbers do not say which they are, so run it on all of them."
+            )
+        return [_NameMatch(path, scene, ("pred",)) for path, scene in zip_longest(numbers, scenes)], PFINET
     if 0 in present:
         first = 0
     elif len(scenes) in present:
@@ -264,14 +249,10 @@ def _require_one_each(folder: Path, dataset: Dataset, found: dict[str, list[Path
         )
     if extra:
         problems.append(f"These belong to no test scene, so move them away: {listed(extra)}.")
-    if doubled := [
-        f"{name} ({listed(path.name for path in paths)})" for name, paths in found.items() if paths[1:]
-    ]:
+    if doubled := [f"{name} ({listed(p.name for p in paths)})" for name, paths in found.items() if paths[1:]]:
         problems.append(f"It has more than one output for {listed(doubled)}.")
-    if problems:
-        raise L3FBenchError(
-            f"{folder} does not match the test scenes of {dataset.name}. {' '.join(problems)}"
-        )
+    if text := " ".join(problems):
+        raise L3FBenchError(f"{folder} does not match the test scenes of {dataset.name}. {text}")
 
 
 def _outputs_in_one_file(
@@ -302,7 +283,7 @@ def _outputs_like_dark_files(folder: Path, dataset: Dataset) -> dict[str, Path] 
         for start in range(len(dark.parts)):
             owners[*dark.parts[start:-1], _stem(dark)].append(scene)
     found, extra, nested = defaultdict[str, list[Path]](list), [], False
-    waiting = [entry for entry in folder.iterdir() if not is_clutter(entry)]
+    waiting = _entries(folder)
     while waiting:
         entry = waiting.pop()
         *above, _ = entry.relative_to(folder).parts
@@ -311,7 +292,7 @@ def _outputs_like_dark_files(folder: Path, dataset: Dataset) -> dict[str, Path] 
             found[fitting[0].name].append(entry)
             nested |= bool(above)
         elif entry.is_dir() and entry.name.lower() not in _REFERENCE | _INPUT and len(above) < _DEEPEST:
-            waiting += [each for each in entry.iterdir() if not is_clutter(each)]
+            waiting += _entries(entry)
         elif entry.is_file() and _holds_images(entry) and not says_copy(words_of(entry.stem)):
             extra.append(entry.relative_to(folder).as_posix())
     if not nested:
@@ -341,12 +322,11 @@ def find_outputs(
     own_views = _nested_views(path) if len(scenes) == 1 and _match_by_name(path, tested).scene else None
     if own_views and not _match_by_name(own_views, tested).scene:
         return {scenes[0].name: _saved_output(path, given or PLAIN)}
-    entries = natsorted(
+    entries = [
         entry
-        for entry in path.iterdir()
-        if not is_clutter(entry)
-        and (_holds_images(entry) or (_match_by_name(entry, tested).scene and _nested_views(entry)))
-    )
+        for entry in natsorted(_entries(path))
+        if _holds_images(entry) or (_match_by_name(entry, tested).scene and _nested_views(entry))
+    ]
     numbers = numbered_files(path)
     matches = [_match_by_name(entry, every) for entry in entries if entry not in numbers]
     only_views = len(matches) == len(entries) > 1 and not any(each.scene for each in matches)
@@ -370,10 +350,8 @@ def find_outputs(
         by_scene[each.scene.name if each.scene else None].append(each)
     found = {}
     for scene in scenes:
-        candidates = by_scene[scene.name]
-        found[scene.name] = [each.path for each in candidates if says_output(each.rest)] or [
-            each.path for each in candidates
-        ]
+        marked = [each for each in by_scene[scene.name] if says_output(each.rest)]
+        found[scene.name] = [each.path for each in marked or by_scene[scene.name]]
     extra = [
         each.path.name
         + (f" (a {'validation' if each.scene.split == 'val' else 'training'} scene)" if each.scene else "")

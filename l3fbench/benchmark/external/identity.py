@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from l3fbench.errors import L3FBenchError
+from l3fbench.formats.images import to_srgb
 from l3fbench.geometry.similarity import (
     gaussian_blur,
     rank_transform,
@@ -16,7 +17,7 @@ from l3fbench.geometry.similarity import (
     square_thumbnail,
     unit_vector,
 )
-from l3fbench.lightfield import Image
+from l3fbench.lightfield import Image, to_float
 from l3fbench.wording import listed
 
 _SIDE = 48
@@ -89,12 +90,16 @@ def has_shapes(small: Image) -> bool:
 def swaps_red_and_blue(small: Image, guide: Image) -> bool:
     """Whether `small` is reddest where `guide` is bluest. A colour cast does not count."""
     smooth = [gaussian_blur(each, 1.5) for each in (small, guide)]
-    ours, theirs = (
-        _zero_mean(rank_transform(each[..., 0]) - rank_transform(each[..., 2])) for each in smooth
-    )
+    ours, theirs = (_zero_mean(rank_transform(rgb[..., 0]) - rank_transform(rgb[..., 2])) for rgb in smooth)
     same_brightness = similarity(pattern(small), pattern(guide)).score > 0
     coloured = min(ours.std(), theirs.std()) > 0.03
     return bool(same_brightness and coloured and similarity(ours, theirs).score < -0.75)
+
+
+def fits_once_converted(small: Image, guide: Image, profile: bytes) -> bool:
+    """Whether reading `small` by this ICC profile removes three quarters of its squared error."""
+    converted = to_float(to_srgb(small, profile))
+    return bool(4 * np.mean((converted - guide) ** 2) < np.mean((small - guide) ** 2))
 
 
 def _clearly_better(alternatives: Mapping[str, float], own: float) -> str | None:

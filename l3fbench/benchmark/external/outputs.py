@@ -9,39 +9,22 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from l3fbench import lightfield
+from l3fbench.benchmark.external import identity
 from l3fbench.benchmark.external.brightness import are_matched_to_means, mean_error_chances
-from l3fbench.benchmark.external.files import PFINET, Saved, find_convention, find_outputs, numbered_files
-from l3fbench.benchmark.external.identity import (
-    RECOGNISED,
-    SMALLEST_SIDE,
-    Patterns,
-    identity_fault,
-    match_by_content,
-    pattern,
-    resemblance,
-    shifted_resemblance,
-    thumbnail,
-)
+from l3fbench.benchmark.external.files import CONVENTIONS, PFINET, Saved, find_outputs, numbered_files
+from l3fbench.benchmark.external.identity import Patterns, pattern, thumbnail
 from l3fbench.benchmark.external.placement import Placed, place
 from l3fbench.benchmark.external.viewpoints import TRANSPOSED, Viewpoints
 from l3fbench.benchmark.protocols import Area
 from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.data.manifest import Role, Scene
-from l3fbench.errors import L3FBenchError
-from l3fbench.formats.options import ReadOptions
+from l3fbench.errors import L3FBenchError, unknown_choice
+from l3fbench.formats.images import read_header
+from l3fbench.formats.options import DETECTED, ReadOptions
+from l3fbench.formats.view_names import view_files
 from l3fbench.geometry.rigid import Size
-from l3fbench.lightfield import (
-    Grid,
-    Image,
-    LightField,
-    StoredViews,
-    Window,
-    central_views,
-    centre_view,
-    grid_of,
-    take_views,
-    to_float,
-)
+from l3fbench.lightfield import Grid, Image, LightField, StoredViews, central_views, centre_view, to_float
 from l3fbench.progress import track
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.wording import listed
@@ -89,11 +72,8 @@ class ExternalOutputs:
         """A cache key for `field(scene)`."""
         saved = self.saved[scene.name]
         # Rows store this key, so later options count only where they are set.
-        options = {
-            name: value
-            for name, value in asdict(self.options).items()
-            if value or name not in ("channels", "profile")
-        }
+        given = asdict(self.options).items()
+        options = {name: value for name, value in given if value or name not in ("channels", "profile")}
         return hash_values(
             source_hash(saved.path, self.dataset.cache),
             (saved.index, asdict(saved.convention), options),
@@ -107,27 +87,18 @@ class ExternalOutputs:
         Outputs with their references' means pass only if the protocol is `matched`. Each scene is
         decoded once, one at a time, and the result is cached until a file changes.
         """
-        contents = [
-            (
-                self.content_key(scene),
-                [self.dataset.content_key(scene, role) for role in ("dark", _guide_role(scene))],
-            )
-            for scene in self.dataset.scenes("test")
-        ]
-        key = hash_values(
-            contents, matched, code_version(), [(scene, saved.name) for scene, saved in self.saved.items()]
-        )
+        scenes = self.dataset.scenes("test")
+        contents = [(self.content_key(scene), self.dataset.pair_key(scene)) for scene in scenes]
+        names = [(scene, saved.name) for scene, saved in self.saved.items()]
+        key = hash_values(contents, matched, code_version(), names)
         faults = self.dataset.cache.value("checks", key, lambda: self._faults(matched))
         if faults:
-            raise L3FBenchError(
-                f"Nothing was scored, because in {self.path}:\n  " + listed(faults, separator="\n  ")
-            )
+            lines = listed(faults, separator="\n  ")
+            raise L3FBenchError(f"Nothing was scored, because in {self.path}:\n  {lines}")
 
     def match_numbered_files(self) -> "ExternalOutputs":
         """Return these outputs with each of PFInet's numbered files given to the scene that it shows."""
-        numbered = [
-            name for name, saved in self.saved.items() if saved.is_numbered and saved.convention is PFINET
-        ]
+        numbered = [name for name, s in self.saved.items() if s.is_numbered and s.convention is PFINET]
         files = list(numbered_files(self.path)) if numbered and self.path.is_dir() else []
         if len(files) < 2:
             return self
@@ -138,7 +109,7 @@ class ExternalOutputs:
             code_version(),
         )
         table = self.dataset.cache.array("matches", key, lambda: self._resemblances(scenes, files))
-        chosen = match_by_content(table, numbered, [file.name for file in files])
+        chosen = identity.match_by_content(table, numbered, [file.name for file in files])
         saved = {name: Saved(files[index], PFINET) for name, index in zip(numbered, chosen, strict=True)}
         mapping = "".join(f"\n  {each.name} is {name}" for name, each in saved.items())
         logging.getLogger(__name__).info("PFInet's outputs were matched to scenes by content:%s", mapping)
@@ -155,16 +126,14 @@ class ExternalOutputs:
         for column, file in enumerate(track(files, "Matching outputs")):
             errors = []
             for rows in alike.values():
-                scene = scenes[rows[0]]
+                scene, saved = scenes[rows[0]], Saved(file, PFINET)
                 try:
-                    placed = place(
-                        Saved(file, PFINET), scene, self.areas[scene.name], self.views, self.options
-                    )
+                    placed = place(saved, scene, self.areas[scene.name], self.views, self.options)
                 except L3FBenchError as error:
                     errors.append(error)
                     continue
                 shapes = pattern(placed.views[placed.centre])
-                table[rows, column] = [shifted_resemblance(shapes, guides[row]) for row in rows]
+                table[rows, column] = [identity.shifted_resemblance(shapes, guides[row]) for row in rows]
             # A spare file may be that of an excluded scene, of any size.
             if len(errors) == len(alike) and len(files) == len(scenes):
                 raise errors[0]
@@ -183,13 +152,13 @@ class ExternalOutputs:
         # A copy, so that the decoded file can be freed.
         guide = central_views(self._capture(scene, _guide_role(scene)), max(5, *self.views)).copy()
         placed = self._place_output(scene)
-        if min(guide.shape[2:4]) < SMALLEST_SIDE:
+        if min(guide.shape[2:4]) < identity.SMALLEST_SIDE:
             return None
-        scored = take_views(guide, Window.central(grid_of(guide), self.views))
+        scored = guide[lightfield.Window.central(lightfield.grid_of(guide), self.views).slices]
         chances = mean_error_chances(placed.central(self.views), scored) if scene.reference else []
         guide = central_views(guide, 5)
         small, small_guide = thumbnail(placed.views[placed.centre]), thumbnail(centre_view(guide))
-        if resemblance(pattern(small), pattern(small_guide)) < RECOGNISED:
+        if identity.resemblance(pattern(small), pattern(small_guide)) < identity.RECOGNISED:
             return OutputCheck(small, small_guide, chances)
         # A few scored views would say little about their order, so their neighbours are used too.
         wider = [(max(self.views[0], side), max(self.views[1], side)) for side in (5, 3, 1)]
@@ -197,27 +166,27 @@ class ExternalOutputs:
         viewpoints = Viewpoints(scene, placed, shape, guide, lambda: self._capture(scene, "dark"))
         return OutputCheck(small, small_guide, chances, viewpoints.view_fault(), viewpoints.other_origin())
 
-    def _untested_patterns(self) -> Patterns:
-        return Patterns({scene.name: self._guide_pattern(scene) for scene in self.dataset.seen_scenes()})
-
     def _faults(self, matched: bool) -> list[str]:
         scenes = self.dataset.scenes("test")
         examined = ((scene.name, self._examine(scene)) for scene in track(scenes, "Checking outputs"))
         checks = {name: check for name, check in examined if check is not None}
         tested = Patterns({name: pattern(check.guide) for name, check in checks.items()})
-        others = cache(self._untested_patterns)
+        seen = self.dataset.seen_scenes()
+        others = cache(lambda: Patterns({scene.name: self._guide_pattern(scene) for scene in seen}))
         # A program crops every scene alike, whereas a method may happen to shift one by a pixel.
         cut_elsewhere = 2 * sum(check.other_origin is not None for check in checks.values()) > len(checks)
         faults = []
         for name, check in checks.items():
             saved = self.saved[name]
-            fault = identity_fault(check.output, name, check.guide, tested, others)
+            fault = identity.identity_fault(check.output, name, check.guide, tested, others)
             if fault is None and cut_elsewhere and check.other_origin is not None:
                 top, left = check.other_origin
                 fault = f"was cut from row {top} and column {left} on, which is not the protocol's area"
             fault = fault or check.view_fault
-            if fault == TRANSPOSED:
-                fault += f"; {self._transposing_advice(saved)}"
+            if fault == TRANSPOSED and saved.convention.transposed:
+                fault += "; it was read as the L3Fnet authors' code saves it, so pass --saved-by plain"
+            elif fault == TRANSPOSED:
+                fault += "; pass --saved-by l3fnet to read it that way"
             if fault:
                 faults.append(f"{saved.name} {fault}")
         chances = [check.mean_chances for check in checks.values() if check.mean_chances]
@@ -226,12 +195,21 @@ class ExternalOutputs:
                 "the outputs were scaled to the mean brightness of their references, which no method knows. "
                 "Save them unscaled, or score all methods with +matched after the protocol's name"
             )
+        if 2 * sum(self._keeps_dark_profile(name, check) for name, check in checks.items()) > len(checks):
+            faults.append(
+                "the outputs have no ICC profile, but are in the colours of the dark files' profile. "
+                "Save them with that profile, or convert them to sRGB"
+            )
         return faults
 
-    def _transposing_advice(self, saved: Saved) -> str:
-        if saved.convention.transposed:
-            return "it was read as the L3Fnet authors' code saves it, so pass --saved-by plain"
-        return "pass --saved-by l3fnet to read it that way"
+    def _keeps_dark_profile(self, name: str, check: OutputCheck) -> bool:
+        """Whether the program ignored the dark capture's ICC profile, and so left its colours unconverted."""
+        dark = self.dataset.scene(name).dark
+        if dark.options.profile is None:
+            return False
+        path = self.dataset.path(dark)
+        profile = read_header(view_files(path, dark.options.key)[0] if path.is_dir() else path).icc_profile
+        return profile is not None and identity.fits_once_converted(check.output, check.guide, profile)
 
 
 def open_outputs(
@@ -240,7 +218,7 @@ def open_outputs(
     *,
     views: Grid,
     area_of: Callable[[Size], Area],
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = DETECTED,
     saved_by: str | None = None,
 ) -> ExternalOutputs:
     """The outputs in the folder or file `path`. Call `check` before scoring them.
@@ -248,7 +226,9 @@ def open_outputs(
     `views` is the protocol's window, and `area_of` gives its (y, x) slices for a view's (height, width).
     `saved_by` names one of `CONVENTIONS`. A missing, extra or doubled scene raises `L3FBenchError` at once.
     """
-    convention = None if saved_by is None else find_convention(saved_by)
+    convention = CONVENTIONS.get((saved_by or "").strip().lower())
+    if saved_by is not None and convention is None:
+        raise unknown_choice("program for --saved-by", saved_by, CONVENTIONS)
     path = path.expanduser().resolve()
     saved = find_outputs(path, dataset, options, convention)
     if profile := next(filter(None, (scene.dark.options.profile for scene in dataset.scenes("test"))), None):

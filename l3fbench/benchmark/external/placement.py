@@ -71,15 +71,11 @@ def _view_similarity(views: StoredViews) -> float:
 
 def _layout(saved: Saved, scene: Scene, image: StoredViews, grid: Grid) -> Layout:
     """A mosaic's layout. Outputs can be too noisy for the usual detection, so thumbnails are used too."""
-    if (
-        grid == (1, 1)
-        or saved.is_numbered
-        or saved.convention == PFINET
-        or _view_similarity(split_mosaic(saved.path, image, "tiled", grid)) > 0.4
-    ):
+    if grid == (1, 1) or saved.is_numbered or saved.convention == PFINET:
         return "tiled"
-    if (image == image[0, 0]).all():
-        return "tiled"  # a flat image reads the same either way
+    # A flat image reads the same either way.
+    if _view_similarity(split_mosaic(saved.path, image, "tiled", grid)) > 0.4 or (image == image[0, 0]).all():
+        return "tiled"
     like_its_input = scene.dark.options.layout == "interleaved"
     if like_its_input and _view_similarity(split_mosaic(saved.path, image, "interleaved", grid)) > 0.6:
         return "interleaved"
@@ -107,11 +103,8 @@ def _read(saved: Saved, scene: Scene, sizes: set[Size], options: ReadOptions, vi
     if grid_of(whole) != (1, 1) or (scene.grid == (1, 1) and options.grid is None):
         return whole
     image, (height, width) = whole[0, 0], whole.shape[2:4]
-    fitting = [
-        (rows, columns)
-        for rows, columns in product(range(1, max(scene.grid) + 1), repeat=2)
-        if (height / rows, width / columns) in sizes
-    ]
+    grids = product(range(1, max(scene.grid) + 1), repeat=2)
+    fitting = [(rows, columns) for rows, columns in grids if (height / rows, width / columns) in sizes]
     grid = options.grid or (fitting[0] if len(fitting) == 1 else None)
     if grid is None:
         raise L3FBenchError(
@@ -132,11 +125,7 @@ def _covers(placed: Placed, scene: Scene, area: Area, views: Grid) -> bool:
 
 def _coverage_error(saved: Saved, scene: Scene, placed: Placed, area: Area, views: Grid) -> L3FBenchError:
     lines, columns = _bounds(area, scene.size)
-    fitting = [
-        protocol.name
-        for protocol in PROTOCOLS.values()
-        if _covers(placed, scene, protocol.area(scene.size), protocol.views)
-    ]
+    fitting = [p.name for p in PROTOCOLS.values() if _covers(placed, scene, p.area(scene.size), p.views)]
     return L3FBenchError(
         f"{saved.path} has {grid_text(grid_of(placed.views))} views of {grid_text(placed.size)} px, which do "
         f"not cover the protocol's central {grid_text(views)} views, rows {lines[0]} to {lines[-1]} and "

@@ -12,22 +12,11 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from l3fbench.benchmark.external.placement import Placed
-from l3fbench.curation.view_order import (
-    CERTAIN_LEAD,
-    ORIENTATIONS,
-    describe_fault,
-    judge_order,
-    reorder_changes,
-)
+from l3fbench.curation import view_order
+from l3fbench.curation.view_order import CERTAIN_LEAD, ORIENTATIONS, describe_fault
 from l3fbench.data.manifest import Orientation, Scene
-from l3fbench.geometry.tracking import (
-    Flow,
-    LinearFit,
-    Tracker,
-    positions_by_noise,
-    robust_fit,
-    step_array,
-)
+from l3fbench.geometry import tracking
+from l3fbench.geometry.tracking import Flow, LinearFit, Tracker, robust_fit, step_array
 from l3fbench.lightfield import Grid, StoredViews, Window, grid_of, take_views
 
 # Rows and columns of views, or of pixels.
@@ -100,10 +89,8 @@ class Viewpoints:
             # Where parallax is lost, the views are blends or repeats and have no one place.
             offset = self._window_offset() if spacing > 0.6 else None
         if offset is None:
-            found, assumed = (
-                positions_by_noise(self.placed.central(self.shape), self._dark),
-                step_array(self.shape),
-            )
+            found = tracking.positions_by_noise(self.placed.central(self.shape), self._dark)
+            assumed = step_array(self.shape)
             if found is None:
                 return None
             if len(found) > 1 and (fault := order_fault(found, assumed, 0)[0]):
@@ -185,7 +172,8 @@ def order_fault(found: ViewPositions, assumed: ViewPositions, error: float) -> t
     """
     found, assumed = found - found.mean(axis=0), assumed - assumed.mean(axis=0)
     length, freedom = float(np.linalg.norm(assumed)), found.size - 3
-    expected = {each: assumed @ reorder_changes(np.eye(2, dtype=np.float32), each).T for each in ORIENTATIONS}
+    steps = np.eye(2, dtype=np.float32)
+    expected = {each: assumed @ view_order.reorder_changes(steps, each).T for each in ORIENTATIONS}
     fits = {each: np.array([np.vdot(found, expected[each]) / length**2]) for each in ORIENTATIONS}
     best = max(fits, key=lambda each: fits[each][0])
     spacing = float(fits[best][0])
@@ -196,7 +184,7 @@ def order_fault(found: ViewPositions, assumed: ViewPositions, error: float) -> t
     chance = max(-stdtrit(freedom, _CHANCE) * scatter, 4 * error, 1e-9) / length
     if spacing < max(chance, 0.3):
         return None, 0
-    if correction := judge_order(fits, chance / CERTAIN_LEAD).correction:
+    if correction := view_order.judge_order(fits, chance / CERTAIN_LEAD).correction:
         return f"has {describe_fault(correction, exact=True)}", spacing
     if best == Orientation() and spacing > max(1 + chance, 1.7):
         return f"has views that lie {spacing:.0f} steps apart, not neighbouring ones", spacing
