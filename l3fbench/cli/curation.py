@@ -316,9 +316,9 @@ def align_accuracy(sources: list[Path], **arguments: Any) -> None:
     ROOT,
 )
 def release(**arguments: Any) -> None:
-    """Write datasets as a self-contained folder, with a datasheet, checksums and Croissant metadata.
+    """Write datasets, or results with their outputs, as a self-contained folder that others can verify.
 
-    Given a results folder, it writes the scores with the outputs that they can be checked against.
+    Datasets get a datasheet, checksums and Croissant metadata.
 
     \b
     Examples:
