@@ -58,7 +58,7 @@ def sensor_preset(exposure: float) -> SensorModel:
 
     At 20, 50 and 100, ordinarily lit scenes get the mean intensities of Table X in Lamba et al. 2021. Those
     fall in proportion to the exposure, hence no tone curve. The noise's correlations are those of real Lytro
-    pairs, and its strength is set by the paper's Table III: see docs/synthesis.md.
+    pairs, and its strength is set by the paper's Table III: see docs/validation.md.
     """
     if not 1 < exposure < math.inf:
         raise UsageError(

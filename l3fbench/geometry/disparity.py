@@ -1,5 +1,5 @@
 """The central view's disparity, after Jeon et al., "Accurate depth map estimation from a lenslet light
-field camera", CVPR 2015. docs/depth.md says where it departs from the paper.
+field camera", CVPR 2015. docs/validation.md says where it departs from the paper.
 """
 
 from collections.abc import Mapping

@@ -15,7 +15,7 @@ from l3fbench.lightfield import grey
 
 # Lamba et al. 2021, Table X: the range of the mean intensity.
 TABLE_X = {20: (0.0097, 0.0257), 50: (0.0043, 0.0107), 100: (0.0026, 0.0084)}
-# The top of its range of maxima. The presets fall short of the bottom: see docs/synthesis.md.
+# The top of its range of maxima. The presets fall short of the bottom: see docs/validation.md.
 LARGEST = {20: 0.77, 50: 0.41, 100: 0.16}
 
 
