@@ -167,7 +167,7 @@ def test_reordered_views_are_no_reproduction(server, l3f):
         assert l3fnet_row(l3f).weights.budget == "authors"
         tables = l3fbench.report(root=l3f, figures=False) / "tables"
         assert (tables / "reproduction.md").exists() != flipped
-        assert ("in another order" in (tables / "results_3x3.md").read_text()) == flipped
+        assert ("in another order" in (tables.parent / "notes.md").read_text()) == flipped
 
 
 def test_a_copy_of_7x7_views_gets_the_weights_that_read_no_more(server, l3f, caplog):

@@ -57,7 +57,8 @@ def ablation_tables(group: ResultGroup) -> Iterator[Table]:
             cells = [_setting_cell(each[name]) if name in each else Cell(MISSING) for each in used]
             if len(set(cells)) > 1:
                 settings.append(Column(Cell(name.replace("_", " ")), cells))
-        if not settings:
+        # A variant may set the very value that was fitted for its method, and has no other table.
+        if not settings and not any(row.is_variant_of(rows) for row in rows):
             continue
         lines = _lines(rows)
         columns = [label_column(lines, "Variant"), *settings]
