@@ -50,7 +50,7 @@ def _log_cost(volume: Volume, floor: float, guide: Image, noise: float) -> Volum
     return volume
 
 
-def _matched_texture(luma: Image, noise: float) -> Image:
+def _matched_texture(luma: Image, noise: float) -> ImageArray:
     """What views are matched on: the finest detail that stands above `noise`, or shading if none does."""
     if (drowned := float(np.interp(noise, _DROWNED, (0, 1)))) == 1:
         return luma
