@@ -154,10 +154,7 @@ def crop_score(first: FeatureImage, second: FeatureImage) -> float:
 def candidate_pairs(
     images: Sequence[FeatureImage], among: Sequence[FeatureImage]
 ) -> Iterator[tuple[int, int]]:
-    """Indices into both of the pairs that may have something in common.
-
-    Their number is linear in `images`.
-    """
+    """Indices into both of the pairs that may have something in common, in a number linear in `images`."""
     if len(among) <= _SHORTLIST:
         yield from product(range(len(images)), range(len(among)))
         return

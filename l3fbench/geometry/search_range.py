@@ -52,12 +52,6 @@ def _view_gains(lumas: Mapping[Step, ImageArray], disparity: ImageArray) -> dict
     return dict(zip(lumas, _without_false_tilt(np.array(list(lumas)), np.array(gains)).tolist(), strict=True))
 
 
-def _labels(lowest: float, highest: float, most: int) -> Labels:
-    """Multiples of 1/8 px, or of a coarser power of two if the range needs too many."""
-    spacing = 2.0 ** max(-3, np.ceil(np.log2((highest - lowest) / most)))
-    return np.arange(np.floor(lowest / spacing), np.ceil(highest / spacing) + 1) * spacing
-
-
 def find_search_range(lumas: Mapping[Step, ImageArray], most_labels: int = MOST_LABELS) -> SearchRange:
     """Estimate the search range from each view's (y, x) luma, divided by the central view's contrast."""
     height, width = lumas[0, 0].shape
@@ -77,5 +71,8 @@ def find_search_range(lumas: Mapping[Step, ImageArray], most_labels: int = MOST_
     trusted = coarse[inside][evidence[inside] >= min(0.3, float(np.quantile(evidence[inside], 0.9)))]
     lowest, far, near, highest = (np.percentile(trusted, [0.2, 10, 90, 99.8]) * scale).tolist()
     slack = 0.4 + 0.05 * scale
-    labels = _labels(lowest - slack, highest + slack, most_labels)
+    lowest, highest = lowest - slack, highest + slack
+    # Multiples of 1/8 px, or of a coarser power of two if the range needs too many.
+    spacing = 2.0 ** max(-3, np.ceil(np.log2((highest - lowest) / most_labels)))
+    labels = np.arange(np.floor(lowest / spacing), np.ceil(highest / spacing) + 1) * spacing
     return SearchRange(labels, _view_gains(small, coarse), (round(far, 2), round(near, 2)))

@@ -34,9 +34,8 @@ class Match:
     dy: float = 0.0
 
     def in_view_pixels(self, thumbnail: Image, size: tuple[int, int]) -> "Match":
-        return Match(
-            self.score, self.dx * size[1] / thumbnail.shape[1], self.dy * size[0] / thumbnail.shape[0]
-        )
+        height, width = thumbnail.shape[:2]
+        return Match(self.score, self.dx * size[1] / width, self.dy * size[0] / height)
 
 
 @dataclass(frozen=True)
@@ -133,9 +132,8 @@ def similarity(first: Image, second: Image, view_size: tuple[int, int] | None = 
     # A small overlap would match by chance.
     limit_y, limit_x = limit = tuple(min(math.ceil(pixels), side // 6) for side in first.shape)
     whole = np.ones_like(first)
-    energies = cross_correlation(first * first, whole, limit) * cross_correlation(
-        whole, second * second, limit
-    )
+    first_energies = cross_correlation(first * first, whole, limit)
+    energies = first_energies * cross_correlation(whole, second * second, limit)
     scores = cross_correlation(first, second, limit) / np.sqrt(np.maximum(energies, 1e-6))
     y, x = map(int, np.unravel_index(scores.argmax(), scores.shape))
     (dx, gain_x), (dy, gain_y) = _vertex(scores[y], x), _vertex(scores[:, x], y)
@@ -144,11 +142,9 @@ def similarity(first: Image, second: Image, view_size: tuple[int, int] | None = 
 
 def apply_shift(plane: Image, found: Match) -> Image:
     """Shift a plane of the first of two matched images into the frame of the second."""
-    shift = np.array([[1, 0, found.dx], [0, 1, found.dy]])
-    return np.asarray(
-        cv2.warpAffine(plane, shift, plane.shape[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT),
-        np.float32,
-    )
+    shift, size = np.array([[1, 0, found.dx], [0, 1, found.dy]]), plane.shape[::-1]
+    moved = cv2.warpAffine(plane, shift, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    return np.asarray(moved, np.float32)
 
 
 def unit_vector(plane: Image) -> NDArray[np.float32]:
@@ -175,9 +171,8 @@ class Gallery(Generic[Key]):
     ) -> Iterator[tuple[float, Key]]:
         """Yield (`similarity`, key) for the entries with the most similar sketches, down to `least`."""
         ratings = self._sketches[: len(self._entries)] @ unit_vector(sketch(thumbnail))
-        nearest = [
-            index for index in np.argsort(-ratings, kind="stable")[:_SHORTLIST] if ratings[index] >= least
-        ]
+        shortlist = np.argsort(-ratings, kind="stable")[:_SHORTLIST]
+        nearest = [index for index in shortlist if ratings[index] >= least]
         if not nearest:
             return
         wanted = structure(thumbnail)

@@ -73,9 +73,8 @@ class Tracker:
         self._template = _normalise_contrast(centre_view(guide))
         inner = np.zeros(self._template.shape, np.uint8)
         inner[_WINDOW[0] // 2 : -(_WINDOW[0] // 2), _WINDOW[1] // 2 : -(_WINDOW[1] // 2)] = 1
-        corners = cv2.goodFeaturesToTrack(
-            _smooth_grey(centre_view(guide)), _MOST_CORNERS, 0.003, 6, mask=inner
-        )
+        smooth = _smooth_grey(centre_view(guide))
+        corners = cv2.goodFeaturesToTrack(smooth, _MOST_CORNERS, 0.003, 6, mask=inner)
         self.corners = np.empty((0, 2), np.float32) if corners is None else corners.reshape(-1, 2)
         self.usable = len(self.corners) >= _FEWEST_CORNERS
         # (corner, xy, row or column): the movement for one view step.

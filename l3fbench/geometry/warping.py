@@ -26,9 +26,8 @@ _NEAREST = 1e9
 
 def view_steps(grid: Grid) -> dict[Step, tuple[int, int]]:
     """Each view's index, by its step from the central view."""
-    return {
-        (row - centre(grid[0]), column - centre(grid[1])): (row, column) for row, column in np.ndindex(grid)
-    }
+    middle_row, middle_column = map(centre, grid)
+    return {(row - middle_row, column - middle_column): (row, column) for row, column in np.ndindex(grid)}
 
 
 @lru_cache(maxsize=2)

@@ -51,14 +51,9 @@ def _run_beside_gpu(root: Path, seconds: float) -> Scores:
     for kind in ("predictions", "disparity"):
         for file in (Workspace(root).cache.folder / kind).glob("*"):
             file.unlink()
-    with (
-        TemporaryDirectory() as out,
-        patch.object(Workers, "gpus", lambda _: ["cuda:0"]),
-        patch("l3fbench.methods.process._working_gpus", {"cuda:0"}),
-    ):
-        scores = run(
-            methods=_METHODS, settings={"seconds": seconds}, jobs=_CORES, report=False, out=out, root=root
-        )
+    settings, working = {"seconds": seconds}, patch("l3fbench.methods.process._working_gpus", {"cuda:0"})
+    with TemporaryDirectory() as out, patch.object(Workers, "gpus", lambda _: ["cuda:0"]), working:
+        scores = run(methods=_METHODS, settings=settings, jobs=_CORES, report=False, out=out, root=root)
     return np.sort(scores.value.to_numpy(np.float64))
 
 

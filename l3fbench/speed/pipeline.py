@@ -71,10 +71,8 @@ def loading_cases(quick: bool) -> Iterator[SpeedCase]:
         (scene,) = dataset.scenes()
 
         def in_turn() -> list[LightField]:
-            return [
-                dataset.field(scene, "dark", _WINDOW, rings=1),
-                dataset.field(scene, "reference", _WINDOW),
-            ]
+            dark = dataset.field(scene, "dark", _WINDOW, rings=1)
+            return [dark, dataset.field(scene, "reference", _WINDOW)]
 
         at_once = partial(dataset.pair, scene, _WINDOW, rings=1)
         yield SpeedCase("Load a pair as floats, one after the other", _DECODING, decode, in_turn, difference)
@@ -166,6 +164,5 @@ def batch_cases(quick: bool) -> Iterator[SpeedCase]:
         return max(map(largest_difference, expected, found.on(torch.device("cpu"))))
 
     plain, ours = partial(last_batch, numpy_batch), partial(last_batch, source.batch)
-    yield SpeedCase(
-        f"Cut {steps} of L3Fnet's paper batches for a GPU", "NumPy, to floats", plain, ours, difference
-    )
+    stage = f"Cut {steps} of L3Fnet's paper batches for a GPU"
+    yield SpeedCase(stage, "NumPy, to floats", plain, ours, difference)

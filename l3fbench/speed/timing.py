@@ -113,7 +113,7 @@ def _time_cases(cases: Iterable[SpeedCase], repeats: int) -> Iterator[dict[str, 
 
 def _stage_rows(stage: str, quick: bool, against: Path | None) -> Iterator[dict[str, Any]]:
     if stage == RELEASES:
-        found = resolve_name("l3fbench.speed.releases:cases")(quick, against)
+        found = resolve_name("l3fbench.speed.methods:release_cases")(quick, against)
     else:
         found = resolve_name(f"l3fbench.speed.{STAGES[stage]}")(quick)
     return found if stage == "scaling" else _time_cases(found, 1 if quick else _MOST_REPEATS)

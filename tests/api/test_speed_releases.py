@@ -1,7 +1,7 @@
 import pytest
 
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.speed import releases, timing
+from l3fbench.speed import methods, timing
 
 
 def checkout(folder, body):
@@ -11,7 +11,7 @@ def checkout(folder, body):
 
 
 def test_the_other_release_is_the_one_that_runs_and_it_times_itself(tmp_path):
-    cases = releases.cases(True, checkout(tmp_path, "return dark[:1, :1] * 0 + 7"))
+    cases = methods.release_cases(True, checkout(tmp_path, "return dark[:1, :1] * 0 + 7"))
     result, seconds, _ = next(cases).plain()
     assert (result == 7).all() and seconds > 0
 

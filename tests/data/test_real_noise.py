@@ -14,7 +14,7 @@ from l3fbench.formats.reading import read_stored
 from l3fbench.lightfield import central_views, grey, to_float
 from l3fbench.methods.classical import pbs
 from l3fbench.methods.classical.gain import amplify, fit_gain
-from l3fbench.methods.classical.lfbm5d.filtering import restore as lfbm5d
+from l3fbench.methods.classical.lfbm5d import restore as lfbm5d
 from l3fbench.methods.classical.lfmerge.pipeline import lfmerge
 from l3fbench.methods.classical.specs import CLASSICAL
 from l3fbench.metrics.ssim import ssim_planes

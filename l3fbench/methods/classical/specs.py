@@ -8,6 +8,7 @@ from l3fbench.methods.spec import Method
 
 _CLASSICAL = "l3fbench.methods.classical"
 PBS_SMOOTHING: dict[str, Any] = {"smoothness": 0.8, "iterations": 3}
+_TONES = "black", "white", "gamma", "saturation", "red", "blue"
 _faithful = partial(Method, fidelity="faithful")
 
 _LFMERGE = Method(
@@ -28,10 +29,7 @@ _LFMERGE_FIT = replace(
     name="lfmerge-fit",
     label="LFMerge-fit",
     summary="LFMerge with a tone curve of seven numbers, fitted on the training split.",
-    parameters={
-        **_LFMERGE.parameters,
-        **dict.fromkeys(("black", "white", "gamma", "saturation", "red", "blue")),
-    },
+    parameters={**_LFMERGE.parameters, **dict.fromkeys(_TONES)},
     fit=f"{_CLASSICAL}.lfmerge.tones:fit_tones",
 )
 
@@ -110,7 +108,7 @@ CLASSICAL: tuple[Method, ...] = (
         "Noise is estimated on flat patches, for each opponent colour and at low frequencies.",
         parameters={"gain": None, "sigma": None},
         filters_across_views=True,
-        function=f"{_CLASSICAL}.lfbm5d.filtering:restore",
+        function=f"{_CLASSICAL}.lfbm5d:restore",
         fit=f"{_CLASSICAL}.gain:fit_gain",
     ),
     _LFMERGE,

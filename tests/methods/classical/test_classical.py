@@ -9,10 +9,8 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from l3fbench.errors import UsageError
 from l3fbench.geometry.refinement import smoothing_matrix
-from l3fbench.methods.classical import pbs, wvm
+from l3fbench.methods.classical import lfbm5d, pbs, wvm
 from l3fbench.methods.classical.gain import fit_gain
-from l3fbench.methods.classical.lfbm5d import matching, transforms
-from l3fbench.methods.classical.lfbm5d.noise import flat_patch_sigma
 from l3fbench.methods.classical.smoothing import smooth
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.methods.spec import resolve
@@ -129,18 +127,18 @@ def test_pbs_does_not_clip_a_bright_colour_in_the_dark():
 
 
 def test_lfbm5d_wavelets():
-    assert transforms.haar(8) @ transforms.haar(8).T == pytest.approx(np.eye(8))
+    assert lfbm5d.haar(8) @ lfbm5d.haar(8).T == pytest.approx(np.eye(8))
     # bior1.5 synthesises with five vanishing moments: away from the wrap, a fine detail ignores a quartic.
-    finest = np.linalg.inv(transforms.bior15(16))[:, 11]
+    finest = np.linalg.inv(lfbm5d.bior15(16))[:, 11]
     assert [finest @ (np.arange(16) / 16) ** power for power in range(5)] == pytest.approx([0] * 5, abs=1e-12)
 
 
 def test_lfbm5d_matching_finds_a_planted_move_and_a_planted_copy():
     plane = np.random.default_rng(2).random((40, 50), np.float32)
-    moves = matching.disparity_moves(plane, np.roll(plane, (2, -3), (0, 1)), 8, 3).reshape(40, 50)
+    moves = lfbm5d.disparity_moves(plane, np.roll(plane, (2, -3), (0, 1)), 8, 3).reshape(40, 50)
     assert (moves[:30, 3:42] == 2 * 50 - 3).all()
     plane[14:22, 20:28] = plane[3:11, 6:14]
-    corners, _ = matching.similar_patches(plane, 8, 3, 18, 8)
+    corners, _ = lfbm5d.similar_patches(plane, 8, 3, 18, 8)
     assert corners[corners[:, 0] == 3 * 50 + 6][0, 1] == 14 * 50 + 20
 
 
@@ -149,7 +147,7 @@ def test_lfbm5d_measures_planted_noise_beside_texture():
     scene = np.linspace(0.3, 0.7, 256) + (np.arange(256) > 128) * rng.normal(0, 0.2, (256, 256))
     sigma = np.array([0.06, 0.04, 0.02])
     planes = scene + rng.normal(size=(3, 3, 3, 256, 256)) * sigma[:, None, None, None, None]
-    assert flat_patch_sigma(planes.astype(np.float32)) == pytest.approx(sigma, rel=0.15)
+    assert lfbm5d.flat_patch_sigma(planes.astype(np.float32)) == pytest.approx(sigma, rel=0.15)
 
 
 def test_lfbm5d_gains_from_the_other_views_along_a_known_disparity():

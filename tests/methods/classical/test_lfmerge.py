@@ -14,7 +14,7 @@ from l3fbench.geometry.disparity import estimate_disparity
 from l3fbench.geometry.warping import view_steps, warp_view
 from l3fbench.lightfield import Window, grey, grid_of, take_views, to_float
 from l3fbench.methods.classical.gain import amplify, fit_gain
-from l3fbench.methods.classical.lfmerge.dct import PatchTransform
+from l3fbench.methods.classical.lfmerge.noise import PatchTransform
 from l3fbench.methods.classical.lfmerge.offsets import measure_offsets
 from l3fbench.methods.classical.lfmerge.pipeline import lfmerge
 from l3fbench.methods.classical.lfmerge.tones import Tones, fit_tones

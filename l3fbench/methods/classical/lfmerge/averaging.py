@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench.geometry.warping import ImageArray, Step, occlusion_mask, sample_view
-from l3fbench.methods.classical.lfmerge.noise_curve import NoiseCurve
 from l3fbench.methods.classical.lfmerge.offsets import (
     Offset,
     offset_positions,
@@ -16,6 +16,7 @@ from l3fbench.methods.classical.lfmerge.offsets import (
     position_weights,
 )
 
+_BRIGHTNESS_BINS = 6
 # Multiplies the mismatch of points that the disparity marks as occluded. They are not excluded, because the
 # disparity has false occlusions in regions of pure noise.
 _OCCLUSION_PENALTY = 6
@@ -28,6 +29,33 @@ _SHARPEN = 0.7 * np.array([-1, 2, -1])
 # More even than the luma's weights, so that the guide has less noise.
 _GREY = np.array([[0.3, 0.42, 0.28]], np.float32)
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+
+
+@dataclass(frozen=True)
+class NoiseCurve:
+    """A table of the power at 256 even brightnesses, which is ten times as quick to read as `np.interp`."""
+
+    darkest: float
+    span: float
+    levels: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, light: ImageArray, power: ImageArray) -> "NoiseCurve":
+        """Bin pixels by `light`, and join each bin's mean brightness and lower quartile of `power`.
+
+        The lower quartile is used because occlusion can inflate all the higher values.
+        """
+        edges = np.quantile(light, np.linspace(0, 1, _BRIGHTNESS_BINS + 1))
+        bins = [inside for low, high in pairwise(edges) if (inside := (light >= low) & (light <= high)).any()]
+        brightnesses = [float(light[inside].mean()) for inside in bins]
+        quartiles = [np.quantile(power[inside], 0.25) for inside in bins]
+        darkest, span = brightnesses[0], max(brightnesses[-1] - brightnesses[0], 1e-12)
+        levels = np.interp(darkest + np.linspace(0, span, 256), brightnesses, quartiles)
+        return cls(darkest, span, levels.astype(np.float32))
+
+    def at(self, light: ImageArray) -> ImageArray:
+        places = (light - self.darkest).clip(0, self.span)
+        return cv2.LUT(cv2.convertScaleAbs(places, alpha=255 / self.span), self.levels)
 
 
 @dataclass(frozen=True)
@@ -100,12 +128,6 @@ class Line:
     def _light(self, place: int) -> ImageArray:
         return cv2.blur(self.guides[place], (7, 7))
 
-    def _strictness(self, target: int, tolerance: float) -> ImageArray:
-        # Noise depends on brightness, and is larger where an earlier pass found few views to merge.
-        noise = self.noise.at(self._light(target))
-        noise *= tolerance**2 / 2 * (1 + self.probed_worth / self.views[target].worth)
-        return 1 / (noise + np.float32(1e-12))
-
     def _add_strip(
         self, target: int, sources: Sequence[int], lines: slice, strictness: ImageArray, merged: View
     ) -> None:
@@ -141,11 +163,14 @@ class Line:
         A view gets half the weight where its guide differs by `tolerance` times the noise.
         """
         images = np.empty((len(sources), *self.size, 3), np.float32)
-        merged = {}
+        merged, strictness = {}, {}
         for target, image in zip(sources, images, strict=True):
             own = self.views[target]
             merged[target] = replace(own, image=image, worth=np.full(self.size, own.worth, np.float32))
-        strictness = {target: self._strictness(target, tolerance) for target in sources}
+            # Noise depends on brightness, and is larger where an earlier pass found few views to merge.
+            noise = self.noise.at(self._light(target))
+            noise *= tolerance**2 / 2 * (1 + self.probed_worth / own.worth)
+            strictness[target] = 1 / (noise + np.float32(1e-12))
         strip = max(_LEAST_LINES, _STRIP_PIXELS // self.size[1])
         for top in range(0, self.size[0], strip):
             for target, view in merged.items():

@@ -1,22 +1,83 @@
-"""Estimate and remove the noise that remains after merging."""
+"""Estimate and remove the noise that remains after merging, in the DCT of overlapping patches."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.fft import dct
 
 from l3fbench.geometry.warping import ImageArray, sample_view, view_steps
-from l3fbench.lightfield import OPPONENT, LightField, centre_view, grid_of
-from l3fbench.methods.classical.lfmerge.averaging import View
-from l3fbench.methods.classical.lfmerge.dct import Coefficients, PatchTransform
-from l3fbench.methods.classical.lfmerge.noise_curve import NoiseCurve
-from l3fbench.methods.classical.lfmerge.offsets import (
-    Offset,
-    offset_positions,
-    offset_terms,
-    position_weights,
-)
+from l3fbench.lightfield import OPPONENT, centre_view, grid_of
+from l3fbench.methods.classical.lfmerge.averaging import NoiseCurve, View
+from l3fbench.methods.classical.lfmerge.offsets import offset_positions, offset_terms, position_weights
+from l3fbench.methods.classical.lfmerge.views import DarkField
+
+# (patch column, x frequency, patch row, y frequency).
+Coefficients = ImageArray
+# Shaped (1, x frequency, 1, y frequency), to broadcast against the coefficients.
+Spectrum = NDArray[np.float32]
+# Squared coefficients as (patch column, patch row, x frequency, y frequency).
+Power = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class PatchTransform:
+    """Patches of `side` px every `stride` px, which divides `side`. One axis is done at a time."""
+
+    side: int
+    stride: int
+    # How far the patches are moved up and to the left, less than `stride`.
+    shift: int = 0
+
+    @cached_property
+    def _basis(self) -> NDArray[np.float32]:
+        return dct(np.eye(self.side, dtype=np.float32), axis=0, norm="ortho")
+
+    def _pad(self, plane: ImageArray) -> ImageArray:
+        rim = self.side - self.stride
+        below, right = (rim + -(length + self.shift) % self.stride for length in plane.shape)
+        return cv2.copyMakeBorder(plane, rim + self.shift, below, rim + self.shift, right, cv2.BORDER_REFLECT)
+
+    def forward(self, plane: ImageArray) -> Coefficients:
+        def down_columns(lines: ImageArray) -> ImageArray:
+            windows = sliding_window_view(lines, self.side, axis=0)[:: self.stride]
+            return (self._basis @ windows.swapaxes(1, 2)).reshape(-1, lines.shape[1])
+
+        coefficients = down_columns(cv2.transpose(down_columns(self._pad(plane))))
+        return coefficients.reshape(len(coefficients) // self.side, self.side, -1, self.side)
+
+    def of_patches(self, plane: ImageArray, chosen: NDArray[np.bool_]) -> ImageArray:
+        """Transform the patches in a (patch column, patch row) mask, to (patch, x frequency, y frequency)."""
+        windows = sliding_window_view(self._pad(plane), (self.side,) * 2)[:: self.stride, :: self.stride]
+        patches = windows.swapaxes(0, 1)[chosen]
+        return (self._basis @ patches @ self._basis.T).swapaxes(1, 2)
+
+    def inverse(self, coefficients: Coefficients, size: tuple[int, ...]) -> ImageArray:
+        """Reconstruct a plane of `size` as the centre-weighted mean of the overlapping patches."""
+        overlap = self.side // self.stride
+        window = np.sin(np.pi * (np.arange(self.side, dtype=np.float32) + 0.5) / self.side)
+        window = window.reshape(overlap, self.stride, 1)
+        segments = self._basis.T.reshape(overlap, self.stride, self.side) * (window / window.sum(axis=0))
+        # A strip of `stride` lines is the last segment of the first patch that covers it, and so on.
+        synthesis = np.hstack(list(segments[::-1]))
+
+        def down_columns(lines: ImageArray) -> ImageArray:
+            windows = sliding_window_view(lines, overlap * self.side, axis=0)[:: self.side]
+            return (synthesis @ windows.swapaxes(1, 2)).reshape(-1, lines.shape[1])
+
+        lines = coefficients.reshape(len(coefficients) * self.side, -1)
+        plane = down_columns(cv2.transpose(down_columns(lines)))[self.shift :, self.shift :]
+        return plane[: size[0], : size[1]]
+
+    def patch_means(self, plane: ImageArray) -> Coefficients:
+        """Each patch's mean, shaped to broadcast against the coefficients."""
+        means = cv2.blur(self._pad(plane), (self.side, self.side), anchor=(0, 0))
+        last = 1 - self.side
+        return means[: last : self.stride, : last : self.stride].T[:, None, :, None]
+
 
 # Patches that straddle those of the first pass denoise as well as four times as many would.
 _FIRST, _SECOND = PatchTransform(8, 4), PatchTransform(8, 4, shift=2)
@@ -24,11 +85,6 @@ _FIRST, _SECOND = PatchTransform(8, 4), PatchTransform(8, 4, shift=2)
 _THRESHOLD = 2.5
 _FLAT_SHARE = 0.3
 _TINY = np.float32(1e-14)
-
-# Shaped (1, x frequency, 1, y frequency), to broadcast against the coefficients.
-Spectrum = NDArray[np.float32]
-# Squared coefficients as (patch column, patch row, x frequency, y frequency).
-Power = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -53,25 +109,19 @@ def _opponent(image: ImageArray) -> list[ImageArray]:
     return list(cv2.split(cv2.transform(image, OPPONENT)))
 
 
-def _power(plane: ImageArray) -> Power:
-    return _FIRST.forward(plane).swapaxes(1, 2) ** 2
-
-
-def _difference_power(
-    field: LightField, brightness: NDArray[np.float32], offsets: Offset, central: View, distance: int
-) -> list[Power]:
+def _difference_power(field: DarkField, central: View, distance: int) -> list[Power]:
     """For each opponent channel, half the power of the central view's difference to those `distance` away.
 
     Occlusion and wrong disparity only add to it, so each patch is taken from the view that matches best.
     """
     terms, differences = offset_terms(central.disparity), []
-    for step, index in view_steps(grid_of(field)).items():
+    for step, index in view_steps(grid_of(field.views)).items():
         if sorted(map(abs, step)) == [0, distance]:
-            at = offset_positions(terms, position_weights(step, offsets[index] - central.offset))
-            view = field[index] / brightness[index]
+            at = offset_positions(terms, position_weights(step, field.offsets[index] - central.offset))
+            view = field.views[index] / field.brightness[index]
             # Unmoved too: views share noise pixel for pixel, and in plain areas a shift would hide that.
             for other in sample_view(view, at, cv2.INTER_LANCZOS4), view:
-                differences.append(_opponent((other - centre_view(field)) * np.float32(0.5**0.5)))
+                differences.append(_opponent((other - centre_view(field.views)) * np.float32(0.5**0.5)))
     # Compare neighbourhoods: a patch's own power would favour patches whose noise happens to be low.
     energies = (_FIRST.patch_means(y * y + u * u + v * v)[:, 0, :, 0] for y, u, v in differences)
     best = np.argmin([cv2.blur(energy, (3, 3)) for energy in energies], axis=0)
@@ -105,19 +155,14 @@ def _channel_noise(near: Power, far: Power, merged: Power, light: ImageArray, co
     return ChannelNoise(own, shared, curve)
 
 
-def measure_noise(
-    field: LightField, brightness: NDArray[np.float32], offsets: Offset, merged: View
-) -> list[ChannelNoise]:
+def measure_noise(field: DarkField, merged: View) -> list[ChannelNoise]:
     """The noise of each opponent channel. `merged` is the central view after merging."""
-    near, far = (
-        _difference_power(field, brightness, offsets, merged, distance)
-        for distance in (1, min(3, max(grid_of(field)) // 2))
-    )
+    distances = 1, min(3, max(grid_of(field.views)) // 2)
+    near, far = (_difference_power(field, merged, distance) for distance in distances)
     planes = _opponent(merged.image)
     light, count = _FIRST.patch_means(planes[0])[:, 0, :, 0], float(np.median(merged.worth))
-    return [
-        _channel_noise(*powers, light, count) for powers in zip(near, far, map(_power, planes), strict=True)
-    ]
+    left = (_FIRST.forward(plane).swapaxes(1, 2) ** 2 for plane in planes)
+    return [_channel_noise(*powers, light, count) for powers in zip(near, far, left, strict=True)]
 
 
 def denoise(view: View, noise: list[ChannelNoise], strength: float) -> ImageArray:

@@ -45,10 +45,6 @@ def _band_pass(view: ImageArray) -> ImageArray:
     return smooth - cv2.blur(smooth, (9, 9))
 
 
-def _slopes(plane: ImageArray) -> ImageArray:
-    return np.array([cv2.Sobel(plane, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1)])
-
-
 def _best_points(slopes: ImageArray, disparity: ImageArray, reach: int) -> tuple[NDArray[np.intp], ...]:
     """The (y, x) of every second pixel that has detail, and lies clear of occlusions and of the frame."""
     rim = 4 + int(reach * np.quantile(np.abs(disparity), 0.9))
@@ -76,10 +72,10 @@ def measure_offsets(field: LightField, disparity: ImageArray, brightness: NDArra
     indices = view_steps(grid_of(field))
     steps = np.array(list(indices))
     bands = list(threaded(lambda index: _band_pass(field[index]) / brightness[index], indices.values()))
-    mean = sum(
-        warp_view(band, disparity, step, cv2.INTER_LINEAR) for band, step in zip(bands, indices, strict=True)
-    )
-    slopes = _slopes(np.asarray(mean) / len(bands))
+    pairs = zip(bands, indices, strict=True)
+    total = sum(warp_view(band, disparity, step, cv2.INTER_LINEAR) for band, step in pairs)
+    mean = np.asarray(total) / len(bands)
+    slopes = np.array([cv2.Sobel(mean, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1)])
     y, x = _best_points(slopes, disparity, int(np.abs(steps).max()))
     slopes, depths = slopes[:, y, x], disparity[y, x]
     strength = (slopes**2).sum(axis=0)

@@ -7,15 +7,8 @@ from l3fbench.geometry.disparity import estimate_disparity
 from l3fbench.lightfield import LightField, centre, grid_of
 from l3fbench.methods.classical.gain import automatic_gain
 from l3fbench.methods.classical.lfmerge.noise import denoise, measure_noise
-from l3fbench.methods.classical.lfmerge.offsets import measure_offsets
 from l3fbench.methods.classical.lfmerge.tones import Tones
-from l3fbench.methods.classical.lfmerge.views import (
-    DarkField,
-    anchor_columns,
-    complete_row,
-    merge_anchors,
-    view_brightness,
-)
+from l3fbench.methods.classical.lfmerge.views import DarkField, anchor_columns, complete_row, merge_anchors
 from l3fbench.threads import threaded
 
 # A wide range is searched more coarsely than for a depth map, which merging does not notice.
@@ -53,18 +46,16 @@ def lfmerge(dark: LightField, strength: float = 1.0, **tones: float | None) -> L
         raise L3FBenchError("lfmerge merges views, so it cannot restore a single image.")
 
     disparity = np.nan_to_num(estimate_disparity(field, most_labels=_MOST_LABELS).values)
-    brightness = view_brightness(field, disparity)
-    offsets = measure_offsets(field, disparity, brightness)
-    measured = DarkField(field, disparity, brightness, offsets)
+    measured = DarkField(field, disparity)
     middle_row, middle_column = map(centre, grid_of(field))
     anchors = merge_anchors(measured, sorted({*rows, middle_row}), anchor_columns(columns, middle_column))
-    noise = measure_noise(field, brightness, offsets, anchors[middle_row][middle_column])
+    noise = measure_noise(measured, anchors[middle_row][middle_column])
     restored = np.empty((len(rows), len(columns), *dark.shape[2:]), np.float32)
 
     def finish(row: int) -> None:
         merged = complete_row(measured, row, anchors.pop(row))
         for column in columns:
-            cleaned = denoise(merged.pop(column), noise, strength) * brightness[row, column]
+            cleaned = denoise(merged.pop(column), noise, strength) * measured.brightness[row, column]
             restored[row - rows.start, column - columns.start] = mapping.apply(cleaned)
 
     list(threaded(finish, rows))

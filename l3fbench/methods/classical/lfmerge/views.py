@@ -6,17 +6,16 @@ either side: they already hold the whole field, and one of them sees what is hid
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from l3fbench.geometry.warping import ImageArray, project_disparity, view_steps, warp_view
 from l3fbench.lightfield import LightField, centre, grey, grid_of
 from l3fbench.methods.classical.lfmerge.averaging import Line, View, sharpen
-from l3fbench.methods.classical.lfmerge.offsets import Offset
+from l3fbench.methods.classical.lfmerge.offsets import measure_offsets
 from l3fbench.threads import threaded
 
 # The most steps from one anchor to the next.
@@ -25,23 +24,19 @@ _ANCHOR_SPACING = 3
 _TOLERANCE, _ANCHOR_TOLERANCE = 3.6, 2.5
 
 
-def view_brightness(field: LightField, disparity: ImageArray) -> NDArray[np.float32]:
-    """Each view's brightness over the central view's, (row, column). Lenslet cameras dim the outer ones."""
-    steps = view_steps(grid_of(field))
-    warped = (warp_view(grey(field[at]), disparity, step, cv2.INTER_LINEAR) for step, at in steps.items())
-    means = np.array([view.mean() for view in warped])
-    central = means[list(steps).index((0, 0))]
-    return np.maximum(means / central if central > 0 else np.ones_like(means), 1e-3).reshape(grid_of(field))
-
-
-@dataclass(frozen=True)
 class DarkField:
     """A dark field with its central view's disparity, and each view's brightness and offset."""
 
-    views: LightField
-    disparity: ImageArray
-    brightness: NDArray[np.float32]
-    offsets: Offset
+    def __init__(self, views: LightField, disparity: ImageArray) -> None:
+        self.views, self.disparity = views, disparity
+        steps = view_steps(grid_of(views))
+        warped = (warp_view(grey(views[at]), disparity, step, cv2.INTER_LINEAR) for step, at in steps.items())
+        means = np.array([view.mean() for view in warped])
+        central = means[list(steps).index((0, 0))]
+        ratios = means / central if central > 0 else np.ones_like(means)
+        # Over the central view's, as (row, column). Lenslet cameras dim the outer views.
+        self.brightness = np.maximum(ratios, 1e-3).reshape(grid_of(views))
+        self.offsets = measure_offsets(views, disparity, self.brightness)
 
     def view(self, row: int, column: int) -> View:
         step = row - centre(self.views.shape[0]), column - centre(self.views.shape[1])
@@ -65,9 +60,8 @@ def _merge_line(views: Sequence[View], axis: int, wanted: Sequence[int]) -> dict
         return {0: views[0]}
     middle, places = centre(len(views)), range(len(views))
     line = Line(dict(enumerate(views)), axis, probe=(middle, min(middle + 2, places[-1])))
-    return line.average(
-        {target: [place for place in places if place != target] for target in wanted}, _TOLERANCE
-    )
+    others = {target: [place for place in places if place != target] for target in wanted}
+    return line.average(others, _TOLERANCE)
 
 
 def merge_anchors(
