@@ -7,16 +7,10 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from l3fbench.alignment import manual_points
 from l3fbench.alignment.accuracy import LEVELS, run_trial, trial_margin
 from l3fbench.alignment.dense import SMALLEST_SIDE
 from l3fbench.alignment.export import check_export_name, export_aligned
-from l3fbench.alignment.manual_points import (
-    KEPT_NAME,
-    dataset_points,
-    merged_points,
-    read_points,
-    write_points,
-)
 from l3fbench.alignment.scenes import SceneAlignment, best_motion, paired_scenes
 from l3fbench.alignment.table import TABLE_NAME, read_alignment
 from l3fbench.alignment.views import POOLED_SIDE
@@ -67,12 +61,13 @@ def align(
         require_outside_captures(workspace.dataset_folder(export), workspace, [opened])
     default_folder = workspace.alignment_folder(opened.name)
     folder = OutputFolder.choose("align", out, default_folder, workspace, opened)
-    new_points = None if points is None else read_points(Path(points).expanduser(), opened)
+    new_points = None if points is None else manual_points.read_points(Path(points).expanduser(), opened)
     page, matches = f"inspect-{file_name(opened.name)}.html", f"matches/{file_name(opened.name)}/"
     images = [f"{matches}{file_name(scene.name)}.png" for scene in scenes]
-    names = [TABLE_NAME, *[KEPT_NAME] * (new_points is not None), page, *figure_files([_FIGURE]), *images]
+    kept_points = [] if new_points is None else [manual_points.KEPT_NAME]
+    names = [TABLE_NAME, *kept_points, page, *figure_files([_FIGURE]), *images]
     folder.require_free(names)
-    manual = dataset_points(opened, folder.path, new_points)
+    manual = manual_points.dataset_points(opened, folder.path, new_points)
     alignments = []
     for scene in track(scenes, f"Aligning {opened.name}"):
         alignments.append(SceneAlignment(opened, scene, manual, all_views=views == "all"))
@@ -89,7 +84,8 @@ def align(
             every = pd.concat([earlier[earlier["dataset"] != opened.name], table], ignore_index=True)
         write_csv(staging / TABLE_NAME, every)
         if new_points is not None:
-            write_points(staging / KEPT_NAME, merged_points(folder.path, new_points))
+            merged = manual_points.merged_points(folder.path, new_points)
+            manual_points.write_points(staging / manual_points.KEPT_NAME, merged)
         with freeing_figures():
             save_figure(alignment_figure(PAGE_WIDTH, every), staging / _FIGURE)
         for alignment, image in zip(track(alignments, "Drawing matches"), images, strict=True):

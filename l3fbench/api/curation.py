@@ -217,9 +217,7 @@ def orient(
     This replaces any earlier correction, so setting no flag restores the stored order. A ground-truth
     disparity that is not valid in the new order is dropped.
     """
-    orientation = chosen_orientation(
-        transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
-    )
+    orientation = chosen_orientation(transpose, flip_rows, flip_columns, serpentine)
 
     def edit(current: Dataset) -> dict[str, list[Scene]]:
         chosen = current.manifest.scenes if scenes is None else _select_scenes(current, scenes)

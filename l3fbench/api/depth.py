@@ -108,9 +108,7 @@ def depth(
     for path in filter(None, (target, target and image, confidence)):
         require_outside_captures(path, Workspace.at(root))
     stored = read_stored(source, read_options(reading, index))
-    orientation = chosen_orientation(
-        transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
-    )
+    orientation = chosen_orientation(transpose, flip_rows, flip_columns, serpentine)
     field = to_float(central_views(_ordered_views(source, stored.views, orientation), _MOST_VIEWS))
     known = _read_truth(truth or own_truth, field.shape[2:4]) if truth or own_truth.is_file() else None
 
@@ -161,9 +159,7 @@ def refocus(
         check_output(target)
         require_outside_captures(target, Workspace.at(root))
     stored = read_stored(source, read_options(reading, index))
-    orientation = chosen_orientation(
-        transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
-    )
+    orientation = chosen_orientation(transpose, flip_rows, flip_columns, serpentine)
     field = _ordered_views(source, stored.views, orientation)
     window = Window.clamped(grid_of(field), views or (_MOST_VIEWS, _MOST_VIEWS))
     if views and (min(views) < 1 or window.shape != tuple(views)):

@@ -166,9 +166,7 @@ def restore(
     if target is not None:
         check_output(target)
         require_outside_captures(target, workspace, train_sets)
-    orientation = chosen_orientation(
-        transpose=transpose, flip_rows=flip_rows, flip_columns=flip_columns, serpentine=serpentine
-    )
+    orientation = chosen_orientation(transpose, flip_rows, flip_columns, serpentine)
 
     def read(source: Path | StoredViews, index: int | None = None) -> StoredViews:
         if isinstance(source, Path):

@@ -155,8 +155,7 @@ def report(
         complete = choices.model_copy(update={"sources": sources})
         if choices != saved:
             write_record(target / CHOICES_NAME, complete)
-        where = [*map(workspace.portable, given), *["--out", workspace.portable(target)] * bool(sources)]
-        publish(report, target, ["l3fbench", "report", *where], figures=figures, pdf=pdf)
+        publish(report, target, workspace, figures=figures, pdf=pdf)
         if complete != read_choices(target):
             write_record(target / CHOICES_NAME, complete)
     return target

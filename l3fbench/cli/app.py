@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from l3fbench import __version__
-from l3fbench.cli import benchmark, curation, data, report
+from l3fbench.cli import benchmark, curation, data
 from l3fbench.cli.options import Command, OptionsByTopic
 from l3fbench.errors import L3FBenchError
 
@@ -20,7 +20,7 @@ COMMANDS_BY_JOB: dict[str, list[Command]] = {
     "Check a dataset": [curation.audit, curation.takes, curation.align, curation.align_accuracy],
     "Correct a dataset": [curation.orient, curation.pair, curation.confirm],
     "Choose its scenes": [curation.exclude, curation.include, curation.split],
-    "Compare methods": [benchmark.run, benchmark.train, benchmark.score, report.report],
+    "Compare methods": [benchmark.run, benchmark.train, benchmark.score, benchmark.report],
     "Publish": [curation.release, curation.verify],
     "Work on one light field": [benchmark.restore, data.depth, data.refocus],
     "Maintain": [data.cache, benchmark.speed],
@@ -96,12 +96,9 @@ def start(
 def main() -> None:
     try:
         app(prog_name="l3fbench")
-    except L3FBenchError as error:
+    except (L3FBenchError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
-        sys.exit(error.exit_status)
+        sys.exit(error.exit_status if isinstance(error, L3FBenchError) else 1)
     except MemoryError as error:
         typer.echo(f"Error: Not enough memory. Free some, or use fewer views or pixels. {error}", err=True)
-        sys.exit(1)
-    except OSError as error:
-        typer.echo(f"Error: {error}", err=True)
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""The commands that train, run, score and time methods."""
+"""The commands that train, run, score and time methods, and report the results."""
 
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,20 @@ from l3fbench.cli.options import (
     ROOT,
     SETTINGS,
     VIEW_ORDER_OPTIONS,
+    Parameter,
     argument,
     assignments_option,
     command,
     grid_option,
+    names_option,
     option,
-    parse_names,
     switch,
 )
 from l3fbench.cli.printing import print_scores, print_table, say
 from l3fbench.errors import UsageError
 from l3fbench.speed import RELEASES, STAGES
 
-_METRICS = option("--metrics", "A,B", "Default: psnr, ssim, mse, depth-mae and epi-ssim.", parse=parse_names)
+_METRICS = names_option("--metrics", "Default: psnr, ssim, mse, depth-mae and epi-ssim.")
 _PROTOCOL = option("--protocol", "P,Q", "Such as l3f or 5x5,+matched. Default: what grid and methods allow.")
 _JOBS = option("--jobs", "N", "Worker processes. Default: by cores and memory.", int)
 _REPORT = switch("--report/--no-report", "Write the tables, figures and HTML page afterwards.", default=True)
@@ -39,13 +40,7 @@ def _parse_seeds(text: str | None) -> list[int] | None:
 
 @command(
     argument("method", "METHOD", "A network; `l3fbench list` names them."),
-    option(
-        "--dataset",
-        "D",
-        "A dataset's name or folder, or several: a,b,c.",
-        default=REQUIRED,
-        parse=parse_names,
-    ),
+    names_option("--dataset", "A dataset's name or folder, or several: a,b,c.", "D", REQUIRED),
     option("--budget", "B", "quick (1 to 5 minutes) or paper (needs a GPU).", default="quick"),
     option("--steps", "N", "Rescale the training recipe to N steps.", int),
     SETTINGS,
@@ -85,17 +80,13 @@ def train(**arguments: Any) -> None:
 
 @command(
     argument("experiment", "[EXPERIMENT]", "A TOML file, or a built-in experiment's name.", default=None),
-    option("--methods", "A,B", "See `l3fbench list methods`.", parse=parse_names),
-    option("--datasets", "X,Y", "Default: all in the workspace.", parse=parse_names),
+    names_option("--methods", "See `l3fbench list methods`."),
+    names_option("--datasets", "Default: all in the workspace.", "X,Y"),
     _METRICS,
     _PROTOCOL,
-    assignments_option(
-        "--weights", "METHOD=FILE", "Use these weights; FILE may be `authors`. Repeatable.", "weights"
-    ),
-    assignments_option(
-        "--set", "[METHOD.]NAME=VALUE", "A parameter or recipe field. Repeatable.", "settings"
-    ),
-    option("--train-on", "X,Y", "Train and fit on these, not on the scored dataset.", parse=parse_names),
+    assignments_option("--weights", "METHOD=FILE", "Use these weights; FILE may be `authors`."),
+    assignments_option("--set", "[METHOD.]NAME=VALUE", "A parameter or recipe field.", "settings"),
+    names_option("--train-on", "Train and fit on these, not on the scored dataset.", "X,Y"),
     option("--budget", "B", "quick or paper. Default: the best saved weights, else quick."),
     option("--steps", "N", "Training steps. Default: set by --budget.", int),
     option("--seed", "N", "Training seed. Default: 0.", int),
@@ -201,6 +192,72 @@ def demo(**arguments: Any) -> None:
     say(f"Open {Path(scores.attrs['folder']) / 'index.html'} in a browser.")
 
 
+def _layout_option(name: str, text: str) -> Parameter:
+    return option(f"--{name}/--no-{name}", None, text, bool | None)
+
+
+def _parse_insets(texts: list[str] | None) -> dict[str, list[tuple[int, int, int]]] | None:
+    from l3fbench.reporting.choices import EVERY_SCENE
+
+    insets: dict[str, list[tuple[int, int, int]]] = {}
+    for text in filter(None, texts or []):
+        scene, _, numbers = text.rpartition("=")
+        try:
+            x, y, size = map(int, numbers.split(","))
+        except ValueError:
+            problem = f"--inset takes X,Y,SIZE or SCENE=X,Y,SIZE in whole pixels, not '{text}'."
+            raise UsageError(problem) from None
+        insets.setdefault(scene.strip() or EVERY_SCENE, []).append((x, y, size))
+    return insets if texts else None
+
+
+@command(
+    argument("folders", "DIR", "Results folders. Default: reports/results.", list[Path], None),
+    option("--out", "DIR", "Where to write. Default: DIR, or reports/merged for several.", Path),
+    switch("--pdf", "Compile paper.tex with pdflatex."),
+    switch("--figures/--no-figures", "Draw the figures and the viewer.", default=True),
+    names_option("--methods", "The methods to show, in order."),
+    names_option("--datasets", "The datasets to show, in order."),
+    names_option("--metrics", "The metrics to show, in order."),
+    assignments_option("--rename", "NAME=LABEL", "Label a method, dataset, metric or scene."),
+    option("--against", "METHOD", "Baseline of the paired tests. Default: gain, else the first."),
+    names_option("--scenes", "The scenes of the figures. Default: each dataset's first."),
+    option(
+        "--inset",
+        "[[DATASET/]SCENE=]X,Y,SIZE",
+        "A square to enlarge, by its top left. Up to two each.",
+        list[str],
+        parse=_parse_insets,
+    ),
+    option("--quoted", "FILE.csv", "Other papers' numbers: method, dataset, metric, value, source."),
+    option("--bib", "FILE.bib", "Your bibliography. Its keys are cited."),
+    assignments_option("--latex-label", "NAME=TEX", "LaTeX for a name, in .tex files."),
+    _layout_option("one-cell", "PSNR/SSIM/LPIPS in one cell. Default: if that saves a part or a column."),
+    _layout_option("cost", "Parameters and operations in the main table. Default: with two networks."),
+    _layout_option("row-groups", "Group single-image and light-field rows. Default: with two of each."),
+    assignments_option("--group", "METHOD=HEADING", "Put a row in a group."),
+    option("--notes", "LEVEL", "short (at most 25 words; the default), full or none. notes.md has all."),
+    option("--cost-axis", "AXIS", "The cost figure's axis: seconds, gmac or params."),
+    switch("--reset", "Discard the saved report options."),
+    ROOT,
+)
+def report(folders: list[Path] | None, **options: Any) -> None:
+    """Turn results into LaTeX tables, figures, an HTML page and a paper, without rerunning anything.
+
+    The options are saved in the folder's report.json, and also apply to later runs into that folder.
+
+    \b
+    Examples:
+      l3fbench report --pdf
+      l3fbench report --methods gain,sid,l3fnet --rename "l3fnet=L3Fnet (ours)" --against sid
+      l3fbench report --quoted others.csv --bib mine.bib --latex-label 'mynet=\\textbf{Ours}'
+      l3fbench report reports/quick reports/L3F-100-align --out reports/paper
+    """
+    folder = l3fbench.report(*(folders or []), **options)
+    say(f"Report: {folder / 'index.html'}")
+    say(f"Paper: {folder / ('paper.pdf' if options['pdf'] else 'paper.tex')}")
+
+
 # Each table's title, and the format of each of its columns.
 _SPEED_TABLES = {
     "Seconds, and peak memory above the start": {
@@ -227,11 +284,11 @@ _SPEED_TABLES = {
 
 
 @command(
-    option("--stages", "A,B", f"Any of {', '.join(STAGES)}, {RELEASES}."),
+    names_option("--stages", f"Any of {', '.join(STAGES)}, {RELEASES}."),
     switch("--quick", "Tiny data: checks agreement, not speed."),
     option("--against", "FOLDER", f"A checkout of another release, which the stage {RELEASES} runs.", Path),
 )
-def speed(stages: str | None, quick: bool, against: Path | None) -> None:
+def speed(stages: list[str] | None, quick: bool, against: Path | None) -> None:
     """Time each stage against a straightforward implementation, at L3F's full size.
 
     `scaling` instead runs each command on small scenes, and again with ten times the scenes or methods.
@@ -244,7 +301,7 @@ def speed(stages: str | None, quick: bool, against: Path | None) -> None:
     """
     from l3fbench.speed.timing import measure_speed
 
-    table = measure_speed(parse_names(stages), quick=quick, against=against)
+    table = measure_speed(stages, quick=quick, against=against)
     for title, formats in _SPEED_TABLES.items():
         lines = table.reindex(columns=list(formats)).dropna(how="all").to_numpy()
         if rows := [list(map(format, line, formats.values())) for line in lines]:

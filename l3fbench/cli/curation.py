@@ -143,9 +143,7 @@ def include(**arguments: Any) -> None:
     datasets_argument("dataset"),
     argument("to", "SPLIT", "train, val or test."),
     _REASON,
-    argument(
-        "scenes", "[SCENE...]", "As the first dataset that has them names them.", list[str], default=None
-    ),
+    argument("scenes", "[SCENE...]", "As the first dataset that has them names them.", list[str], None),
     option("--share", "F", "Instead of names: draw this share of the scenes.", float),
     option("--seed", "N", "Seed for the draw. Default: 0.", int),
     ROOT,
@@ -165,9 +163,7 @@ def split(**arguments: Any) -> None:
 @command(
     DATASET,
     _REASON,
-    argument(
-        "scenes", "[SCENE...]", "Default: all.", list[str], default=None, parse=lambda names: names or None
-    ),
+    argument("scenes", "[SCENE...]", "Default: all.", list[str], None, parse=lambda names: names or None),
     *VIEW_ORDER_OPTIONS,
     ROOT,
 )
@@ -233,9 +229,8 @@ def _print_scenes(rows: "DataFrame", *, takes: bool) -> None:
         truths.columns = truths.columns.str.removeprefix("planted_")
         lines = concat([lines, truths.assign(estimator="(planted)", status="")]).sort_index(kind="stable")
     name = rows["dataset"].iloc[0] + (" (synthetic)" if rows["synthetic"].any() else "")
-    print_frame(
-        f"{name}: dark to reference in the central view, in pixels and degrees", lines, columns, left=3
-    )
+    title = f"{name}: dark to reference in the central view, in pixels and degrees"
+    print_frame(title, lines, columns, left=3)
     if flagged := ", ".join(rows.loc[rows["flag"] != "", "scene"].unique()):
         say(f"* The estimators differ by over half a pixel. Check on the page: {flagged}.")
 
@@ -295,12 +290,10 @@ def align_accuracy(sources: list[Path], **arguments: Any) -> None:
     from l3fbench.alignment.accuracy import summarise_accuracy
 
     table = l3fbench.align_accuracy(*sources, **arguments)
-    print_frame(
-        "Errors on planted motions under synthetic darkening, in pixels, over the trials that found a motion",
-        summarise_accuracy(table),
-        _ACCURACY,
-        left=2,
+    title = (
+        "Errors on planted motions under synthetic darkening, in pixels, over the trials that found a motion"
     )
+    print_frame(title, summarise_accuracy(table), _ACCURACY, left=2)
 
 
 @command(

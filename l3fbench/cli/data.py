@@ -12,8 +12,8 @@ from l3fbench.cli.options import (
     argument,
     command,
     grid_option,
+    names_option,
     option,
-    parse_names,
     switch,
 )
 from l3fbench.cli.printing import print_table, say
@@ -22,7 +22,7 @@ from l3fbench.wording import grid_text
 _FIELD = argument("source", "INPUT", "A mosaic, folder of views or array file.", Path)
 _INDEX = option("--index", "N", "Scene index in the file, from 0.", int)
 _FOCUS_HELP = "The plane in focus, in pixels per view step; larger is nearer."
-_TEST = option("--test", "A,B", "The test scenes; the others are for training.", parse=parse_names)
+_TEST = names_option("--test", "The test scenes; the others are for training.")
 
 
 @command(argument("name", "NAME", "The dataset: lrt."), ROOT)
@@ -66,8 +66,7 @@ def ingest(**arguments: Any) -> None:
       l3fbench ingest --name video --pairs frames/pairs.csv
       l3fbench ingest night
     """
-    datasets = l3fbench.ingest(**arguments)
-    for dataset in datasets:
+    for dataset in l3fbench.ingest(**arguments):
         rows = [
             (
                 scene.name,
@@ -109,17 +108,11 @@ def synth(sources: list[Path], **arguments: Any) -> None:
       l3fbench synth scenes --name more-night --like night
     """
     dataset = l3fbench.synth(*sources, **arguments)
-    rows = [
-        (
-            scene.name,
-            scene.split,
-            grid_text(scene.grid),
-            grid_text(scene.size),
-            *(f"{value:.3f}" for value in (scene.planted.tx, scene.planted.ty, scene.planted.theta_deg)),
-        )
-        for scene in dataset.scenes()
-        if scene.planted
-    ]
+    rows = []
+    for scene in dataset.scenes():
+        if planted := scene.planted:
+            motion = (f"{value:.3f}" for value in (planted.tx, planted.ty, planted.theta_deg))
+            rows.append((scene.name, scene.split, grid_text(scene.grid), grid_text(scene.size), *motion))
     print_table(dataset.name, ("scene", "split", "views", "pixels", "tx", "ty", "theta"), rows, left=2)
     say(f"Wrote {dataset.folder}")
 
@@ -207,7 +200,7 @@ def refocus(**arguments: Any) -> None:
 
 @command(
     argument(
-        "topic", "[TOPIC]", "methods, metrics, protocols, experiments, datasets or a method.", default=None
+        "topic", "[TOPIC]", "methods, metrics, protocols, experiments, datasets or a method.", str, None
     ),
     ROOT,
 )

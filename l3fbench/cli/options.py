@@ -7,7 +7,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -110,33 +110,37 @@ def grid_option(flag: str, text: str) -> Parameter:
     return option(flag, "RxC", text, parse=parse)
 
 
-def assignments_option(flag: str, metavar: str, text: str, name: str) -> Parameter:
-    """Declare a repeatable option whose NAME=VALUE pairs become the dictionary `name`."""
+def assignments_option(flag: str, metavar: str, text: str, name: str | None = None) -> Parameter:
+    """Declare a repeatable option whose NAME=VALUE pairs become a dictionary, called `name` if given."""
 
     def parse(assignments: list[str] | None) -> dict[str, str]:
         pairs = {}
-        for assignment in assignments or []:
-            key, equals, value = assignment.partition("=")
-            if not equals:
-                raise UsageError(f"{flag} takes NAME=VALUE, not '{assignment}'.")
-            pairs[key.strip()] = value.strip()
+        for typed in assignments or []:
+            # A variant's name has its settings in brackets: lime (gamma=0.8).
+            if not (match := re.fullmatch(r"((?:\([^)]*\)|[^=])++)=(.*)", typed, re.DOTALL)):
+                raise UsageError(f"{flag} takes {metavar}, not '{typed}'.")
+            pairs[match[1].strip()] = match[2].strip()
         return pairs
 
-    return Parameter(name, list[str], typer.Option(None, flag, metavar=metavar, help=text), parse)
+    declared = option(flag, metavar, f"{text} Repeatable.", list[str], parse=parse)
+    return replace(declared, name=name or declared.name)
 
 
-def parse_names(text: str | None) -> list[str] | None:
-    """Split a comma-separated list of names, dropping duplicates."""
-    if text is None:
-        return None
-    return list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+def _parse_names(text: str | None) -> list[str] | None:
+    """Split a comma-separated list of names, dropping duplicates. A comma in brackets is part of a name."""
+    names = (name.strip() for name in re.split(r",(?![^(]*\))", text or ""))
+    return None if text is None else list(dict.fromkeys(filter(None, names)))
+
+
+def names_option(flag: str, text: str, metavar: str = "A,B", default: Any = None) -> Parameter:
+    return option(flag, metavar, text, default=default, parse=_parse_names)
 
 
 def datasets_argument(name: str) -> Parameter:
     """Declare a comma-separated list of datasets, or one folder whose path may have commas."""
 
     def parse(text: str) -> list[str] | None:
-        return [text] if text and Path(text).is_dir() else parse_names(text)
+        return [text] if text and Path(text).is_dir() else _parse_names(text)
 
     return argument(name, "DATASET[,DATASET...]", "Names or folders of datasets.", parse=parse)
 
@@ -145,9 +149,7 @@ ROOT = option("--root", "DIR", "The workspace.", Path, Path())
 OUT = option("--out", "DIR", "Where to write. Default: in reports/.", Path)
 DATASET = argument("dataset", "DATASET", "A dataset's name or folder.")
 DEVICE = option("--device", "D", "auto, cpu, cuda, cuda:N or mps.", default="auto")
-SETTINGS = assignments_option(
-    "--set", "NAME=VALUE", "Change a parameter or a recipe field. Repeatable.", "settings"
-)
+SETTINGS = assignments_option("--set", "NAME=VALUE", "Change a parameter or a recipe field.", "settings")
 # One for each key of `formats.options.ReaderOptions`.
 READER_OPTIONS = [
     option("--layout", "L", "tiled, interleaved, views or single."),

@@ -45,7 +45,7 @@ def print_frame(title: str, frame: "pd.DataFrame", columns: Mapping[str, str], *
     print_table(title, list(columns), rows, left=left)
 
 
-def _mean_text(mean: float, spread: float, *, digits: int) -> str:
+def _mean_text(mean: float, spread: float, digits: int) -> str:
     return f"{mean:.{digits}f}" + ("" if math.isnan(spread) else f" ± {spread:.{digits}f}")
 
 
@@ -67,12 +67,9 @@ def print_scores(scores: "pd.DataFrame", root: Path) -> None:
         metrics = [metric for metric in results.run.metrics if metric.name in set(means.metric)]
         rows = []
         for method, own in means.groupby("method", sort=False):
-            values = {
-                name: both for name, *both in own[own.status == OK][["metric", "mean", "seed_std"]].to_numpy()
-            }
-            cells = [
-                _mean_text(*values[m.name], digits=m.digits) if m.name in values else "-" for m in metrics
-            ]
+            scored = own[own.status == OK][["metric", "mean", "seed_std"]].to_numpy()
+            values = {name: (mean, spread) for name, mean, spread in scored}
+            cells = [_mean_text(*values[m.name], m.digits) if m.name in values else "-" for m in metrics]
             seeds = own.seeds.iloc[0]
             notes = [f"{seeds} seeds" * int(seeds > 1), own.marks.iloc[0]]
             rows.append([str(method), "; ".join(filter(None, notes)), *cells])

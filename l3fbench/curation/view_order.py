@@ -76,7 +76,7 @@ def switches(orientation: Orientation) -> tuple[str, ...]:
 
 
 def chosen_orientation(
-    *, transpose: bool, flip_rows: bool, flip_columns: bool, serpentine: str | None
+    transpose: bool, flip_rows: bool, flip_columns: bool, serpentine: str | None
 ) -> Orientation:
     """The orientation that a user's switches set."""
     if serpentine is not None and serpentine not in _SERPENTINES:

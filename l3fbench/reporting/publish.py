@@ -26,6 +26,7 @@ from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.tables import write_csv
+from l3fbench.storage.workspace import Workspace
 from l3fbench.threads import thread_count
 
 log = logging.getLogger(__name__)
@@ -50,13 +51,13 @@ def _write(texts: Mapping[str, str | bytes], frames: dict[str, pd.DataFrame], fo
         write_csv(folder / name, frame)
 
 
-def _render(drawing: Drawing | Animation) -> dict[str, bytes]:
+def _render(drawing: Drawing) -> dict[str, bytes]:
     with TemporaryDirectory() as folder:
         drawing.draw(Path(folder))
         return {name: Path(folder, name).read_bytes() for name in drawing.files}
 
 
-def _draw(drawings: list[Drawing | Animation], outputs: OwnedFiles) -> None:
+def _draw(drawings: list[Drawing], outputs: OwnedFiles) -> None:
     """Draw the figures, on several cores if there are enough to repay the start of the processes."""
     pool = Parallel(thread_count(len(drawings) // _FIGURES_FOR_A_PROCESS), return_as="generator")
     rendered = pool(map(delayed(_render), drawings))
@@ -64,8 +65,8 @@ def _draw(drawings: list[Drawing | Animation], outputs: OwnedFiles) -> None:
         outputs.make(drawing.files, partial(_write, files, {}), drawing.key)
 
 
-def publish(report: Report, folder: Path, command: list[str], *, figures: bool, pdf: bool) -> None:
-    """Write the report, which `command` makes again. `figures=False` keeps only up-to-date figures."""
+def publish(report: Report, folder: Path, workspace: Workspace, *, figures: bool, pdf: bool) -> None:
+    """Write the report into `folder`. `figures=False` keeps only up-to-date figures."""
     outputs = OwnedFiles(folder)
     run, labels = report.combined.results.run, report.latex_labels
     # A quoted source of several words is text, and was not meant as a key.
@@ -76,7 +77,7 @@ def publish(report: Report, folder: Path, command: list[str], *, figures: bool, 
     tables = [table for section in sections.values() for table in section]
     drawings = all_drawings(report)
 
-    def is_drawn(drawing: Drawing | Animation) -> bool:
+    def is_drawn(drawing: Drawing) -> bool:
         return all(outputs.is_current(name, drawing.key) for name in drawing.files)
 
     drawings = drawings if figures else list(filter(is_drawn, drawings))
@@ -86,24 +87,21 @@ def publish(report: Report, folder: Path, command: list[str], *, figures: bool, 
         frames["tables/summary.csv"] = _summary(report)
     cited = {key for table in tables for key in table.citation_keys}
     texts = {f"tables/{table.name}.tex": to_latex(replace(table, latex_labels=labels)) for table in tables}
-    texts |= {
-        f"figures/{each.name}.tex": each.to_latex(labels)
-        for each in drawings
-        if not isinstance(each, Animation)
-    }
+    stills = [each for each in drawings if not isinstance(each, Animation)]
+    floats = {f"figures/{each.name}.tex": each.to_latex(labels) for each in stills}
     bib_files = report.bibliography.files(cited)
-    texts |= bib_files | {"macros.tex": macros(report)}
-    included = {
-        title: [f"tables/{table.name}.tex" for table in section] for title, section in sections.items()
-    }
-    if stills := [name for name in texts if name.startswith("figures/")]:
-        included["Figures"] = stills
+    texts |= floats | bib_files | {"macros.tex": macros(report)}
+    included = {title: [f"tables/{table.name}.tex" for table in own] for title, own in sections.items()}
+    if floats:
+        included["Figures"] = [*floats]
     texts["paper.tex"] = paper(included, run.environment, [*bib_files] if cited else [])
     sources = [*texts, *(name for each in drawings for name in each.files if name.endswith(".pdf"))]
     paper_key = hash_values(texts, [each.key for each in drawings])
     texts |= {f"tables/{table.name}.md": to_markdown(table) for table in tables}
     texts["notes.md"] = notes_file(tables)
-    viewer = build_viewer(report, command) if figures else Viewer()
+    # Pages are shared, so they hold no path from outside the workspace.
+    place = workspace.portable(folder) if folder.is_relative_to(workspace.root) else None
+    viewer = build_viewer(report, place) if figures else Viewer()
     texts["index.html"] = page(report, sections, drawings, viewer)
 
     names = [*texts, *frames, *viewer.side_files, *(name for each in drawings for name in each.files)]

@@ -249,11 +249,20 @@ def test_the_copied_command_puts_the_outlined_square_into_the_figure(browser, cl
     ]
 
     # The squares in the address give way to a later command's.
-    cli(*command[1:5], "--inset", "3,4,9")
+    cli(*command[1:3], "--inset", "3,4,9")
     browser.call("/refresh")
     assert browser.evaluate(position) == ["3", "4", "9"]
     browser.click("#inset-0 button")
     assert browser.text("#command").endswith("--inset ''")
+
+
+def test_a_page_outside_the_workspace_holds_no_path(results, tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "all_drawings", lambda _: [])
+    (tmp_path / "workspace").mkdir()
+    page = l3fbench.report(results, out=tmp_path / "elsewhere", root=tmp_path / "workspace") / "index.html"
+    text = page.read_text(encoding="utf-8")
+    assert '"folder": null' in text
+    assert tmp_path.as_posix() not in text and Path(results).as_posix() not in text
 
 
 def test_tables_fit_a_window_of_1280_px_and_keep_every_cell(browser, tmp_path):

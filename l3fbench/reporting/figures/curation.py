@@ -67,9 +67,7 @@ def takes_figure(heading: str, rows: Sequence[SheetRow]) -> Figure:
             image, (height, width) = ranked.take.images()[0], ranked.take.scene.size
             # The view takes this share of the image's height. Beneath it is an enlarged detail.
             share = height / width * image.shape[1] / image.shape[0]
-            boxes = [
-                (x, y * share, across, down * share) for x, y, across, down in ranked.take.evidence.moved
-            ]
+            boxes = [(x, y * share, wide, high * share) for x, y, wide, high in ranked.take.evidence.moved]
             sheet.fill_tile(index, image, boxes=boxes)
     return add_footer(sheet.figure, heading)
 

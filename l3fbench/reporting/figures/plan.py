@@ -172,9 +172,8 @@ def _views_drawings(group: ResultGroup) -> Iterator[Drawing]:
             f"{count_text(group.dataset.scene_count, 'scene')}. Each method's mean is beneath its name."
         )
         for name, part in in_parts(f"views_{group.slug}", rows, MOST_TILES):
-            labels = [
-                Label(row.label, row.marks, format_number(means[row.name], metric.digits)) for row in part
-            ]
+            scores = {row.name: format_number(means[row.name], metric.digits) for row in part}
+            labels = [Label(row.label, row.marks, scores[row.name]) for row in part]
             marks = [mark for row in part for mark in row.marks]
             width = COLUMN_WIDTH if len(part) <= _MOST_IN_A_COLUMN else PAGE_WIDTH
             arguments = labels, [grids[row.name] for row in part], title

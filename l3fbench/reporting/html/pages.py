@@ -66,6 +66,7 @@ def _inspection_scene(alignment: SceneAlignment) -> dict[str, Any]:
     # Matches that SIFT refused are not offered, or one tick would record them as a person's.
     if not len(points) and rows["sift"]["status"] == OK:
         points = np.round(matched.kept, 3)
+    has_dense = dense["status"] in (OK, OVERRULED)
     has_failed_points = "manual" in rows and rows["manual"]["status"] != OK
     return {
         "name": alignment.scene.name,
@@ -81,9 +82,7 @@ def _inspection_scene(alignment: SceneAlignment) -> dict[str, Any]:
             "inspected": len(manual.matches) > 0,
             "insist": manual.insist,
         },
-        "dense": {name: dense[name] for name in (*MOTION, "uncertainty_px")}
-        if dense["status"] in (OK, OVERRULED)
-        else None,
+        "dense": {name: dense[name] for name in (*MOTION, "uncertainty_px")} if has_dense else None,
         "doubtful": used is None or has_failed_points or bool((table["flag"] != "").any()),
         "results": [_result_cells(row, used) for row in rows.values()],
     }
