@@ -21,6 +21,5 @@ def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> UsageError:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = get_close_matches(given.lower(), by_lower_case, n=1, cutoff=0.5)
     hint = f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
-    return UsageError(
-        f"Unknown {kind} '{given}'.{hint} Choices: {', '.join(by_lower_case.values()) or 'none'}."
-    )
+    known = ", ".join(by_lower_case.values()) or "none"
+    return UsageError(f"Unknown {kind} '{given}'.{hint} Choices: {known}.")

@@ -22,7 +22,8 @@ from l3fbench.reporting.publish import publish
 from l3fbench.reporting.quoted import read_quoted
 from l3fbench.reporting.report import Report
 from l3fbench.results.folder import SCORES, Results, read_results, read_run
-from l3fbench.storage.owned_files import OwnedFiles, one_report_at_a_time
+from l3fbench.storage.atomic import folder_lock
+from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import PathLike, Workspace
 
@@ -119,7 +120,8 @@ def report(
     if pdf:
         require_latex()
     # Read under the lock, so that the last of two concurrent reports has the newer results.
-    with one_report_at_a_time(target):
+    # Reports have a lock of their own, so that a run can save scores meanwhile.
+    with folder_lock(target, ".report.lock"):
         loaded = [load_folder(folder) for folder in given]
         current = [_without_stale_rows(each.results, workspace) for each in loaded]
         left_out = [notice for _, notices in current for notice in notices]

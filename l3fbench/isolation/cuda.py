@@ -26,9 +26,8 @@ def route_cuda(torch: Any, device: str) -> None:
         def place(storage: Any, tag: str) -> Any:
             return torch.serialization.default_restore_location(storage, str(routed(tag)))
 
-        return plain_load(
-            file, place if map_location is None else routed(map_location), *arguments, **keywords
-        )
+        location = place if map_location is None else routed(map_location)
+        return plain_load(file, location, *arguments, **keywords)
 
     plain_load, torch.load = torch.load, load
     torch.Tensor.cuda = lambda tensor, *_, **__: tensor.to(device)

@@ -205,8 +205,7 @@ def report() -> dict[str, Any]:
     used = {path: held for path, held in _used.copy().items() if path not in _written}
     for folder in {os.path.dirname(path) for path in _written} & used.keys():
         names = used.pop(folder)
-        for suffix in (
-            {Path(path).suffix for path in used if os.path.dirname(path) == folder} if names else ()
-        ):
+        suffixes = {Path(path).suffix for path in used if os.path.dirname(path) == folder}
+        for suffix in suffixes if names else ():
             used[os.path.join(folder, f"*{suffix}")] = [name for name in names if name.endswith(suffix)]
     return used

@@ -147,18 +147,14 @@ def truncate_to_8_bits(views: Any) -> Any:
     return np.multiply(views, np.float32(255), out=np.empty(views.shape, np.uint8), casting="unsafe")
 
 
+@dataclass(eq=False)
 class Restorer:
     """Restores light fields with a function. `known_scale` says that it has black at 0 and white at 1."""
 
-    def __init__(
-        self, function: Callable[..., Any], parameters: dict[str, Any], known_scale: bool, device: str
-    ) -> None:
-        self.function, self.parameters, self.known_scale, self.device = (
-            function,
-            parameters,
-            known_scale,
-            device,
-        )
+    function: Callable[..., Any]
+    parameters: dict[str, Any]
+    known_scale: bool
+    device: str
 
     def compute(self, dark: Any) -> tuple[Any, dict[str, float]]:
         return self.function(dark, **self.parameters), {}

@@ -96,9 +96,8 @@ def _listed_files() -> list[str]:
 
 
 def _defaults(code: Callable[..., Any]) -> dict[str, Any]:
-    return {
-        name: each.default for name, each in inspect.signature(code).parameters.items() if name != "views"
-    }
+    parameters = inspect.signature(code).parameters
+    return {name: each.default for name, each in parameters.items() if name != "views"}
 
 
 def describe() -> dict[str, Any]:

@@ -42,9 +42,7 @@ def fitted_parameters(
     scenes = _training_scenes(datasets)
     exposures = [dataset.manifest.exposure for dataset in datasets if dataset.manifest.exposure]
     exposure = round(geometric_mean(exposures), 9) if len(exposures) == len(datasets) else None
-    contents = [
-        (dataset.content_key(s, "dark"), dataset.content_key(s, "reference")) for dataset, s in scenes
-    ]
+    contents = [(each.content_key(s, "dark"), each.content_key(s, "reference")) for each, s in scenes]
     key = hash_values(str(fit), contents, exposure, code_version())
     fitted = datasets[0].cache.value("fits", key, lambda: resolve(fit)(_pairs(method, scenes), exposure))
     return {name: fitted.get(name) if value is None else value for name, value in parameters.items()}

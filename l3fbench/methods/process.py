@@ -241,14 +241,12 @@ def other_process(
     with TemporaryDirectory(prefix="l3fbench-", ignore_cleanup_errors=True) as scratch:
         try:
             if kind == "forking":
-                process.call(
-                    server.fork, [__name__, "threadpoolctl", "psutil", "l3fbench.methods.restorer", *modules]
-                )
+                preloaded = [__name__, "threadpoolctl", "psutil", "l3fbench.methods.restorer", *modules]
+                process.call(server.fork, preloaded)
             process.crash_log = Path(scratch, "crash.log")
             folder, path = str(user.cwd if user else Path.cwd()), None if python else _search_path()
-            process.call(
-                server.adopt, _environment(python, threads, device), folder, path, str(process.crash_log)
-            )
+            environment = _environment(python, threads, device)
+            process.call(server.adopt, environment, folder, path, str(process.crash_log))
             if python is None:
                 process.call(_join_parent, threads, progress.bars_are_drawn())
             yield process

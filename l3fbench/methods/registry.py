@@ -180,14 +180,12 @@ def _spec(name: str, user: UserCode, file: Description) -> Method:
     if file.kind == "restore":
         return replace(method, function=user_module.restore, one_at_a_time=not file.THREAD_SAFE)
     quick = Recipe.of(file.QUICK_RECIPE)
+    paper = quick.with_changes(**{"steps": _LONG_TRAINING_STEPS, **file.PAPER_RECIPE})
     network = Network(
         user_module.build_network,
         file.TAKES,
         multiple=file.MULTIPLE,
-        recipes={
-            "quick": quick,
-            "paper": quick.with_changes(**{"steps": _LONG_TRAINING_STEPS, **file.PAPER_RECIPE}),
-        },
+        recipes={"quick": quick, "paper": paper},
         receptive_radius=file.REACH,
         floats_per_pixel=file.FLOATS_PER_PIXEL,
         thread_safe=file.THREAD_SAFE,
@@ -208,7 +206,6 @@ def find_method(name: str, workspace: Workspace) -> Method:
     if len(origins) > 1:
         raise UsageError(f"'{name}' is both {' and '.join(origins)}. Rename yours.")
     if not origins:
-        raise unknown_choice(
-            "method", name, [*BUILT_IN, *(each.name for each in plugins if not each.is_helper)]
-        )
+        users = [each.name for each in plugins if not each.is_helper]
+        raise unknown_choice("method", name, [*BUILT_IN, *users])
     return named[0].load(workspace) if named else BUILT_IN[name]

@@ -79,21 +79,16 @@ class _BuiltInRestorer(Restorer):
 class _NetworkRestorer(_BuiltInRestorer):
     def __init__(self, model: Model, device: str) -> None:
         from l3fbench.methods.inference.devices import choose_device
-        from l3fbench.methods.networks.checkpoints import (
-            LoadedNetwork,
-            build_network,
-            load_network,
-            network_of,
-        )
+        from l3fbench.methods.networks import checkpoints
 
-        method, network = model.method, network_of(model.method)
+        method, network = model.method, checkpoints.network_of(model.method)
         self.model, self.device = model, str(choose_device(device))
         if model.weights is None:
             views = (network.checkpoint_views or model.views) if network.takes == "field" else None
-            module = build_network(method, model.parameters, views or (1, 1)).eval()
-            self.loaded = LoadedNetwork(module, dict(model.parameters), views, None)
+            module = checkpoints.build_network(method, model.parameters, views or (1, 1)).eval()
+            self.loaded = checkpoints.LoadedNetwork(module, dict(model.parameters), views, None)
         else:
-            self.loaded = load_network(method, model.weights, model.parameters, model.views)
+            self.loaded = checkpoints.load_network(method, model.weights, model.parameters, model.views)
         # A network that `train` made has learnt from references in [0, 1], however badly.
         self.known_scale = method.user is None or self.loaded.card is not None
 
@@ -127,11 +122,8 @@ class _NetworkRestorer(_BuiltInRestorer):
     def mean_operations(self, sizes: Sequence[tuple[int, int]], real: bool) -> float:
         from l3fbench.methods.inference.operations import count_operations
 
-        views = self.model.window(self.loaded.views)
-        each = {
-            size: count_operations(self.model.method, self.loaded, views, size, real=real)
-            for size in set(sizes)
-        }
+        method, views = self.model.method, self.model.window(self.loaded.views)
+        each = {size: count_operations(method, self.loaded, views, size, real=real) for size in set(sizes)}
         return sum(each[size] for size in sizes) / len(sizes)
 
 

@@ -167,9 +167,8 @@ def split_settings(method: Method, settings: Mapping[str, Any]) -> tuple[dict[st
     for name, value in settings.items():
         if name in parameters:
             default = method.parameters[name]
-            parameters[name] = _convert(
-                method, name, value, float | None if default is None else type(default)
-            )
+            kind = float | None if default is None else type(default)
+            parameters[name] = _convert(method, name, value, kind)
         elif name in recipe_types:
             recipe_changes[name] = _convert(method, name, value, recipe_types[name])
         else:

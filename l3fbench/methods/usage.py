@@ -46,9 +46,8 @@ def code_hash(source: bytes) -> str:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return hash_values(source.hex())
-    read = {
-        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-    }
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
     return hash_values(_canonical(tree, _COSMETIC - read))
 
 
@@ -107,9 +106,8 @@ def used_inputs(used: Mapping[str, Any], workspace: Workspace, *, other_python: 
             inputs |= {} if Path(path).exists() else {input_name("read", subject): ABSENT}
         elif Path(path).is_file():
             steady = held == recording.stamp(path)
-            inputs[input_name("read", subject)] = (
-                workspace.cache.file_hash(Path(path)) if steady else UNSTEADY
-            )
+            sha256 = workspace.cache.file_hash(Path(path)) if steady else UNSTEADY
+            inputs[input_name("read", subject)] = sha256
     return dict(sorted(inputs.items()))
 
 

@@ -73,7 +73,7 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def folder_lock(folder: Path) -> FileLock:
+def folder_lock(folder: Path, name: str = ".lock") -> FileLock:
     """The lock to hold while reading and rewriting files in `folder`. It is released if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder.resolve() / ".lock", is_singleton=True)
+    return FileLock(folder.resolve() / name, is_singleton=True)

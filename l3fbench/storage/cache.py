@@ -83,7 +83,16 @@ class Cache:
         """Make room for an array, unless it exceeds the limit or would leave too little disk for results."""
         if size > self.limit_bytes:
             return False
-        self._make_room(size)
+        # A tally is kept, so that the cache is listed, which is slow, only past the limit.
+        tally = self.folder / _TALLY_NAME
+        with folder_lock(self.folder):
+            try:
+                held = int(tally.read_bytes())
+            except (FileNotFoundError, ValueError):
+                held = self.limit_bytes
+            if held + size > self.limit_bytes:
+                held = self._evict(size)
+            tally.write_text(str(held + size))
         return shutil.disk_usage(self.folder).free >= size + _DISK_LEFT_FREE_BYTES
 
     def array(self, kind: str, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
@@ -143,18 +152,6 @@ class Cache:
                 files.append((path, path.stat()))
         return files
 
-    def _make_room(self, needed: int) -> None:
-        """Add `needed` bytes to the tally. The cache is listed, which is slow, only past the limit."""
-        tally = self.folder / _TALLY_NAME
-        with folder_lock(self.folder):
-            try:
-                held = int(tally.read_bytes())
-            except (FileNotFoundError, ValueError):
-                held = self.limit_bytes
-            if held + needed > self.limit_bytes:
-                held = self._evict(needed)
-            tally.write_text(str(held + needed))
-
     def _evict(self, needed: int) -> int:
         """Drop the least recently used arrays until `needed` bytes and a margin fit. Returns what is left."""
         files = self._files()
@@ -162,10 +159,8 @@ class Cache:
         for path, stat in sorted(files, key=lambda file: (file[0].suffix != ".npy", file[1].st_mtime)):
             if held + needed <= _FULL_AFTER_EVICTION * self.limit_bytes:
                 break
-            if (
-                path.name.startswith(PARTIAL_PREFIX)
-                and time.time() - stat.st_mtime < _ABANDONED_AFTER_SECONDS
-            ):
+            is_recent = time.time() - stat.st_mtime < _ABANDONED_AFTER_SECONDS
+            if is_recent and path.name.startswith(PARTIAL_PREFIX):
                 continue
             with suppress(FileNotFoundError, PermissionError):  # Windows cannot delete mapped files
                 path.unlink()

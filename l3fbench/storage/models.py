@@ -62,19 +62,6 @@ def download_folder() -> Path:
     return Path(pooch.os_cache("l3fbench"))
 
 
-def _check_supplied(file: ModelFile, folder: Path) -> Path:
-    path = folder / file.name
-    try:
-        matches = file.matches(path)
-    except OSError as error:
-        raise L3FBenchError(f"Cannot read {path}: {error.strerror}.") from None
-    if not matches:
-        raise L3FBenchError(
-            f"{path} is not the published file: its {file.hash_name} differs. Download it unchanged."
-        )
-    return path
-
-
 def _download(file: ModelFile) -> Path:
     if file in _failed_downloads:
         raise L3FBenchError(_failed_downloads[file])
@@ -103,5 +90,15 @@ def forget_failures() -> None:
 
 def model_path(file: ModelFile) -> Path:
     """A local copy of `file` whose hash has been checked."""
-    folder = supplied_folder()
-    return _download(file) if folder is None else _check_supplied(file, folder)
+    if (folder := supplied_folder()) is None:
+        return _download(file)
+    path = folder / file.name
+    try:
+        matches = file.matches(path)
+    except OSError as error:
+        raise L3FBenchError(f"Cannot read {path}: {error.strerror}.") from None
+    if not matches:
+        raise L3FBenchError(
+            f"{path} is not the published file: its {file.hash_name} differs. Download it unchanged."
+        )
+    return path

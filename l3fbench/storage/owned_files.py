@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
-from filelock import FileLock
 from pydantic import StringConstraints
 
 from l3fbench.errors import L3FBenchError
@@ -78,9 +77,8 @@ class OwnedFiles:
         """Raise an error if one of the files exists but is not this command's."""
         for name in names:
             if name not in self._entries and (self.folder / name).exists():
-                raise not_overwritten(
-                    self.folder / name, f"is not listed in {self._ledger.name} as this command's own file"
-                )
+                why = f"is not listed in {self._ledger.name} as this command's own file"
+                raise not_overwritten(self.folder / name, why)
 
     def is_current(self, name: str, inputs: str) -> bool:
         """Whether the file was generated from `inputs` and has not changed since."""
@@ -136,11 +134,3 @@ def amend_file(path: Path, command: str) -> Iterator[None]:
     yield
     if unedited:
         files.record([path.name])
-
-
-@contextmanager
-def one_report_at_a_time(folder: Path) -> Iterator[None]:
-    """Lock `folder` against other reports. `locked` is not used, so a run can save scores meanwhile."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".report.lock"):
-        yield

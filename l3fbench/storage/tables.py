@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from unicodedata import normalize
 
@@ -85,13 +85,10 @@ def _find_header(text: str, columns: Sequence[str]) -> tuple[int, str, bool]:
     lines = list(islice(io.StringIO(text, newline=""), _HEADER_LINES))
 
     def count_columns(place: tuple[int, str]) -> int:
-        return len(
-            {_column_name(cell.strip().strip('"')) for cell in lines[place[0]].split(place[1])} & {*columns}
-        )
+        cells = lines[place[0]].split(place[1])
+        return len({_column_name(cell.strip().strip('"')) for cell in cells} & {*columns})
 
-    index, separator = max(
-        ((index, each) for index in range(len(lines)) for each in _SEPARATORS), key=count_columns
-    )
+    index, separator = max(product(range(len(lines)), _SEPARATORS), key=count_columns)
     return index + 1, separator, f"{separator} " in lines[index]
 
 
@@ -132,9 +129,8 @@ def read_cells(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
         if "".join(cells).strip() and cells != heading:
             rows[line] = [*map(unescaped, cells[:width]), *[""] * (width - len(cells))]
     table = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=str)
-    return table.assign(**{name: "" for name in optional if name not in header}).loc[
-        :, lambda every: ~every.columns.duplicated() & (every.columns != "")
-    ]
+    table = table.assign(**{name: "" for name in optional if name not in header})
+    return table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
 
 
 def _decimal_mark(text: str) -> str | None:
@@ -186,6 +182,5 @@ def read_csv(path: Path, *, text: Sequence[str], numbers: Sequence[str]) -> pd.D
     Numbers may have decimal commas. One that could be read in two ways is an error that names its line.
     """
     table = read_cells(path, [*text, *numbers])
-    return table.assign(
-        **{str(name): values for name, values in _as_numbers(table[[*numbers]], path).items()}
-    )
+    parsed = _as_numbers(table[[*numbers]], path)
+    return table.assign(**{str(name): values for name, values in parsed.items()})

@@ -7,15 +7,11 @@ from torch import Tensor, nn
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid, LightField, grid_of, to_float
 from l3fbench.methods.hooks import scored_output
-from l3fbench.methods.inference.devices import (
-    choose_device,
-    exact_float32,
-    is_out_of_memory,
-    safe_layout,
-)
+from l3fbench.methods.inference.devices import choose_device, exact_float32, is_out_of_memory, safe_layout
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, network_of
 from l3fbench.methods.spec import Method, require_precision, resolve
+from l3fbench.wording import grid_text
 
 
 def restore_with_network(
@@ -56,7 +52,7 @@ def _window(method: Method, loaded: LoadedNetwork, dark: LightField) -> Grid:
         )
     if loaded.views is not None and loaded.views != (rows, columns):
         raise L3FBenchError(
-            f"These weights of {method.name} restore {loaded.views[0]}x{loaded.views[1]} views, not "
+            f"These weights of {method.name} restore {grid_text(loaded.views)} views, not "
             f"{rows}x{columns}. Use that window, or train the network for this one."
         )
     return rows, columns
@@ -73,9 +69,8 @@ def _call_module(
 
     def call(inputs: Tensor, *_: Tile) -> Tensor:
         result = module(inputs if network.channels_last else inputs.contiguous())
-        return scored_output(
-            method, result, (len(inputs), *(window if takes_field else ()), *inputs.shape[-3:])
-        )
+        shape = (len(inputs), *(window if takes_field else ()), *inputs.shape[-3:])
+        return scored_output(method, result, shape)
 
     if takes_field:
         return runner.map_fields(call, [dark], tile_spec, rings)

@@ -76,9 +76,8 @@ class ContiguousInputs(TorchFunctionMode):
     ) -> Any:
         if func not in self._FUNCTIONS:
             return func(*args, **kwargs or {})
-        result = func(
-            *(each.contiguous() if isinstance(each, Tensor) else each for each in args), **kwargs or {}
-        )
+        contiguous = (each.contiguous() if isinstance(each, Tensor) else each for each in args)
+        result = func(*contiguous, **kwargs or {})
         if result.requires_grad:
             result.register_hook(Tensor.contiguous)
         return result
@@ -94,11 +93,8 @@ def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
-    return (
-        device.type == "cpu"
-        and torch.backends.mkldnn.is_available()
-        and torch.cpu._is_avx512_bf16_supported()
-    )
+    has_onednn = device.type == "cpu" and torch.backends.mkldnn.is_available()
+    return has_onednn and torch.cpu._is_avx512_bf16_supported()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -156,7 +152,7 @@ class UntintedConvolutions(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._cache: dict[Tensor, Tensor] = {}
+        self._round_once = cache(round_kernels)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -169,15 +165,9 @@ class UntintedConvolutions(TorchFunctionMode):
         if not torch.is_autocast_enabled(input.device.type):
             return torch.conv2d(input, weight, bias, *args, **kwargs)
         if min(input.shape[-3], len(weight)) > THIN_CHANNELS:
-            return torch.conv2d(input, self._rounded_kernels(weight), bias, *args, **kwargs)
+            # Cache only parameters: other tensors may be recomputed for every image.
+            rounded = self._round_once(weight) if isinstance(weight, nn.Parameter) else round_kernels(weight)
+            return torch.conv2d(input, rounded, bias, *args, **kwargs)
         with torch.autocast(input.device.type, enabled=False):
             bias = None if bias is None else bias.float()
             return torch.conv2d(input.float(), weight.float(), bias, *args, **kwargs)
-
-    def _rounded_kernels(self, weight: Tensor) -> Tensor:
-        # Cache only parameters: other tensors may be recomputed for every image.
-        if not isinstance(weight, nn.Parameter):
-            return round_kernels(weight)
-        if weight not in self._cache:
-            self._cache[weight] = round_kernels(weight)
-        return self._cache[weight]

@@ -100,25 +100,20 @@ def plan_tiles(size: Sequence[int], tile_spec: TileSpec, pixels: int) -> list[tu
 
     def choices(length: int) -> Iterator[tuple[int, int, list[Span]]]:
         # Tiles narrower than the receptive radius would be nearly all margin.
-        most = (
-            1
-            if tile_spec.receptive_radius is None
-            else ceil(length / max(tile_spec.receptive_radius, tile_spec.multiple, 16))
-        )
+        radius = tile_spec.receptive_radius
+        most = 1 if radius is None else ceil(length / max(radius, tile_spec.multiple, 16))
         for count in range(1, most + 1):
             spans = split_axis(length, ceil(length / count), tile_spec)
             lengths = [span.read.stop - span.read.start for span in spans]
             yield max(lengths), sum(lengths), spans
 
     across = list(choices(size[1]))
-    _, down, along = min(
-        (
-            ((max(pixels, tallest * widest), heights * widths), ys, xs)
-            for tallest, heights, ys in choices(size[0])
-            for widest, widths, xs in across
-        ),
-        key=lambda choice: choice[0],
+    tilings = (
+        ((max(pixels, tallest * widest), heights * widths), ys, xs)
+        for tallest, heights, ys in choices(size[0])
+        for widest, widths, xs in across
     )
+    _, down, along = min(tilings, key=lambda tiling: tiling[0])
     return [(y, x) for y in down for x in along]
 
 
@@ -253,7 +248,9 @@ class Runner:
         self, out: LightField, compute: Callable[..., Tensor], shared: tuple[Tensor, ...], tile: Tile
     ) -> None:
         exact = compute(tile, *shared)[..., tile.y.inner, tile.x.inner, :]
-        out[tile.items, ..., tile.y.kept, tile.x.kept, :] = self._fetch(exact)
+        if self.device.type == "cuda":
+            exact = torch.empty(exact.shape, dtype=torch.float32, pin_memory=True).copy_(exact)
+        out[tile.items, ..., tile.y.kept, tile.x.kept, :] = exact.float().cpu().numpy()
 
     def _most_at_once(self, pieces: list[Tile], tile_spec: TileSpec) -> int:
         """Return how many of these pieces fit in memory at the same time."""
@@ -273,8 +270,3 @@ class Runner:
         for_batches = min(self.memory, CPU_BATCH_MEMORY) if self.device.type == "cpu" else self.memory
         batch = for_batches // (pixel_bytes * tile_spec.round_up(size[0]) * tile_spec.round_up(size[1]))
         return min(count, max(1, batch)), plan_tiles(size, tile_spec, self.memory // pixel_bytes)
-
-    def _fetch(self, tile: Tensor) -> np.ndarray:
-        if self.device.type == "cuda":
-            return torch.empty(tile.shape, dtype=torch.float32, pin_memory=True).copy_(tile).numpy()
-        return tile.float().cpu().numpy()

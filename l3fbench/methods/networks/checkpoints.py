@@ -162,11 +162,10 @@ def _load_external(
         windows = [each for each in dict.fromkeys([network.checkpoint_views, views]) if each]
     if not windows:
         raise UsageError(f"{path} does not record its window of views. Give it with --views.")
+    trial_parameters = parameters | ({"gain": 1.0} if lacks_gain else {})
     mismatches = []
     for window in windows:
-        module = build_network(
-            method, parameters | ({"gain": 1.0} if lacks_gain else {}), window or (1, 1), seed=seed
-        )
+        module = build_network(method, trial_parameters, window or (1, 1), seed=seed)
         found = _find_state(module, content, path)
         if isinstance(found, str):
             mismatches.append(found + (f" for {window[0]}x{window[1]} views" if window else ""))
