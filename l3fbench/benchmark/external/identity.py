@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.images import to_srgb
@@ -143,7 +143,7 @@ def identity_fault(
 
 
 def _best_total(table: NDArray[np.float64]) -> float:
-    return float(table[linear_sum_assignment(table, maximize=True)].sum())
+    return float(table[scipy.optimize.linear_sum_assignment(table, maximize=True)].sum())
 
 
 def match_by_content(
@@ -152,7 +152,7 @@ def match_by_content(
     """The index of each scene's file, from a (scene, file) table. Raises if the table leaves a choice."""
     # Differences between unrelated images are chance, and must decide nothing.
     table = np.where(resemblances >= RECOGNISED, resemblances, 0)
-    chosen = linear_sum_assignment(table, maximize=True)[1].tolist()
+    chosen = scipy.optimize.linear_sum_assignment(table, maximize=True)[1].tolist()
     total, undecided = _best_total(table), []
     for row, column in enumerate(chosen):
         without = table.copy()
