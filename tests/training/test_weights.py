@@ -67,7 +67,7 @@ def test_no_request_is_answered_with_the_weights_of_another(dataset):
         {"seed": 1},
         {"settings": {"width": "5"}},
         {"settings": {"learning_rate": 0.01}},
-        {"name": "variant"},
+        {"name": "variant", "seed": 2},
         {"steps": 5},
         {"budget": "paper", "steps": 5},
     ]
@@ -75,6 +75,8 @@ def test_no_request_is_answered_with_the_weights_of_another(dataset):
     assert len({path.read_bytes() for path in paths}) == len(requests)
     assert [ensure(dataset, **options) for options in requests] == paths
     assert ensure(dataset, settings={"width": 4, "patch": "12"}) == paths[0]
+    # A name changes where new weights are stored, and costs no second training of the same ones.
+    assert paths[5].parts[-3] == "variant" and ensure(dataset, name="other") == paths[0]
     assert ensure(dataset, settings={"steps": 5}) == ensure(dataset, steps=5)
 
 
