@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import UndecidedError
+from l3fbench.isolation.restoring import SIGNED_BOTTOM, SIGNED_MEDIAN
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +129,7 @@ def _require_16_bits(well_lit: Sequence[ValueRange], others: Sequence[ValueRange
 
 def _require_range(levels: ValueRange, white: float, *, well_lit: bool, given: bool) -> None:
     """Refuse values that lie too far below black or above white to be overshoot."""
-    signed = well_lit and (levels.bottom < -0.15 * white or levels.median < -0.1 * white)
+    signed = well_lit and (levels.bottom < SIGNED_BOTTOM * white or levels.median < SIGNED_MEDIAN * white)
     if signed or (not given and min(levels.low / 0.5, levels.bottom / 0.35) < -white):
         raise L3FBenchError(
             f"{levels}, but black must be 0 and white {white:g}. If their range is [-1, 1], save "
