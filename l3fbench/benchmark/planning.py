@@ -108,7 +108,7 @@ def _with_data_and_weights(
     row = replace(row, weights=weights)
     if weights.source in ("given", "released") and weights.path:
         row_facts(setup, row)  # raises now, before any training, if the weights do not fit
-        learnt_here = scored.name in (read_card(weights.path) or {}).get("datasets", ())
+        learnt_here = (card := read_card(weights.path)) and scored.name in card.datasets
         return replace(row, train_sets=(scored,) if learnt_here else (), overlaps=())
     if row.due_training:
         _require_no_own_checkpoint(row.due_training)

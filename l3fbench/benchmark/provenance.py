@@ -24,7 +24,7 @@ from l3fbench.results.inputs import USED_KINDS, Inputs, Kind, input_name, of_kin
 from l3fbench.results.run_record import DatasetRecord, WeightsRecord
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.card import load_card, read_card
+from l3fbench.training.card import read_card
 from l3fbench.training.config import authors_trained_on
 from l3fbench.training.staleness import weights_change
 
@@ -69,7 +69,8 @@ def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
             name = named("file" if row.given_weights else "weights", weights.path)
             inputs[name] = row.weights_record.sha256
         # An edit to what only the training used, such as a loss, would give other weights.
-        inputs |= hashes_now((read_card(weights.path) or {}).get("inputs", ()), workspace)
+        if card := read_card(weights.path):
+            inputs |= hashes_now(card.inputs, workspace)
     if method.user is None:
         return inputs | {input_name("version", method.name): str(method.version)}
     return inputs | of_kinds(method.user.inputs, *USED_KINDS)
@@ -81,10 +82,9 @@ def weights_record(row: RowSpec, workspace: Workspace) -> WeightsRecord | None:
         origin = row.method.pretrained
         return WeightsRecord(sha256="", budget="pretrained", authors_trained_on=origin) if origin else None
     origin, sha256 = authors_trained_on(file), workspace.cache.file_hash(file)
-    if read_card(file) is None:
+    if (card := read_card(file)) is None:
         budget = "authors" if origin else "external"
         return WeightsRecord(sha256=sha256, budget=budget, authors_trained_on=origin)
-    card = load_card(file)
     recipe, settings = sorted(deciding_fields(card.recipe).items()), sorted(card.settings.items())
     scenes = sorted((scene.content, scene.held_out) for scene in (*card.scenes, *card.val_scenes))
     return WeightsRecord(

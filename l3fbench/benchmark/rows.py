@@ -20,7 +20,7 @@ from l3fbench.results.inputs import Inputs
 from l3fbench.results.run_record import BUDGET, TESTED, TRAIN_ON, MethodRecord, Overlap, WeightsRecord
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.card import load_card, read_card
+from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.weights import Weights
 from l3fbench.wording import grid_text, listed
@@ -177,8 +177,8 @@ def _resolve_entry(entry: MethodEntry, experiment: Experiment, workspace: Worksp
         recipe.with_changes(**recipe_changes)  # a recipe checks its own values
     settings = {name: parameters[name] for name in asked if name in parameters} | recipe_changes
     changes = {name: value for name, value in settings.items() if value != method.parameters.get(name, ...)}
-    if entry.file:
-        changes = (read_card(entry.file) or {}).get("settings", {}) | changes
+    if entry.file and (card := read_card(entry.file)):
+        changes = card.settings | changes
     if entry.train_on and entry.weights is None and (_is_trained_here(row) or method.fit):
         changes[TRAIN_ON] = "+".join(Path(name).name for name in entry.train_on)
     if experiment.seed and _is_trained_here(row):
@@ -199,8 +199,8 @@ def _own_window(row: RowSpec) -> Grid | None:
     network = row.method.network
     if network is None or network.takes != "field":
         return None
-    if isinstance(row.given_weights, Path) and read_card(row.given_weights):
-        return load_card(row.given_weights).views
+    if isinstance(row.given_weights, Path) and (card := read_card(row.given_weights)):
+        return card.views
     return None if row.method.user and _is_trained_here(row) else network.checkpoint_views
 
 

@@ -33,9 +33,10 @@ def _copy_file(source: Path, target: Path, privacy: Privacy) -> None:
 
     with safe_open(source, "pt") as file:
         about = json.loads(file.metadata()["l3fbench"])
-    typed = ("name", "settings", "recipe", "inputs", "parameters", "authors_trained_on")
-    card |= privacy.redacted({name: card.get(name) for name in typed}) | {"thumbnails": {}}
-    about |= {"parameters": privacy.redacted(about["parameters"]), "card": card}
+    typed = {"name", "settings", "recipe", "inputs", "parameters", "authors_trained_on"}
+    hidden = privacy.redacted(card.model_dump(mode="json", include=typed)) | {"thumbnails": {}}
+    about["card"] = card.model_dump(mode="json") | hidden
+    about["parameters"] = privacy.redacted(about["parameters"])
     target.write_bytes(save(load_file(source), {"l3fbench": json.dumps(about)}))
 
 

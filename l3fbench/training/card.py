@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import JsonValue, ValidationError
 from safetensors import SafetensorError, safe_open
@@ -116,24 +116,23 @@ class Card(Record):
         return self.environment["precision"]
 
 
-def read_card(weights: Path) -> dict[str, Any] | None:
+def read_card(weights: Path) -> Card | None:
     """The card inside a file of weights, read without torch; None if `train` did not write the file."""
     try:
         with safe_open(weights, "numpy") as file:
-            description = (file.metadata() or {}).get("l3fbench")
+            card = json.loads((file.metadata() or {}).get("l3fbench", "{}")).get("card")
+        return Card.model_validate(migrate_card(card)) if card else None
     except SafetensorError:
         return None
-    return None if description is None else migrate_card(json.loads(description)["card"] or {}) or None
+    except ValidationError as error:
+        raise describe_invalid(weights, error) from None
 
 
 def load_card(weights: Path) -> Card:
-    card = read_card(weights)
-    if card is None:
+    """The card of weights that must have one."""
+    if (card := read_card(weights)) is None:
         raise L3FBenchError(f"{weights} is damaged, or was not written by `l3fbench train`. Move it away.")
-    try:
-        return Card.model_validate(card)
-    except ValidationError as error:
-        raise describe_invalid(weights, error) from None
+    return card
 
 
 def readable_card_path(weights: Path) -> Path:

@@ -18,7 +18,7 @@ from l3fbench.methods.released import identify_release
 from l3fbench.methods.spec import Budget, Method, Network, require_precision, split_settings
 from l3fbench.storage.hashing import hash_file, hash_values
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.card import Card, SeenScene, load_card, read_card
+from l3fbench.training.card import Card, SeenScene, read_card
 
 SUFFIX = ".safetensors"
 
@@ -46,7 +46,7 @@ class TrainConfig:
 def authors_trained_on(weights: Path) -> str | None:
     """What these weights, or those that they were fine-tuned from, learnt from at their authors'."""
     if (card := read_card(weights)) is not None:
-        return card.get("authors_trained_on")
+        return card.authors_trained_on
     release = identify_release(weights)
     return release.trained_on if release else None
 
@@ -64,7 +64,7 @@ class FirstWeights:
     def read(cls, path: Path) -> "FirstWeights":
         if not path.is_file():
             raise UsageError(f"--init needs a file of weights, and {path} is none.")
-        return cls(path, hash_file(path), None if read_card(path) is None else load_card(path))
+        return cls(path, hash_file(path), read_card(path))
 
     @property
     def card_fields(self) -> dict[str, Any]:

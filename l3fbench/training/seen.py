@@ -21,7 +21,7 @@ from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.results.run_record import Overlap
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.card import SeenScene, load_card, read_card
+from l3fbench.training.card import SeenScene, read_card
 from l3fbench.training.config import TrainingPlan, authors_trained_on
 
 # LOL's download is called LOLdataset, and its training folder our485. L3F's levels show the same scenes.
@@ -123,9 +123,8 @@ def weights_overlaps(weights: Path, dataset: Dataset, workspace: Workspace) -> l
     """What the test scenes share with all that the weights have seen. Raises for a copy not confirmed."""
     origin = authors_trained_on(weights)
     released = released_overlaps(weights.name, origin, dataset, workspace) if origin else []
-    if read_card(weights) is None:
+    if (card := read_card(weights)) is None:
         return released
-    card = load_card(weights)
     lacking = [scene for scene in card.seen if scene.reference_id not in card.thumbnails]
     shown = card.thumbnails | _thumbnails_from_files(lacking, workspace)
     seen = [

@@ -164,7 +164,7 @@ def test_built_in_networks_resume_within_and_between_phases(tmp_path, monkeypatc
     options = {**options, "steps": 6, "root": tmp_path}
     weights = train(method, "tiny", **options).weights
     whole = weights.read_bytes()
-    assert [point["phase"] for point in read_card(weights)["curve"]] == phases
+    assert [point.phase for point in read_card(weights).curve] == phases
     for steps_kept in (2, 1, 1):
         with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
             fill_disk(patch, steps_kept + 1)

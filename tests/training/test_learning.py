@@ -91,8 +91,8 @@ def test_every_recipe_trains_its_network(name, budget, tmp_path):
         settings["contextual_weight"] = 0
     weights = trained(name, [dataset], tmp_path, budget=budget, steps=2, settings=settings)
     card = read_card(weights)
-    assert (card["recipe_name"], card["short"]) == (budget, True)
-    assert (card["curve"][-1]["validation_psnr"] is not None) == (budget == "paper")
+    assert (card.recipe_name, card.short) == (budget, True)
+    assert (card.curve[-1].validation_psnr is not None) == (budget == "paper")
     restored, _ = restore(name, weights, dataset, dataset.scenes("test")[0])
     assert restored.shape == (1, 2, 20, 20, 3)
     assert np.isfinite(restored).all()
@@ -100,13 +100,13 @@ def test_every_recipe_trains_its_network(name, budget, tmp_path):
 
 def test_the_smallest_patch_is_trained_in_float32(tmp_path):
     weights = trained("l3fnet", [make_dataset(tmp_path)], tmp_path, steps=2, settings={"patch": 2})
-    assert read_card(weights)["environment"]["precision"] == "fp32"
+    assert read_card(weights).precision == "fp32"
 
 
 def test_llnet_is_pretrained_layer_by_layer(tmp_path):
     settings = {"pretraining_share": 0.75, "batch": 2}
     weights = trained("llnet", [make_dataset(tmp_path)], tmp_path, budget="paper", steps=4, settings=settings)
-    phases = [phase for phase, _ in groupby(point["phase"] for point in read_card(weights)["curve"])]
+    phases = [phase for phase, _ in groupby(point.phase for point in read_card(weights).curve)]
     assert phases == ["autoencoder 1", "autoencoder 2", "autoencoder 3", "main"]
 
 

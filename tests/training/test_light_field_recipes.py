@@ -28,7 +28,7 @@ def test_every_recipe_trains_its_network(name, budget, tmp_path):
     dataset = make_dataset(tmp_path, grid=(1, 2), size=12)
     settings = {"batch": 1, "validation_share": 0, **({"perceptual_weight": 0} if name == "dcunet" else {})}
     weights = trained(name, [dataset], tmp_path, budget=budget, steps=2, settings=settings)
-    assert read_card(weights)["recipe_name"] == budget
+    assert read_card(weights).recipe_name == budget
     assert np.isfinite(restore(name, weights, dataset, dataset.scenes("test")[0])[0]).all()
 
 
@@ -104,7 +104,7 @@ def test_lrt_uses_noiseless_dark_fields_only_where_the_data_has_them(recorded, t
         planted = Planted(darkening={"gain": [0.1] * 3, "gamma": 1.0})
         dataset = edit_scene(dataset, f"scene{number}", planted=planted)
     card = read_card(trained("lrt", [dataset], tmp_path, steps=1, settings={"tone": tone}))
-    terms = card["curve"][-1]["terms"].keys()
+    terms = card.curve[-1].terms.keys()
     assert terms - {"l1", "scales", "ssim", "detail", "smoothness"} == (
         {"denoising", "illumination"} if used else set()
     )

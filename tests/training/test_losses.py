@@ -100,9 +100,9 @@ def test_the_paper_recipe_trains_on_vgg16_and_records_it(vgg16, tmp_path):
     settings = {**SMALL_L3FNET, "vgg": "vgg16", "sampled_views": 2, "l1_weight": 0}
     trained = train("l3fnet", "tiny", budget="paper", steps=2, settings=settings, root=tmp_path)
     card = read_card(trained.weights)
-    assert card["features"] == vgg16.source
-    assert card["features"]["name"] == "timm/vgg16.tv_in1k"
-    assert card["curve"][0]["loss"] > 0.02
+    assert card.features == vgg16.source
+    assert card.features["name"] == "timm/vgg16.tv_in1k"
+    assert card.curve[0].loss > 0.02
 
 
 def test_the_perceptual_loss_is_the_error_of_vgg_features(vgg16):

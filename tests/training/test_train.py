@@ -37,7 +37,7 @@ def test_train_writes_weights_card_and_curve_without_any_test_file(cli, dataset,
     (weights,) = tmp_path.glob("baselines/my-row-*/tiny/paper-1x3-5steps-seed2-*.safetensors")
     readable = json.loads(weights.with_suffix(".json").read_text())
     assert 0 < readable.pop("timing")["share_waiting_for_data"] < 1
-    card = read_card(weights)
+    card = read_card(weights).model_dump(mode="json")
     assert len(card.pop("thumbnails")) == len(card["scenes"])
     assert readable == card
     assert [scene["held_out"] for scene in readable["scenes"]].count(True) == 1

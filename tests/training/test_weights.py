@@ -43,7 +43,7 @@ def test_weights_are_trained_once_and_say_how(dataset, tmp_path):
     written = path.stat().st_mtime_ns
     assert path == tmp_path / "baselines/mine/tiny/quick-3x3.safetensors"
     assert ensure(dataset).stat().st_mtime_ns == written
-    card = read_card(path)
+    card = read_card(path).model_dump(mode="json")
     assert (card["budget"], card["steps"], card["short"], card["datasets"]) == ("quick", 12, True, ["tiny"])
     assert [(each["scene"], each["dark_sha256"], each["reference_sha256"]) for each in card["scenes"]] == [
         (scene.name, scene.dark.sha256, scene.reference.sha256) for scene in dataset.scenes("train")
@@ -53,7 +53,7 @@ def test_weights_are_trained_once_and_say_how(dataset, tmp_path):
 
 def test_budgets_are_named_and_only_the_published_length_is_not_short(dataset):
     cards = [read_card(ensure(dataset, budget="paper", steps=steps)) for steps in (None, 40, 39)]
-    assert [(card["budget"], card["short"]) for card in cards] == [
+    assert [(card.budget, card.short) for card in cards] == [
         ("paper", False),
         ("paper", False),
         ("custom", True),
@@ -135,10 +135,7 @@ def test_weights_that_saw_a_test_scene_are_never_used(dataset, new_name):
     moved = Dataset(dataset.folder, dataset.manifest.model_copy(update={"scenes": scenes}), dataset.cache)
     with pytest.raises(L3FBenchError, match=f"'scene0' of tiny shows the same as '{new_name}'"):
         weights_overlaps(ensure(moved), moved, Workspace.at(dataset.folder.parents[1]))
-    assert [each["scene"] for each in read_card(ensure(moved, budget="quick"))["scenes"]] == [
-        "scene1",
-        "scene2",
-    ]
+    assert [each.scene for each in read_card(ensure(moved, budget="quick")).scenes] == ["scene1", "scene2"]
 
 
 def test_an_edited_training_file_is_not_answered_from_old_weights(dataset):
@@ -155,7 +152,7 @@ def test_several_datasets_share_a_folder_and_their_held_out_scenes(dataset, tmp_
     path = ensure(dataset, darker, settings=settings)
     assert path.parent.name == "darker+tiny"
     assert ensure(darker, dataset, settings=settings) == path
-    held_out = [each["scene"] for each in read_card(path)["scenes"] if each["held_out"]]
+    held_out = [each.scene for each in read_card(path).scenes if each.held_out]
     assert len(held_out) == 2
     assert held_out[0] == held_out[1]
 
