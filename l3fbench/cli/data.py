@@ -213,10 +213,10 @@ def list_choices(topic: str | None, root: Path) -> None:
       l3fbench list protocols
       l3fbench list l3fnet
     """
-    from l3fbench.api.workspace import TOPICS, catalogue
+    from l3fbench.api.workspace import TOPICS
 
     for shown in [topic] if topic else TOPICS:
-        if rows := catalogue(shown, root=root):
+        if rows := l3fbench.catalogue(shown, root=root):
             print_table(shown, list(rows[0]), (list(row.values()) for row in rows), left=len(rows[0]))
         else:
             say(f"\n{shown}: none")
