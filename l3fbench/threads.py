@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import cv2
-from joblib import Parallel, delayed
 
 from l3fbench.progress import track
 
@@ -36,18 +35,14 @@ def thread_count(most: int) -> int:
 def threaded(
     function: Callable[[Item], Result], items: Iterable[Item], *, most: int = _MOST_THREADS
 ) -> Iterator[Result]:
-    """`function` of each item, in order, so that sums do not depend on the number of threads."""
-    pool = Parallel(thread_count(most), backend="threading", return_as="generator")
-    return pool(map(delayed(function), items))
+    """Yield `function` of each item in order, so that neither a sum nor an error depends on the threads."""
+    with ThreadPoolExecutor(count := thread_count(most)) as pool:
+        yield from (pool.map if count > 1 else map)(function, items)
 
 
 def run_each(
     work: Callable[[Item], Result], items: Sequence[Item], description: str, *, most: int
 ) -> list[Result]:
-    """Return `work` of each item, under a progress bar. Of several errors, the first item's is raised."""
-    pool = ThreadPoolExecutor(thread_count(most))
-    try:
-        futures = [pool.submit(work, item) for item in items]
-        return [future.result() for future in track(futures, description)]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """Return `work` of each item, under a progress bar."""
+    results = zip(track(items, description), threaded(work, items, most=most), strict=True)
+    return [result for _, result in results]

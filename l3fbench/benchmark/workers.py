@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import cv2
-import joblib
 import psutil
 
 from l3fbench.errors import L3FBenchError, UsageError
@@ -27,8 +26,8 @@ _CLUSTER_SLOTS = 32
 
 def usable_cores() -> int:
     """The cores of this machine, container or batch job, and no more than OMP_NUM_THREADS allows."""
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(joblib.cpu_count(), int(allowed))) if allowed.isdecimal() else int(joblib.cpu_count())
+    allowed, cores = os.environ.get("OMP_NUM_THREADS", ""), cv2.getNumberOfCPUs()
+    return max(1, min(cores, int(allowed))) if allowed.isdecimal() else cores
 
 
 @dataclass(frozen=True)

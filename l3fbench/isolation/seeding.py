@@ -6,7 +6,7 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +24,11 @@ def seeded(seed: int = 0) -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         random.seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002
-        if hasattr(np.random, "bit_generator"):
+        generators: Any = getattr(np.random, "bit_generator", None)
+        if hasattr(generators, "randbits"):
             # `default_rng()` without a seed takes its entropy from this function.
-            entropy = random.Random(seed).getrandbits
-            stack.enter_context(patch.object(np.random.bit_generator, "randbits", entropy, create=True))
+            stack.callback(setattr, generators, "randbits", generators.randbits)
+            generators.randbits = random.Random(seed).getrandbits
         torch = sys.modules.get("torch")
         if torch:
             # Reading another GPU's generator would claim that GPU.

@@ -17,10 +17,6 @@ from l3fbench.isolation import recording, seeding
 from l3fbench.isolation.cuda import route_cuda
 
 _MODULE_NAME = "l3fbench_user_method"
-_SETTINGS = (
-    *("LABEL", "CITATION", "RINGS", "PRETRAINED", "TAKES", "OUTPUT", "CHECKPOINT_VIEWS", "MULTIPLE", "REACH"),
-    *("FLOATS_PER_PIXEL", "THREAD_SAFE", "QUICK_RECIPE", "PAPER_RECIPE"),
-)
 
 module: ModuleType
 # The workspace's own folders. A parameter that happens to name one, or a folder above, is no input.
@@ -100,13 +96,13 @@ def _defaults(code: Callable[..., Any]) -> dict[str, Any]:
     return {name: each.default for name, each in parameters.items() if name != "views"}
 
 
-def describe() -> dict[str, Any]:
-    """The names that the method's file sets, with its `kind`, `summary` and `parameters`, as plain values."""
+def describe(settings: Sequence[str]) -> dict[str, Any]:
+    """Return the `settings` that the method's file sets, and its `kind`, `summary` and `parameters`."""
     names = vars(module)
     kinds = [name for name in ("restore", "Network") if name in names]
     if len(kinds) != 1:
         raise TypeError("it must define either a function restore(dark) or an nn.Module class Network")
-    description = {name: names[name] for name in _SETTINGS if name in names}
+    description = {name: names[name] for name in settings if name in names}
     description["kind"], description["summary"] = kinds[0], (inspect.getdoc(module) or "").partition("\n")[0]
     description["depends"] = _listed_files()
     description["parameters"] = {

@@ -120,7 +120,9 @@ class Plugin:
         modules = ["torch"] * (b"torch" in self._text())
         with other_process(self.name, user=user, modules=modules) as process:
             load_user_code(process, user, "cpu")
-            described = process.call(user_module.describe)
+            described = process.call(
+                user_module.describe, list(filter(str.isupper, Description.model_fields))
+            )
             described["inputs"] = process.used()
             if described["kind"] == "Network":
                 if user.python:
