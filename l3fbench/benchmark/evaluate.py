@@ -259,9 +259,7 @@ class _Pipeline:
         # Imported here, so that repeating a finished run loads no metric.
         from l3fbench.benchmark.scoring import score_scene
 
-        place = _place(predictions[0].result)
-        more_to_come = self.unscored[place] > len(predictions)
-        for result in slot.run(score_scene, predictions, self._scratches[place[0]], more_to_come):
+        for result in slot.run(score_scene, predictions, self._scratches[predictions[0].result.dataset]):
             with self._changed:
                 self._record(result)
                 self._changed.notify_all()

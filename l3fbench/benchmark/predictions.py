@@ -18,10 +18,10 @@ from l3fbench.benchmark.released_outputs import ReleasedOutputs
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.benchmark.workers import usable_cores
-from l3fbench.data.manifest import Role, Scene
+from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.isolation.restoring import truncate_to_8_bits
-from l3fbench.lightfield import Grid, StoredViews, Window, take_views
+from l3fbench.lightfield import Grid, StoredViews
 from l3fbench.methods.process import MethodFailedError, first_device, method_process
 from l3fbench.methods.restorer import ask_to_restore
 from l3fbench.results.inputs import Inputs
@@ -56,28 +56,18 @@ class Scratch:
     def scene_folder(self, scene: Scene) -> Path:
         return self.folder / hash_values(self.setup.dataset.name, scene.name)
 
-    def decode(self, scene: Scene, role: Role) -> StoredViews:
-        """The dark views in the protocol's area, or the reference's scored views whole."""
-        protocol = self.setup.protocol
-        window = Window.central(scene.oriented_grid, self.dark_grid if role == "dark" else protocol.views)
-        views = take_views(self.setup.dataset.views(scene, role), window)
-        return views[:, :, *protocol.area(scene.size)] if role == "dark" else views
+    def dark_views(self, scene: Scene) -> StoredViews:
+        views = self.setup.dataset.cached_views(scene, "dark", self.dark_grid)
+        return views[:, :, *self.setup.protocol.area(scene.size)]
 
-    def shared_file(self, scene: Scene, role: Role) -> Path:
-        """The file of `decode`'s views. Whoever needs it first decodes them, for all."""
-        path = self.scene_folder(scene) / f"{role}.npy"
-        path.parent.mkdir(exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+    def dark_file(self, scene: Scene) -> Path:
+        """A file of `dark_views` for the methods' processes. Whoever needs it first writes it, for all."""
+        path = self.scene_folder(scene) / "dark.npy"
+        with folder_lock(path.parent):
             if not path.exists():
                 with atomic_file(path, durable=False) as partial:
-                    np.save(partial, np.ascontiguousarray(self.decode(scene, role)))
+                    np.save(partial, np.ascontiguousarray(self.dark_views(scene)))
         return path
-
-    def views(self, scene: Scene, role: Role, *, share: bool) -> StoredViews:
-        """`decode`'s views, which go through a file only if others need them too."""
-        if share or (self.scene_folder(scene) / f"{role}.npy").exists():
-            return np.asarray(np.load(self.shared_file(scene, role), mmap_mode="r"))
-        return self.decode(scene, role)
 
 
 @contextmanager
@@ -146,7 +136,7 @@ def restore_scenes(
         # A GPU should not wait for decoding. On a CPU, decoding ahead would spoil the method's time.
         decoder = ThreadPoolExecutor(1)
         stack.callback(decoder.shutdown, cancel_futures=True)
-        darks = (decoder.map if on_gpu else map)(lambda scene: scratch.shared_file(scene, "dark"), scenes)
+        darks = (decoder.map if on_gpu else map)(scratch.dark_file, scenes)
         try:
             process, inside = stack.enter_context(method_process(method, device, threads, apart=on_gpu))
             model.start(process, inside)

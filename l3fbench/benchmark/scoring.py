@@ -1,6 +1,6 @@
 """The second stage of evaluation: scoring a test scene's stored predictions under a protocol."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -39,8 +39,6 @@ class ScoredPair:
 
     setup: EvalSetup
     scene: Scene
-    # Returns the reference's views of the protocol.
-    read_reference: Callable[[], StoredViews]
 
     def __post_init__(self) -> None:
         self.dataset, self.protocol = self.setup.dataset, self.setup.protocol
@@ -60,7 +58,7 @@ class ScoredPair:
     def reference(self) -> Subject | None:
         if self.scene.reference is None:
             return None
-        views = self.read_reference()
+        views = self.dataset.cached_views(self.scene, "reference", self.protocol.views)
         # Moving the reference, and not the outputs, leaves every method's noise and blur as it made them.
         moved = warp_rigid(views, self.motion.inverse()) if self.motion else views
         reference = Subject(to_float(self._cut(moved)))
@@ -112,28 +110,26 @@ class ScoredPair:
 
 
 def score_scene(
-    predictions: Sequence[Prediction], scratch: Scratch, more: bool, device: str | None, threads: int | None
+    predictions: Sequence[Prediction], scratch: Scratch, device: str | None, threads: int | None
 ) -> Iterator[SceneResult]:
-    """Score predictions of one scene, and yield each result once it is saved. `more` may come later."""
+    """Score predictions of one scene, and yield each result once it is saved."""
     if scratch.setup.uses_pyiqa and device not in (None, "cpu"):
-        yield from call_on_device(str(device), _score_all, predictions, scratch, more)
+        yield from call_on_device(str(device), _score_all, predictions, scratch)
     else:
-        yield from map(SceneScorer(predictions[0].result.scene, scratch, more, "cpu").score, predictions)
+        yield from map(SceneScorer(predictions[0].result.scene, scratch, "cpu").score, predictions)
 
 
-def _score_all(batch: Sequence[Prediction], scratch: Scratch, more: bool, device: str) -> list[SceneResult]:
-    return list(map(SceneScorer(batch[0].result.scene, scratch, more, device).score, batch))
+def _score_all(predictions: Sequence[Prediction], scratch: Scratch, device: str) -> list[SceneResult]:
+    return list(map(SceneScorer(predictions[0].result.scene, scratch, device).score, predictions))
 
 
 class SceneScorer:
     """Scores outputs of one scene, and saves their previews."""
 
-    def __init__(self, name: str, scratch: Scratch, more_to_come: bool, device: str) -> None:
+    def __init__(self, name: str, scratch: Scratch, device: str) -> None:
         setup, scene = scratch.setup, scratch.setup.dataset.scene(name)
-        self.setup, self.scene, self.device = setup, scene, device
-        reference = partial(scratch.views, scene, "reference", share=more_to_come)
-        self.pair = ScoredPair(setup, scene, reference)
-        prepare = partial(self._prepare_scene, partial(scratch.views, scene, "dark", share=False))
+        self.setup, self.scene, self.device, self.pair = setup, scene, device, ScoredPair(setup, scene)
+        prepare = partial(self._prepare_scene, scratch)
         # `_focus` has the disparities at which every preview of the scene is refocused.
         self._dark_mean, self._focus = Cache(scratch.scene_folder(scene)).value("scene", "facts", prepare)
 
@@ -155,12 +151,10 @@ class SceneScorer:
         maps = self._depth_maps(subject)
         previews.save_preview(*place, subject.views, amplification=amplification, focus=self._focus, **maps)
 
-    def _prepare_scene(self, read_dark: Callable[[], StoredViews]) -> tuple[float, Sequence[float]]:
+    def _prepare_scene(self, scratch: Scratch) -> tuple[float, Sequence[float]]:
         """Save the scene's own previews. Returns the scored dark views' mean, and the planes of focus."""
-        stored = read_dark()
-        window = Window.central(grid_of(stored), self.setup.protocol.views)
-        dark = to_float(self.pair.without_border(take_views(stored, window)))
-        del stored
+        window = Window.central(scratch.dark_grid, self.setup.protocol.views)
+        dark = to_float(self.pair.without_border(take_views(scratch.dark_views(self.scene), window)))
         mean, gain, self._focus = float(dark.mean(dtype=np.float64)), automatic_gain(dark), ()
         if grid_of(dark) != (1, 1) and self.scene.name not in self.setup.misordered:
             with suppress(NoValueError):

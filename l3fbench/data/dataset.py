@@ -15,7 +15,7 @@ from l3fbench.formats.reading import read_recorded
 from l3fbench.formats.view_names import member_files
 from l3fbench.lightfield import Grid, Image, LightField, StoredViews, Window, take_views, to_float
 from l3fbench.storage.cache import Cache
-from l3fbench.storage.hashing import hash_values
+from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.storage.records import read_record
 
 
@@ -145,6 +145,12 @@ class Dataset:
         """All views as (row, column, y, x, RGB) in their stored type, oriented. Decodes on each call."""
         source = self.source(scene, role)
         return scene.orientation.apply(read_recorded(self.verified_path(source), source.options))
+
+    def cached_views(self, scene: Scene, role: Role, shape: Grid) -> StoredViews:
+        """The central `shape` views, mirrored where the capture ends. Read-only, and decoded only once."""
+        window = Window.central(scene.oriented_grid, shape)
+        key = hash_values(self.content_key(scene, role), shape, code_version())
+        return self.cache.array("views", key, lambda: take_views(self.views(scene, role), window).copy())
 
     def field(self, scene: Scene, role: Role, shape: Grid | None = None, rings: int = 0) -> LightField:
         """The central `shape` views (all by default) plus `rings` of neighbours, as float32 in [0, 1]."""

@@ -17,12 +17,11 @@ from torch import Tensor
 
 from l3fbench import progress
 from l3fbench.data.dataset import Dataset
-from l3fbench.data.manifest import Role, Scene
+from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
-from l3fbench.lightfield import Grid, StoredViews, Window, grid_of, take_views, to_float
+from l3fbench.lightfield import Grid, StoredViews, grid_of, to_float
 from l3fbench.methods.hooks import Darkening
 from l3fbench.methods.recipe import Recipe
-from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.tone import coarse_colours, mean_gain, tone_carries_over, with_tone_of_gain
 
@@ -54,15 +53,8 @@ class TrainingScene:
 
 def mapped_pair(dataset: Dataset, scene: Scene, views: Grid, rings: int) -> tuple[StoredViews, StoredViews]:
     """The central `views` of the dark capture, with `rings`, and of the reference, mapped from the cache."""
-
-    def map_window(role: Role, window: Window) -> StoredViews:
-        key = hash_values(dataset.content_key(scene, role), repr(window), code_version())
-        return dataset.cache.array(
-            "training", key, lambda: np.ascontiguousarray(take_views(dataset.views(scene, role), window))
-        )
-
-    window = Window.central(scene.oriented_grid, views)
-    dark, reference = map_window("dark", window.grown(rings)), map_window("reference", window)
+    dark = dataset.cached_views(scene, "dark", (views[0] + 2 * rings, views[1] + 2 * rings))
+    reference = dataset.cached_views(scene, "reference", views)
     if dark.shape[2:] != reference.shape[2:]:
         raise L3FBenchError(f"The dark and reference views of '{scene.name}' differ in size.")
     return dark, reference

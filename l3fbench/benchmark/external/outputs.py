@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench import lightfield
 from l3fbench.benchmark.external import identity
 from l3fbench.benchmark.external.brightness import are_matched_to_means, mean_error_chances
 from l3fbench.benchmark.external.files import CONVENTIONS, PFINET, Saved, find_outputs, numbered_files
@@ -17,6 +16,7 @@ from l3fbench.benchmark.external.identity import Patterns, pattern, thumbnail
 from l3fbench.benchmark.external.placement import Placed, place
 from l3fbench.benchmark.external.viewpoints import TRANSPOSED, Viewpoints
 from l3fbench.benchmark.protocols import Area
+from l3fbench.curation.validation import DECODING_THREADS
 from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError, unknown_choice
@@ -24,9 +24,19 @@ from l3fbench.formats.images import read_header
 from l3fbench.formats.options import DETECTED, ReadOptions
 from l3fbench.formats.view_names import view_files
 from l3fbench.geometry.rigid import Size
-from l3fbench.lightfield import Grid, Image, LightField, StoredViews, central_views, centre_view, to_float
+from l3fbench.lightfield import (
+    Grid,
+    Image,
+    LightField,
+    StoredViews,
+    Window,
+    central_views,
+    centre_view,
+    to_float,
+)
 from l3fbench.progress import track
 from l3fbench.storage.hashing import code_version, hash_values
+from l3fbench.threads import run_each
 from l3fbench.wording import listed
 
 
@@ -66,7 +76,11 @@ class ExternalOutputs:
 
     def field(self, scene: Scene) -> LightField:
         """The scored views and area as (row, column, y, x, RGB) in [0, 1], in the dataset's order."""
-        return to_float(self._place_output(scene).central(self.views))
+        return to_float(self._cached_views(scene, lambda: self._place_output(scene)))
+
+    def _cached_views(self, scene: Scene, read: Callable[[], Placed]) -> StoredViews:
+        key = hash_values(self.content_key(scene), code_version())
+        return self.dataset.cache.array("views", key, lambda: read().central(self.views).copy())
 
     def content_key(self, scene: Scene) -> str:
         """A cache key for `field(scene)`."""
@@ -84,8 +98,8 @@ class ExternalOutputs:
     def check(self, *, matched: bool = False) -> None:
         """Raise `L3FBenchError` if an output is clearly of another scene, view order, window or size.
 
-        Outputs with their references' means pass only if the protocol is `matched`. Each scene is
-        decoded once, one at a time, and the result is cached until a file changes.
+        Outputs with their references' means pass only if the protocol is `matched`.
+        The result is cached until a file changes.
         """
         scenes = self.dataset.scenes("test")
         contents = [(self.content_key(scene), self.dataset.pair_key(scene)) for scene in scenes]
@@ -149,13 +163,16 @@ class ExternalOutputs:
         return self.dataset.views(scene, role)[:, :, *self.areas[scene.name]]
 
     def _examine(self, scene: Scene) -> OutputCheck | None:
-        # A copy, so that the decoded file can be freed.
-        guide = central_views(self._capture(scene, _guide_role(scene)), max(5, *self.views)).copy()
+        window = Window.clamped(scene.oriented_grid, (max(5, self.views[0]), max(5, self.views[1])))
+        guide = self.dataset.cached_views(scene, _guide_role(scene), window.shape)[
+            :, :, *self.areas[scene.name]
+        ]
         placed = self._place_output(scene)
+        output = self._cached_views(scene, lambda: placed)
         if min(guide.shape[2:4]) < identity.SMALLEST_SIDE:
             return None
-        scored = guide[lightfield.Window.central(lightfield.grid_of(guide), self.views).slices]
-        chances = mean_error_chances(placed.central(self.views), scored) if scene.reference else []
+        scored = guide[Window.central(window.shape, self.views).slices]
+        chances = mean_error_chances(output, scored) if scene.reference else []
         guide = central_views(guide, 5)
         small, small_guide = thumbnail(placed.views[placed.centre]), thumbnail(centre_view(guide))
         if identity.resemblance(pattern(small), pattern(small_guide)) < identity.RECOGNISED:
@@ -168,8 +185,8 @@ class ExternalOutputs:
 
     def _faults(self, matched: bool) -> list[str]:
         scenes = self.dataset.scenes("test")
-        examined = ((scene.name, self._examine(scene)) for scene in track(scenes, "Checking outputs"))
-        checks = {name: check for name, check in examined if check is not None}
+        examined = run_each(self._examine, scenes, "Checking outputs", most=DECODING_THREADS)
+        checks = {scene.name: check for scene, check in zip(scenes, examined, strict=True) if check}
         tested = Patterns({name: pattern(check.guide) for name, check in checks.items()})
         seen = self.dataset.seen_scenes()
         others = cache(lambda: Patterns({scene.name: self._guide_pattern(scene) for scene in seen}))
