@@ -258,28 +258,10 @@ def report(folders: list[Path] | None, **options: Any) -> None:
     say(f"Paper: {folder / ('paper.pdf' if options['pdf'] else 'paper.tex')}")
 
 
-# Each table's title, and the format of each of its columns.
-_SPEED_TABLES = {
-    "Seconds, and peak memory above the start": {
-        "stage": "s",
-        "baseline": "s",
-        "plain_s": ".2f",
-        "ours_s": ".2f",
-        "speedup": ".2f",
-        "plain_mb": ".0f",
-        "ours_mb": ".0f",
-        "difference": ".1e",
-    },
-    "CPU seconds and peak memory of whole commands, with their workers": {
-        "command": "s",
-        "sizes": "s",
-        "small_cpu_s": ".2f",
-        "large_cpu_s": ".2f",
-        "cpu_ratio": ".1f",
-        "small_mb": ".0f",
-        "large_mb": ".0f",
-        "mb_ratio": ".2f",
-    },
+# Each table's title, by the first column of its rows.
+_SPEED_TITLES = {
+    "stage": "Seconds, and peak memory above the start",
+    "command": "CPU seconds and peak memory of whole commands, with their workers",
 }
 
 
@@ -302,7 +284,7 @@ def speed(stages: list[str] | None, quick: bool, against: Path | None) -> None:
     from l3fbench.speed.timing import measure_speed
 
     table = measure_speed(stages, quick=quick, against=against)
-    for title, formats in _SPEED_TABLES.items():
-        lines = table.reindex(columns=list(formats)).dropna(how="all").to_numpy()
-        if rows := [list(map(format, line, formats.values())) for line in lines]:
-            print_table(title, list(formats), rows, left=2)
+    for first in table.columns.intersection(list(_SPEED_TITLES)):
+        own = table.dropna(subset=first).dropna(axis="columns")
+        cells = own.map(lambda value: value if isinstance(value, str) else f"{value:.4g}")
+        print_table(_SPEED_TITLES[first], list(own.columns), cells.to_numpy(), left=2)

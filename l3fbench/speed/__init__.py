@@ -9,7 +9,8 @@ STAGES = {
     "l3fnet": "methods:l3fnet_cases",
     "cnn4d": "methods:cnn4d_cases",
     "networks": "methods:network_cases",
-    "overlap": "overlap:cases",
+    "overlap": "commands:overlap_cases",
+    "score": "commands:score_cases",
     "batches": "pipeline:batch_cases",
     "scaling": "scaling:growth_rows",
 }

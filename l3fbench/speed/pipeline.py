@@ -2,34 +2,31 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from scipy import ndimage
-from skimage.data import astronaut, coffee
+from skimage.data import astronaut
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from l3fbench.benchmark.setup import DEFAULT_METRICS
 from l3fbench.data import l3f
+from l3fbench.data.dataset import Dataset
 from l3fbench.data.generate import generate_scene
-from l3fbench.data.index import open_dataset
-from l3fbench.formats.writing import write_field
 from l3fbench.geometry.cost_volume import Volume, spread_volume
 from l3fbench.geometry.warping import view_steps
-from l3fbench.lightfield import LightField, Window, grey, grid_of, take_views, to_float, to_uint8
+from l3fbench.lightfield import LightField, StoredViews, Window, grey, grid_of, take_views, to_float, to_uint8
 from l3fbench.methods.networks.l3fnet_spec import L3FNET_PAPER
 from l3fbench.metrics.comparison import Comparison, Subject
 from l3fbench.metrics.geometric import disparity_of, reference_range
 from l3fbench.metrics.measuring import measure
 from l3fbench.metrics.registry import METRICS
 from l3fbench.results.previews import save_preview
+from l3fbench.speed.scenes import generated_pairs
 from l3fbench.speed.timing import VIEW_SIZE, SpeedCase, largest_difference
-from l3fbench.storage.workspace import Workspace
 from l3fbench.training.data import Batch, PatchPlace, PatchSource, TrainingScene
 
 # The views that L3Fnet restores and is scored on.
@@ -37,26 +34,20 @@ _WINDOW = (8, 8)
 _DECODING = "two bare JPEG decodes"
 
 
-@contextmanager
-def _pair_on_disk(size: tuple[int, int]) -> Iterator[tuple[Workspace, Callable[[], list[Any]]]]:
-    """Yield a workspace with the dataset "pair", and a function that only decodes its two files."""
-    with TemporaryDirectory(prefix="l3fbench-") as scratch:
-        workspace = Workspace.at(scratch)
-        files = [workspace.datasets / "pair" / role / "scene.jpg" for role in ("low", "gt")]
-        for file, gain in zip(files, (0.02, 1.0), strict=True):
-            rng, view = np.random.default_rng(0), cv2.resize(coffee(), size[::-1]) * np.float32(gain)
-            views = np.empty((*l3f.GRID, *size, 3), np.uint8)
-            # Fresh noise in every view makes the file about as large as L3F's.
-            for index in np.ndindex(l3f.GRID):
-                views[index] = np.clip(view + 4 * rng.random(view.shape, np.float32) - 1.5, 0, 255)
-            write_field(file, views)
-        del views
-        yield workspace, lambda: [cv2.imread(str(file)) for file in files]
+def _decode_files(dataset: Dataset) -> list[Any]:
+    return [cv2.imread(str(dataset.path(source))) for source in dataset.scenes()[0].sources]
+
+
+def plain_scores(reference: StoredViews, restored: StoredViews, white: float) -> list[list[float]]:
+    """The PSNR and the SSIM of each of a sequence of views, by scikit-image."""
+    ssim = partial(structural_similarity, gaussian_weights=True, use_sample_covariance=False, channel_axis=-1)
+    pairs = list(zip(reference, restored, strict=True))
+    return [[metric(*pair, data_range=white) for pair in pairs] for metric in (peak_signal_noise_ratio, ssim)]
 
 
 def loading_cases(quick: bool) -> Iterator[SpeedCase]:
     """Time loading a pair for L3Fnet against the two JPEG decodes that any loader needs."""
-    size = (24, 32) if quick else l3f.VIEW_SIZES[0]
+    size = (48, 64) if quick else l3f.VIEW_SIZES[0]
 
     def difference(mosaics: list[Any], fields: list[LightField]) -> float:
         differences: list[float] = []
@@ -66,9 +57,8 @@ def loading_cases(quick: bool) -> Iterator[SpeedCase]:
             differences += map(largest_difference, map(to_float, window), field)
         return max(differences)
 
-    with _pair_on_disk(size) as (workspace, decode):
-        dataset = open_dataset("pair", workspace)
-        (scene,) = dataset.scenes()
+    with generated_pairs(1, l3f.GRID, size) as (_, dataset):
+        decode, (scene,) = partial(_decode_files, dataset), dataset.scenes()
 
         def in_turn() -> list[LightField]:
             dark = dataset.field(scene, "dark", _WINDOW, rings=1)
@@ -84,11 +74,7 @@ def _psnr_and_ssim_case(grid: tuple[int, int], size: tuple[int, int]) -> SpeedCa
     reference = np.array([np.roll(photograph, at, (0, 1)) for at in np.ndindex(grid)])
     noise = np.random.default_rng(0).standard_normal(reference.shape, np.float32)
     restored = np.clip(reference + 0.05 * noise, 0, 1)
-    ssim = partial(structural_similarity, gaussian_weights=True, use_sample_covariance=False, channel_axis=-1)
-
-    def plain() -> list[list[float]]:
-        pairs = list(zip(reference, restored, strict=True))
-        return [[metric(*pair, data_range=1) for pair in pairs] for metric in (peak_signal_noise_ratio, ssim)]
+    plain = partial(plain_scores, reference, restored, 1)
 
     def ours() -> list[Any]:
         fields = (Subject(views.reshape(*grid, *size, 3)) for views in (restored, reference))
@@ -113,7 +99,8 @@ def metric_cases(quick: bool) -> Iterator[SpeedCase]:
         save_preview(workspace.datasets, *names, restored.views, disparity=disparity, focus=focus)
         return values
 
-    with _pair_on_disk(size if quick else l3f.VIEW_SIZES[0]) as (workspace, decode):
+    with generated_pairs(1, l3f.GRID, size if quick else l3f.VIEW_SIZES[0]) as (workspace, dataset):
+        decode = partial(_decode_files, dataset)
         # The first method also estimates the reference's disparity. Decoding gives no scores, so those of
         # the further method are compared with the first's.
         first, stage = score(), "A further method's default metrics and preview"

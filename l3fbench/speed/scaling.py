@@ -9,14 +9,14 @@ import numpy as np
 from l3fbench.data.darkening import darken, sensor_preset
 from l3fbench.formats.options import ReadOptions
 from l3fbench.formats.writing import write_field
-from l3fbench.geometry.similarity import gaussian_blur
-from l3fbench.lightfield import LightField, StoredViews
-from l3fbench.speed.timing import run_python
+from l3fbench.lightfield import StoredViews
+from l3fbench.speed.scenes import EXPOSURE, textured_wall
+from l3fbench.speed.timing import Usage, run_command
 from l3fbench.storage.atomic import write_text
 
 _GROWTH = 10
 _SCENES, _METHODS = 15, 2
-_GRID, _SIZE, _EXPOSURE = (3, 3), (96, 128), 20
+_GRID, _SIZE = (3, 3), (96, 128)
 
 _READ = "--layout tiled --grid 3x3"
 _SCORE = "--metrics psnr --no-report"
@@ -55,22 +55,13 @@ class Network(nn.Conv2d):
 """
 
 
-def _textured_wall(rng: np.random.Generator) -> LightField:
-    """Make a field of random texture. The demo's scenes share objects, so `split` could not divide those."""
-    height, width = _SIZE
-    noise = rng.standard_normal((height + _GRID[0], width + _GRID[1], 3), np.float32)
-    wall = np.clip(0.45 + 0.3 * sum(sigma * gaussian_blur(noise, sigma) for sigma in (1.5, 3, 8)), 0, 1)
-    views = [wall[row : row + height, column : column + width] for row, column in np.ndindex(_GRID)]
-    return np.reshape(views, (*_GRID, *_SIZE, 3))
-
-
 def write_inputs(root: Path, scenes: int, methods: int) -> dict[str, str]:
     """Write captures, outputs and methods. Returns the lists of names that the commands need."""
     names = [f"scene{number:03}" for number in range(scenes)]
     tests, rng, tiled = names[::3], np.random.default_rng(0), ReadOptions(layout="tiled", grid=_GRID)
     for name in names:
-        views = _textured_wall(rng)
-        first, second = (darken(views, sensor_preset(_EXPOSURE), rng) for _ in range(2))
+        views = textured_wall(rng, _GRID, _SIZE)
+        first, second = (darken(views, sensor_preset(EXPOSURE), rng) for _ in range(2))
         files: dict[str, StoredViews] = {f"reference/{name}": views, f"dark/{name}": first}
         files |= {f"takes/{name}_1": first, f"takes/{name}_2": second}
         files |= {f"outputs/{name}": 0.9 * views} if name in tests else {}
@@ -83,11 +74,6 @@ def write_inputs(root: Path, scenes: int, methods: int) -> dict[str, str]:
     return {"tests": ",".join(tests), "methods": ",".join(gains)}
 
 
-def command_usage(command: str, root: Path) -> tuple[float, float]:
-    """Run an l3fbench command, and return its CPU seconds and peak megabytes. Start-up counts."""
-    return run_python(f"`l3fbench {command}`", ["-m", "l3fbench", *command.split()], root)
-
-
 def _compare_sizes(
     sizes: str, commands: Mapping[str, str], *counts: tuple[int, int]
 ) -> Iterator[dict[str, object]]:
@@ -96,22 +82,22 @@ def _compare_sizes(
         roots = Path(small), Path(large)
         names = {root: write_inputs(root, *count) for root, count in zip(roots, counts, strict=True)}
 
-        def run_in_both(command: str) -> list[tuple[float, float]]:
-            return [command_usage(command.format_map(names[root]), root) for root in roots]
+        def run_in_both(command: str) -> list[Usage]:
+            return [run_command(command.format_map(names[root]), root) for root in roots]
 
         if "ingest" not in commands:
             run_in_both(_INGEST)
         for name, command in commands.items():
-            (small_seconds, small_mb), (large_seconds, large_mb) = run_in_both(command)
+            before, after = run_in_both(command)
             yield {
                 "command": name,
                 "sizes": sizes,
-                "small_cpu_s": small_seconds,
-                "large_cpu_s": large_seconds,
-                "cpu_ratio": large_seconds / small_seconds,
-                "small_mb": small_mb,
-                "large_mb": large_mb,
-                "mb_ratio": large_mb / small_mb,
+                "small_cpu_s": before.cpu_seconds,
+                "large_cpu_s": after.cpu_seconds,
+                "cpu_ratio": after.cpu_seconds / before.cpu_seconds,
+                "small_mb": before.peak_mb,
+                "large_mb": after.peak_mb,
+                "mb_ratio": after.peak_mb / before.peak_mb,
             }
 
 

@@ -22,7 +22,7 @@ from l3fbench.speed import RELEASES, STAGES
 
 # L3F's views, as its protocol crops them.
 VIEW_SIZE = (432, 624)
-_SAMPLE_SECONDS = 0.02
+_SAMPLE_SECONDS = 0.05
 # Fast cases are repeated until this much time has passed, and the best time is reported.
 _ENOUGH_SECONDS = 4.0
 _MOST_REPEATS = 5
@@ -34,7 +34,7 @@ def largest_difference(plain: Any, ours: Any) -> float:
 
 @dataclass(frozen=True)
 class SpeedCase:
-    """A baseline (`plain`) and l3fbench's version (`ours`). Cases that share a `plain` time it only once."""
+    """A baseline (`plain`) and l3fbench's version (`ours`)."""
 
     stage: str
     baseline: str
@@ -43,7 +43,15 @@ class SpeedCase:
     difference: Callable[[Any, Any], float] = largest_difference
 
 
-class SelfTimed(NamedTuple):
+class Usage(NamedTuple):
+    """What a command took together with its workers, start-up included."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+
+
+class Timed(NamedTuple):
     """A result with its cost. A case returns one itself if its work is done in another process."""
 
     result: Any
@@ -51,21 +59,18 @@ class SelfTimed(NamedTuple):
     peak_mb: float
 
 
-def run_python(what: str, arguments: Sequence[str], folder: Path, **variables: str) -> tuple[float, float]:
-    """Run Python in `folder`, and return the CPU seconds and peak megabytes of it and its workers together.
-
-    `variables` are added to its environment. If it fails, the error calls it `what`.
-    """
-    seconds: dict[int, float] = {}
-    peak = 0
+def run_command(command: str, folder: Path, **variables: str) -> Usage:
+    """Run `l3fbench COMMAND` in `folder`, with `variables` added to its environment. A failure raises."""
+    cpu_seconds: dict[int, float] = {}
+    peak, start = 0, time.perf_counter()
     with TemporaryFile() as log:
-        command, environment = [sys.executable, *arguments], os.environ | variables
-        with psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as started:
+        words, environment = [sys.executable, "-m", "l3fbench", *command.split()], os.environ | variables
+        with psutil.Popen(words, cwd=folder, env=environment, stdout=log, stderr=log) as started:
             while started.poll() is None:
                 held = 0
                 with suppress(psutil.Error):
                     for process in (started, *started.children(recursive=True)):
-                        seconds[process.pid] = sum(process.cpu_times()[:2])
+                        cpu_seconds[process.pid] = sum(process.cpu_times()[:2])
                         # Proportional sizes, so that what a forked child shares with its parent counts once.
                         memory = process.memory_full_info()
                         is_starting = process.pid != started.pid and process.cmdline() == started.cmdline()
@@ -74,31 +79,26 @@ def run_python(what: str, arguments: Sequence[str], folder: Path, **variables: s
                 time.sleep(_SAMPLE_SECONDS)
         if started.returncode:
             log.seek(0)
-            raise L3FBenchError(f"{what} failed:\n{log.read().decode(errors='replace')}")
-    return sum(seconds.values()), peak / 1e6
+            raise L3FBenchError(f"`l3fbench {command}` failed:\n{log.read().decode(errors='replace')}")
+    return Usage(time.perf_counter() - start, sum(cpu_seconds.values()), peak / 1e6)
 
 
-def _run_and_time(work: Callable[[], Any], repeats: int) -> SelfTimed:
-    seconds: list[float] = []
-    peak_mb = 0.0
-    while len(seconds) < repeats and sum(seconds) < _ENOUGH_SECONDS:
-        result = timed = None  # freed first, so that it does not hide the next peak
-        with measuring_cost() as cost:
-            result = work()
-        timed = (
-            result if isinstance(result, SelfTimed) else SelfTimed(result, cost.seconds, cost.peak_mb or 0)
-        )
-        seconds, peak_mb = [*seconds, timed.seconds], max(peak_mb, timed.peak_mb)
-    assert timed
-    return SelfTimed(timed.result, min(seconds), peak_mb)
+def _run_once(work: Callable[[], Any]) -> Timed:
+    with measuring_cost() as cost:
+        result = work()
+    return result if isinstance(result, Timed) else Timed(result, cost.seconds, cost.peak_mb or 0)
+
+
+def _best_run(work: Callable[[], Any], repeats: int) -> Timed:
+    """The first run's result and memory, and the least time of as many runs as `_ENOUGH_SECONDS` allow."""
+    first = _run_once(work)
+    more = min(repeats - 1, int(_ENOUGH_SECONDS / first.seconds))
+    return first._replace(seconds=min([first.seconds, *(_run_once(work).seconds for _ in range(more))]))
 
 
 def _time_cases(cases: Iterable[SpeedCase], repeats: int) -> Iterator[dict[str, Any]]:
-    baselines: dict[Callable[[], Any], SelfTimed] = {}
     for case in cases:
-        if case.plain not in baselines:
-            baselines[case.plain] = _run_and_time(case.plain, repeats)
-        plain, ours = baselines[case.plain], _run_and_time(case.ours, repeats)
+        plain, ours = _best_run(case.plain, repeats), _best_run(case.ours, repeats)
         yield {
             "stage": case.stage,
             "baseline": case.baseline,
@@ -113,7 +113,7 @@ def _time_cases(cases: Iterable[SpeedCase], repeats: int) -> Iterator[dict[str, 
 
 def _stage_rows(stage: str, quick: bool, against: Path | None) -> Iterator[dict[str, Any]]:
     if stage == RELEASES:
-        found = resolve_name("l3fbench.speed.methods:release_cases")(quick, against)
+        found = resolve_name("l3fbench.speed.commands:release_cases")(quick, against)
     else:
         found = resolve_name(f"l3fbench.speed.{STAGES[stage]}")(quick)
     return found if stage == "scaling" else _time_cases(found, 1 if quick else _MOST_REPEATS)

@@ -1,5 +1,4 @@
 import inspect
-import sys
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import l3fbench
 from l3fbench.cli.app import app
 from l3fbench.formats.options import ReaderOptions
 from l3fbench.speed import STAGES, scaling
-from l3fbench.speed.timing import measure_speed
+from l3fbench.speed.timing import measure_speed, run_command
 
 
 def test_each_command_is_a_documented_function():
@@ -36,7 +35,7 @@ def test_each_option_reaches_the_api_argument_of_its_name(name, cli, monkeypatch
         assert reading is None or set(reading) == set(ReaderOptions.__annotations__)
         raise Called(bound | (reading or {}))
 
-    monkeypatch.setattr(sys.modules[function.__module__], function.__name__, record)
+    monkeypatch.setattr(l3fbench, function.__name__, record)
     words = []
     for option in options:
         if option.param_type_name == "argument":
@@ -77,7 +76,7 @@ def test_the_speed_benchmark_compares_like_with_like(stage):
 def test_speed_prints_growth_in_a_table_of_its_own(cli):
     plain, growth = cli("speed", "--quick", "--stages", "metrics,scaling").output.split("CPU seconds")
     assert "speedup" in plain and "ingest" not in plain and "nan" not in plain + growth
-    *words, small, large, ratio = growth.splitlines()[-1].split()
+    *words, small, large, ratio = growth.splitlines()[3].split()
     assert words[:5] == ["ingest", "1", "to", "10", "scenes"]
     assert float(ratio) == pytest.approx(float(large) / float(small), rel=0.05)
     assert all(stage in cli("speed", "--help").output for stage in STAGES)
@@ -87,9 +86,9 @@ def test_speed_prints_growth_in_a_table_of_its_own(cli):
 def test_scaling_runs_every_command_and_times_no_failure(tmp_path):
     names = scaling.write_inputs(tmp_path, 6, 2)
     for command in scaling._WITH_SCENES.values():
-        assert scaling.command_usage(command.format_map(names), tmp_path)[0] > 0
+        assert run_command(command.format_map(names), tmp_path).cpu_seconds > 0
     with pytest.raises(l3fbench.L3FBenchError, match="audit absent` failed"):
-        scaling.command_usage("audit absent", tmp_path)
+        run_command("audit absent", tmp_path)
 
 
 def test_restore_reproduces_the_authors_script(shared_data, tmp_path, cli):
