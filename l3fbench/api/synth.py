@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,7 +27,7 @@ from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options
 from l3fbench.lightfield import Grid
 from l3fbench.progress import track
-from l3fbench.storage.atomic import PARTIAL_PREFIX, folder_lock, write_text
+from l3fbench.storage.atomic import atomic_folder, folder_lock, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import PathLike, Workspace
 
@@ -131,13 +130,11 @@ def synth(
     hashes = {each.name: source_hash(each.path, workspace.cache, each.index) for each in captures}
     description = json.dumps({**asdict(recipe), "test": sorted(tested), "sources": hashes}, indent=2)
     folder = workspace.dataset_folder(name)
-    scratch = folder.with_name(f"{PARTIAL_PREFIX}{folder.name}")
     with folder_lock(workspace.datasets):
         if folder.exists() or name.lower() in map(str.lower, dataset_names(workspace)):
             return _existing_dataset(folder, description, workspace)
         require_outside_captures(folder, workspace)
-        try:
-            shutil.rmtree(scratch, ignore_errors=True)  # left by a killed run
+        with atomic_folder(folder) as scratch:
             scenes = [
                 write_darkened_scene(capture, "test" if capture.name in tested else "train", recipe, scratch)
                 for capture in track(captures, "Darkening scenes")
@@ -145,7 +142,4 @@ def synth(
             write_text(scratch / RECIPE_NAME, description)
             manifest = Manifest(name=name, synthetic=True, exposure=recipe.exposure, scenes=tuple(scenes))
             write_record(scratch / MANIFEST_NAME, manifest)
-            scratch.rename(folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
     return Dataset.load(folder, workspace.cache)

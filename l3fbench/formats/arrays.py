@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.axes import BASICLFSR_KEY, decide_axes, other_orders, to_our_axes, undecided_axes
-from l3fbench.formats.containers import Shape, array_shapes, load_array, reads_in_parts, require_data
+from l3fbench.formats.containers import Shape, array_shapes, load_array, reads_in_parts
 from l3fbench.formats.limits import check_size
 from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.samples import as_rgb, checked_samples
@@ -57,7 +57,6 @@ def _describe(path: Path, options: ReadOptions) -> tuple[str, str, dict[str, int
     scenes, views = size.get("s", 1), prod(size.get(letter, 1) for letter in "uvn")
     loaded = 1 if reads_in_parts(path) else scenes
     check_size(path, scenes=scenes, views=views, pixels=loaded * views * size["h"] * size["w"])
-    require_data(path, key)
     return key, axes, size, views
 
 

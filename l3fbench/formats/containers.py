@@ -1,9 +1,6 @@
 """Files of named arrays: .npy, .npz, HDF5 and MATLAB's v5 and v7.3. No pickle is ever loaded."""
 
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import ceil, prod
 from pathlib import Path
 from typing import IO, Any
@@ -13,7 +10,7 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 
-from l3fbench.errors import L3FBenchError
+from l3fbench.formats.limits import explain_read_errors
 from l3fbench.storage.atomic import atomic_file
 
 Shape = tuple[int, ...]
@@ -25,15 +22,6 @@ _V73_HEADER = (
     b"MATLAB 7.3 MAT-file, written by l3fbench. HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM"
 )
 _V5_LIMIT_BYTES = 2**31 - 1024
-_READ_ERRORS = (OSError, ValueError, TypeError, EOFError, IndexError, KeyError, RuntimeError, SyntaxError)
-
-
-@contextmanager
-def _explain_read_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (*_READ_ERRORS, zipfile.BadZipFile, zlib.error, scipy.io.matlab.MatReadError) as error:
-        raise L3FBenchError(f"Cannot read {path}: it is truncated, damaged or misnamed ({error}).") from None
 
 
 def _kind(path: Path) -> str:
@@ -47,15 +35,13 @@ def _kind(path: Path) -> str:
         return "v7.3" if file.read(10) == _V73_HEADER[:10] or suffix == ".mat" else "hdf5"
 
 
-def _npy_header(file: IO[bytes]) -> tuple[Shape, np.dtype[Any]]:
+def _npy_shape(file: IO[bytes], size: int) -> Shape | None:
+    """The shape in the header of a .npy file of `size` bytes, or None if it holds no real numbers."""
     major, _ = np.lib.format.read_magic(file)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     shape, _, dtype = read(file)
-    return shape, dtype
-
-
-def _npy_shape(file: IO[bytes]) -> Shape | None:
-    shape, dtype = _npy_header(file)
+    if dtype.kind in "uif" and size <= prod(shape) * dtype.itemsize:
+        raise EOFError(f"it gives an array the shape {shape}, but lacks the data")
     return shape if dtype.kind in "uif" else None
 
 
@@ -67,16 +53,16 @@ def array_shapes(path: Path) -> dict[str, Shape]:
         if isinstance(node, h5py.Dataset) and node.dtype.kind in "uif" and node.shape and name[0] != "#":
             shapes[name] = node.shape[::-1] if kind == "v7.3" else node.shape
 
-    with _explain_read_errors(path):
+    with explain_read_errors(path):
         kind = _kind(path)
         if kind == "npy":
             with path.open("rb") as file:
-                shapes[""] = _npy_shape(file)
+                shapes[""] = _npy_shape(file, path.stat().st_size)
         elif kind == "npz":
             with zipfile.ZipFile(path) as archive:
-                for name in archive.namelist():
-                    with archive.open(name) as member:
-                        shapes[name.removesuffix(".npy")] = _npy_shape(member)
+                for entry in archive.infolist():
+                    with archive.open(entry) as member:
+                        shapes[entry.filename.removesuffix(".npy")] = _npy_shape(member, entry.file_size)
         elif kind == "v5":
             shapes = {name: shape for name, shape, held in scipy.io.whosmat(path) if held in _MATLAB_NUMBERS}
         else:
@@ -91,27 +77,6 @@ def _is_mostly_written(array: Any) -> bool:
         return bool(array.is_virtual or array.id.get_storage_size())
     chunks = prod(ceil(length / chunk) for length, chunk in zip(array.shape, array.chunks, strict=True))
     return bool(2 * array.id.get_num_chunks() > chunks)
-
-
-def require_data(path: Path, key: str) -> None:
-    """Raise if the file states the array's shape but lacks its data. Call it before allocating the array."""
-    with _explain_read_errors(path):
-        kind = _kind(path)
-        if kind == "npz":
-            with zipfile.ZipFile(path) as archive:
-                entry = next(each for each in archive.infolist() if each.filename.removesuffix(".npy") == key)
-                with archive.open(entry) as member:
-                    shape, dtype = _npy_header(member)
-            held = entry.file_size > prod(shape) * dtype.itemsize
-        elif kind in ("hdf5", "v7.3"):
-            with h5py.File(path, "r") as file:
-                shape, held = file[key].shape, _is_mostly_written(file[key])
-        else:
-            return
-    if not held:
-        raise L3FBenchError(
-            f"{path} gives '{key}' the shape {shape}, but lacks the data. Write or copy it again."
-        )
 
 
 def reads_in_parts(path: Path) -> bool:
@@ -135,7 +100,7 @@ def reads_other_files(path: Path) -> bool:
 
 def load_array(path: Path, key: str, part: tuple[int | slice, ...]) -> NDArray[Any]:
     """Load `array[part]` of the array named `key`, with axes ordered as in `array_shapes`."""
-    with _explain_read_errors(path):
+    with explain_read_errors(path):
         kind = _kind(path)
         if kind == "npy":
             return np.array(np.load(path, mmap_mode="r", allow_pickle=False)[part])
@@ -146,6 +111,8 @@ def load_array(path: Path, key: str, part: tuple[int | slice, ...]) -> NDArray[A
             # MATLAB packs whole doubles into smaller types; mat_dtype gives them back as v7.3 would.
             return np.asarray(scipy.io.loadmat(path, variable_names=[key], mat_dtype=True)[key][part])
         with h5py.File(path, "r") as file:
+            if not _is_mostly_written(file[key]):
+                raise EOFError(f"it gives '{key}' the shape {file[key].shape}, but lacks the data")
             return np.asarray(file[key][part[::-1]].T if kind == "v7.3" else file[key][part])
 
 

@@ -7,6 +7,7 @@ import logging
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,11 @@ _TIFF_JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 
 @dataclass(frozen=True)
 class Header:
+    """What an image file says of itself, and the function that decodes it."""
+
     pixels: int
+    # Returns (y, x) or (y, x, channel): grey or RGB, and then any alpha.
+    decode: Callable[[Path], NDArray[Any]]
     comment: str = ""
     # As in EXIF and TIFF; 1 is upright.
     orientation: int = 1
@@ -42,25 +47,13 @@ class Header:
     profile_name: str | None = None
 
 
-@dataclass(frozen=True)
-class Decoder:
-    signatures: tuple[bytes, ...]
-    header: Callable[[Path], Header]
-    # Returns (y, x) or (y, x, channel): grey or RGB, and then any alpha.
-    decode: Callable[[Path], NDArray[Any]]
-
-
-def _pillow_header(reader: Any) -> Callable[[Path], Header]:
-    """Takes a plugin's class, because `PIL.Image.open` refuses large mosaics as decompression bombs."""
-
-    def header(path: Path) -> Header:
-        with reader(path) as image:
-            comment = image.info.get("comment", "")
-            text = comment.decode("latin-1") if isinstance(comment, bytes) else comment
-            orientation = _exif_orientation(image.info.get("exif", b""))
-            return Header(image.width * image.height, text, orientation, None, image.info.get("icc_profile"))
-
-    return header
+def _pillow_header(reader: Any, decode: Callable[[Path], NDArray[Any]], path: Path) -> Header:
+    """`reader` is a plugin's class, because `PIL.Image.open` refuses large mosaics as decompression bombs."""
+    with reader(path) as image:
+        comment, profile = image.info.get("comment", ""), image.info.get("icc_profile")
+        text = comment.decode("latin-1") if isinstance(comment, bytes) else comment
+        orientation = _exif_orientation(image.info.get("exif", b""))
+        return Header(image.width * image.height, decode, text, orientation, icc_profile=profile)
 
 
 def _exif_orientation(block: bytes) -> int:
@@ -106,7 +99,9 @@ def _tiff_header(path: Path) -> Header:
         page = _tiff_page(path, tiff)
         packed = page.bitspersample not in (8, 16, 32, 64) and page.photometric != PHOTOMETRIC.PALETTE
         orientation, white = page.tags.valueof("Orientation", 1), _tiff_white(page) if packed else None
-        return Header(page.imagelength * page.imagewidth, "", orientation, white, page.iccprofile)
+        return Header(
+            page.imagelength * page.imagewidth, _decode_tiff, "", orientation, white, page.iccprofile
+        )
 
 
 def _tiff_colours(path: Path, page: Any, samples: NDArray[Any]) -> NDArray[Any]:
@@ -153,7 +148,7 @@ def _netpbm_header(path: Path) -> Header:
         if image.maxval < 1:
             raise ValueError("its maximum value is 0")
         white = None if image.maxval in (255, 65535) else image.maxval
-        return Header(image.height * image.width, white=white)
+        return Header(image.height * image.width, netpbmfile.imread, white=white)
 
 
 def _open_exr(path: Path) -> Any:
@@ -167,7 +162,7 @@ def _open_exr(path: Path) -> Any:
 
 def _exr_header(path: Path) -> Header:
     spec = _open_exr(path).spec()
-    return Header(spec.height * spec.width, white=1)
+    return Header(spec.height * spec.width, _decode_exr, white=1)
 
 
 def _decode_exr(path: Path) -> NDArray[Any]:
@@ -185,12 +180,12 @@ def _decode_exr(path: Path) -> NDArray[Any]:
     return samples[..., [names.index(name) for name in wanted]]
 
 
-# Chosen by signature, since files are often misnamed.
-DECODERS = (
-    Decoder((b"\xff\xd8",), _pillow_header(JpegImagePlugin.JpegImageFile), _decode_jpeg),
-    Decoder((b"\x89PNG",), _pillow_header(PngImagePlugin.PngImageFile), _decode_png),
-    Decoder((b"BM",), _pillow_header(BmpImagePlugin.BmpImageFile), _decode_bmp),
-    Decoder((b"II", b"MM"), _tiff_header, _decode_tiff),
-    Decoder((b"P2", b"P3", b"P5", b"P6"), _netpbm_header, netpbmfile.imread),
-    Decoder((b"v/1\x01",), _exr_header, _decode_exr),
-)
+# By the bytes with which a file starts, since files are often misnamed.
+HEADER_READERS: dict[tuple[bytes, ...], Callable[[Path], Header]] = {
+    (b"\xff\xd8",): partial(_pillow_header, JpegImagePlugin.JpegImageFile, _decode_jpeg),
+    (b"\x89PNG",): partial(_pillow_header, PngImagePlugin.PngImageFile, _decode_png),
+    (b"BM",): partial(_pillow_header, BmpImagePlugin.BmpImageFile, _decode_bmp),
+    (b"II", b"MM"): _tiff_header,
+    (b"P2", b"P3", b"P5", b"P6"): _netpbm_header,
+    (b"v/1\x01",): _exr_header,
+}

@@ -3,8 +3,6 @@
 import io
 import struct
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,8 +15,8 @@ from numpy.typing import NDArray
 from PIL import ImageCms
 
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.decoders import DECODERS, Decoder, Header
-from l3fbench.formats.limits import check_size
+from l3fbench.formats.decoders import HEADER_READERS, Header
+from l3fbench.formats.limits import check_size, explain_read_errors
 from l3fbench.formats.samples import as_rgb, with_bits
 from l3fbench.formats.suffixes import IMAGE_BITS
 from l3fbench.storage.atomic import atomic_file
@@ -74,29 +72,15 @@ _JPEG_SETTINGS = [
 ]
 
 
-@contextmanager
-def _open_decoder(path: Path) -> Iterator[Decoder]:
-    """The file's decoder. What it raises becomes an error that names the file."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(4)
-        decoder = next((each for each in DECODERS if start.startswith(each.signatures)), None)
-        if decoder is None:
-            kinds = "PNG, JPEG, TIFF, BMP, PPM, PGM or EXR"
-            raise L3FBenchError(f"{path} is {f'not a {kinds} image' if start else 'empty'}.")
-        yield decoder
-    except (L3FBenchError, MemoryError, ImportError):
-        raise
-    except Exception as error:  # every codec has exceptions of its own
-        if reason := getattr(error, "strerror", None):
-            raise L3FBenchError(f"Cannot read {path}: {reason}.") from None
-        raise L3FBenchError(f"{path} is truncated or damaged ({error}). Copy it again.") from None
-
-
 def read_header(path: Path) -> Header:
     """An image file's pixel count, comment, white and any profile other than sRGB, without decoding it."""
-    with _open_decoder(path) as decoder:
-        header = decoder.header(path)
+    with explain_read_errors(path), path.open("rb") as file:
+        start = file.read(4)
+        read = next((read for starts, read in HEADER_READERS.items() if start.startswith(starts)), None)
+        if read is None:
+            kinds = "PNG, JPEG, TIFF, BMP, PPM, PGM or EXR"
+            raise L3FBenchError(f"{path} is {f'not a {kinds} image' if start else 'empty'}.")
+        header = read(path)
     try:
         if header.icc_profile and (name := foreign_profile_name(header.icc_profile)):
             if header.white:
@@ -111,8 +95,8 @@ def read_image(path: Path) -> NDArray[Any]:
     """Decode an image to upright (y, x, RGB): in the file's dtype, or in 16 bits if converted to sRGB."""
     header = read_header(path)
     check_size(path, pixels=header.pixels)
-    with _open_decoder(path) as decoder:
-        image = np.atleast_3d(decoder.decode(path))
+    with explain_read_errors(path):
+        image = np.atleast_3d(header.decode(path))
         image = to_srgb(image, header.icc_profile) if header.icc_profile else image
     transpose, down, across = _TO_UPRIGHT.get(header.orientation, (False, 1, 1))
     upright = (image.swapaxes(0, 1) if transpose else image)[::down, ::across]

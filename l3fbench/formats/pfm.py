@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.formats.limits import check_size
+from l3fbench.formats.limits import check_size, explain_read_errors
 from l3fbench.lightfield import Image
 from l3fbench.storage.atomic import write_bytes
 from l3fbench.wording import grid_text
@@ -16,11 +16,8 @@ _HEADER = re.compile(rb"(P[fF])\s+(\d+)\s+(\d+)\s+([-+]?)[\d.]+(?:[eE][-+]?\d+)?
 
 def read_pfm(path: Path, size: tuple[int, ...] | None = None) -> Image:
     """Read a one-channel PFM as (y, x) float32, top row first. It must have the views' `size`, if given."""
-    try:
-        with path.open("rb") as file:
-            header = _HEADER.match(file.read(256))
-    except OSError as error:
-        raise L3FBenchError(f"Cannot read {path}: {error.strerror}.") from None
+    with explain_read_errors(path), path.open("rb") as file:
+        header = _HEADER.match(file.read(256))
     if header is None:
         raise L3FBenchError(f"{path} is not a PFM file.")
     if header[1] == b"PF":

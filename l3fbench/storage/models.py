@@ -5,8 +5,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
-
 from l3fbench.errors import L3FBenchError
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import git_blob_id, hash_file
@@ -59,10 +57,14 @@ def supplied_folder() -> Path | None:
 
 
 def download_folder() -> Path:
+    import pooch  # with its HTTP libraries, it takes long to import
+
     return Path(pooch.os_cache("l3fbench"))
 
 
 def _download(file: ModelFile) -> Path:
+    import pooch
+
     if file in _failed_downloads:
         raise L3FBenchError(_failed_downloads[file])
     path = download_folder() / file.name

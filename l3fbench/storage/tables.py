@@ -154,33 +154,26 @@ def _number(text: str, decimal_marks: Collection[str | None]) -> float:
         raise ValueError("is not a number") from None
 
 
-def _as_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
-    with suppress(ValueError):
-        return cells.replace("", "nan").astype(float)
-    texts = cells.map(lambda text: fold_name(text).replace("\N{MINUS SIGN}", "-"))
-    marks = set(map(_decimal_mark, texts.to_numpy().ravel()))
-
-    def value(line: int, column: str, text: str) -> float:
-        try:
-            return _number(text, marks)
-        except ValueError as problem:
-            typed = str(cells.at[line, column])
-            raise L3FBenchError(
-                f"{path}, line {line}: {column} '{typed}' {problem}. Write numbers like 1234.5."
-            ) from None
-
-    values = {
-        name: [value(line, name, text) for line, text in zip(texts.index, texts[name], strict=True)]
-        for name in cells.columns
-    }
-    return pd.DataFrame(values, index=cells.index)
-
-
 def read_csv(path: Path, *, text: Sequence[str], numbers: Sequence[str]) -> pd.DataFrame:
     """`read_cells`, with the columns `numbers` as floats. All others stay text, including `007` and `NA`.
 
     Numbers may have decimal commas. One that could be read in two ways is an error that names its line.
     """
     table = read_cells(path, [*text, *numbers])
-    parsed = _as_numbers(table[[*numbers]], path)
-    return table.assign(**{str(name): values for name, values in parsed.items()})
+    with suppress(ValueError):
+        return table.replace({column: {"": "nan"} for column in numbers}).astype(
+            dict.fromkeys(numbers, float)
+        )
+    texts = table[[*numbers]].map(lambda text: fold_name(text).replace("\N{MINUS SIGN}", "-"))
+    marks = set(map(_decimal_mark, texts.to_numpy().ravel()))
+    for column in numbers:
+        values = []
+        for line, typed, tidy in zip(table.index, table[column], texts[column], strict=True):
+            try:
+                values.append(_number(tidy, marks))
+            except ValueError as problem:
+                raise L3FBenchError(
+                    f"{path}, line {line}: {column} '{typed}' {problem}. Write numbers like 1234.5."
+                ) from None
+        table[column] = values
+    return table
