@@ -13,10 +13,10 @@ from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.discover import Tree, given_tree, scene_name
 from l3fbench.data.index import DatasetIndex, Entry, find_entries, open_dataset
-from l3fbench.data.ingest import Request, ingest_tree, recorded_tree
-from l3fbench.data.manifest import check_dataset_name
+from l3fbench.data.ingest import ingest_tree, recorded_tree
+from l3fbench.data.manifest import Origin, check_dataset_name
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.options import ReaderOptions, ReadOptions, StoredField
+from l3fbench.formats.options import ReaderOptions, StoredField
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.formats.samples import fits_8_bits
 from l3fbench.formats.suffixes import IMAGE_BITS, is_array_file, is_image
@@ -40,23 +40,6 @@ def read(path: PathLike, *, index: int | None = None, **reading: Unpack[ReaderOp
     return to_float(read_stored(Path(path).expanduser(), options).views)
 
 
-def _output_options(path: Path, layout: str | None, key: str | None, axes: str | None) -> ReadOptions:
-    """The options for writing `path`. Raises an error for any that its format would ignore."""
-    options = read_options({"layout": layout, "key": key, "axes": axes})
-    if is_array_file(path):
-        layouts: tuple[str, ...] = ()
-    elif key is not None or axes is not None:
-        raise UsageError(f"{path} is not an array file, so it has no key or axes to set.")
-    else:
-        layouts = ("tiled", "interleaved", "single") if is_image(path) else ("views",)
-    if options.layout not in (None, *layouts):
-        raise UsageError(
-            f"{path} cannot have the layout {options.layout}: an image is tiled, interleaved or single, "
-            "and a folder holds views."
-        )
-    return options
-
-
 def write(
     path: PathLike,
     field: StoredViews,
@@ -75,9 +58,7 @@ def write(
     `mat73` writes a .mat as v7.3. Like `numpy.save`, it replaces any file at `path`.
     """
     path, views = Path(path).expanduser(), np.asarray(field)
-    options = _output_options(path, layout, key, axes)
-    if mat73 and path.suffix.lower() != ".mat":
-        raise UsageError(f"--mat73 is for a .mat file, not {path}.")
+    options = read_options({"layout": layout, "key": key, "axes": axes})
     if bits is None and not is_array_file(path) and views.dtype.kind == "f":
         deep = 16 in IMAGE_BITS.get(path.suffix.lower(), (16,))
         bits = 16 if deep and not fits_8_bits(views) else 8
@@ -121,7 +102,7 @@ def convert(
             to_key, options = options.key, replace(options, key=None)
         if to_axes is None and options.axes != "vuhwc":
             to_axes, options = options.axes, replace(options, axes=None)
-    check_output(target, _output_options(target, to_layout, to_key, to_axes), bits=bits)
+    check_output(target, read_options({"layout": to_layout, "key": to_key, "axes": to_axes}), bits, mat73)
     stored = read_stored(source, options, ask=True)
     log.info(f"Read {source} as {describe(stored)}.")
     if bits is None and stored.views.dtype != np.uint8 and IMAGE_BITS.get(target.suffix.lower()) == (8,):
@@ -192,17 +173,16 @@ def ingest(
         )
     if exposure is not None and len(trees) > 1:
         raise UsageError(f"--exposure is for one dataset. Name one of {listed(tree.name for tree in trees)}.")
-    request = Request(
-        options=None if options == ReadOptions() else options,
+    given = Origin(
+        options=options,
         reference_key=reference_key,
         dark_white=read_options({"white": dark_white}).white,
-        test=[scene_name(each) for each in ([test] if isinstance(test, str) else test or ())],
-        exposure=exposure,
+        test=tuple(map(scene_name, [test] if isinstance(test, str) else test or ())),
     )
     datasets = []
     for tree in trees:
         folder = folders.get(tree.name) or index.folder_for(tree.name, workspace)
-        datasets.append(ingest_tree(tree, folder, workspace, request))
+        datasets.append(ingest_tree(tree, folder, workspace, given, exposure))
     from l3fbench.curation.campaign import warn_of_disagreements  # `read` need not load the checks
 
     warn_of_disagreements(datasets, workspace)

@@ -217,8 +217,7 @@ def paired_keys(file: Path) -> tuple[str, str] | None:
             [bool(set(words_of(key, capitals=True)) & set(names)) for key in (dark, reference)]
             for names in ((*DARK_NAMES, "lowlf"), REFERENCE_NAMES)
         )
-        named = (is_dark[0] or is_reference[1]) and not (is_dark[1] or is_reference[0])
-        if named or (dark, reference) in _KEY_PAIRS:
+        if (is_dark[0] or is_reference[1]) and not (is_dark[1] or is_reference[0]):
             return dark, reference
     return None
 

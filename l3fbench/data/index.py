@@ -14,8 +14,8 @@ from natsort import natsorted
 
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.discover import PAIRS_ADVICE, Tree, find_trees, scene_paths, subfolders
-from l3fbench.data.ingest import Request, ingest_tree, recorded_tree
-from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME
+from l3fbench.data.ingest import ingest_tree, recorded_tree
+from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME, Origin
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.options import UndecidedError
 from l3fbench.storage.workspace import PathLike, Workspace
@@ -59,7 +59,7 @@ def sync_manifest(dataset: Dataset, workspace: Workspace) -> Dataset:
         log.warning(f"Files of {dataset.name} are missing: {listed(missing, most=5)}. {advice}")
     elif added and origin.automatic:
         try:
-            return ingest_tree(tree, dataset.folder, workspace, Request(automatic=True))
+            return ingest_tree(tree, dataset.folder, workspace, Origin(automatic=True))
         except L3FBenchError as error:
             advice = str(error)
     if added:
@@ -201,7 +201,7 @@ def _open_entry(entry: Entry, index: DatasetIndex, workspace: Workspace) -> Data
         )
     folder = index.folder_for(entry.name, workspace)
     try:
-        dataset = ingest_tree(entry, folder, workspace, Request(automatic=True))
+        dataset = ingest_tree(entry, folder, workspace, Origin(automatic=True))
     except UndecidedError as error:
         raise UndecidedError(f"{error}\n(`l3fbench ingest` takes these options for {entry.name}.)") from None
     log.info(f"Ingested {dataset.name}: {dataset.split_sizes}.")

@@ -5,7 +5,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -26,25 +26,13 @@ from l3fbench.data.manifest import (
     check_dataset_name,
 )
 from l3fbench.errors import L3FBenchError, unknown_choice
-from l3fbench.formats.options import ReadOptions
+from l3fbench.formats.options import DETECTED
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.records import read_record, write_record
 from l3fbench.storage.workspace import Workspace
 from l3fbench.wording import listed
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Request:
-    """The user's options for ingest. Those left None keep their values from the previous ingest."""
-
-    options: ReadOptions | None = None
-    reference_key: str | None = None
-    dark_white: float | None = None
-    test: Sequence[str] | None = None
-    exposure: float | None = None
-    automatic: bool = False
 
 
 def _manifest_path(path: Path, folder: Path, workspace: Workspace) -> str:
@@ -233,58 +221,59 @@ def _existing_manifest(folder: Path) -> Manifest | None:
     return read_record(folder / MANIFEST_NAME, Manifest) if (folder / MANIFEST_NAME).exists() else None
 
 
-def ingest_tree(tree: Tree, folder: Path, workspace: Workspace, request: Request) -> Dataset:
-    """Read every file of `tree`, and only then write `folder`'s manifest."""
+def ingest_tree(
+    tree: Tree, folder: Path, workspace: Workspace, given: Origin, exposure: float | None = None
+) -> Dataset:
+    """Read every file of `tree`, and only then write `folder`'s manifest.
+
+    The options that `given` leaves unset keep their values from the previous ingest.
+    """
     from l3fbench.data.scan import TreeScan  # listing datasets must not load OpenCV
 
     stored_path = partial(_manifest_path, folder=folder, workspace=workspace)
     previous = _existing_manifest(folder)
     if previous is None or previous.name != tree.name:
         check_dataset_name(tree.name)
-    earlier = (previous and previous.origin) or Origin(folders=())
+    earlier = (previous and previous.origin) or Origin()
     folders = tuple(
         Folders(dark=stored_path(dark), reference=stored_path(reference) if reference else None, split=split)
         for dark, reference, split in map(astuple, tree.parts)
     )
     # Earlier read options apply only to the same folders.
-    known = earlier if set(earlier.folders) & set(folders) else Origin(folders=())
-    options, reference_key = request.options or known.options, request.reference_key or known.reference_key
-    dark_white = request.dark_white or known.dark_white
-    scenes = TreeScan(tree, options, reference_key, dark_white, workspace.cache, stored_path).scenes()
+    known = earlier if set(earlier.folders) & set(folders) else Origin()
+    origin = Origin(
+        folders=folders,
+        root=stored_path(tree.root) if tree.root else None,
+        l3f_tree=tree.l3f_tree,
+        options=known.options if given.options == DETECTED else given.options,
+        reference_key=given.reference_key or known.reference_key,
+        dark_white=given.dark_white or known.dark_white,
+        pairs=stored_path(tree.pairs) if tree.pairs else None,
+        automatic=given.automatic or known.automatic,
+    )
+    scenes = TreeScan(tree, origin, workspace.cache, stored_path).scenes()
     names = dict.fromkeys(name for scene in scenes for name in (scene.take_group, scene.name))
     own_names = {scene.paper_name: scene.name for scene in scenes if scene.paper_name not in names}
-    asked = [own_names.get(name, name) for name in request.test or ()]
+    asked = [own_names.get(name, name) for name in given.test or ()]
     if unknown := [name for name in asked if name not in names]:
         raise unknown_choice("scene in --test", unknown[0], names)
     with folder_lock(folder):
         previous = _existing_manifest(folder)  # another command may have curated it meanwhile
         scenes = _keep_manual_pairing(scenes, previous) if previous else scenes
         before = previous.scenes if previous else ()
-        if request.automatic and not set(map(_hashes, before)) <= set(map(_hashes, scenes)):
+        if given.automatic and not set(map(_hashes, before)) <= set(map(_hashes, scenes)):
             raise L3FBenchError(
                 f"This would change existing pairs of {tree.name}. Run `l3fbench ingest` to accept that."
             )
         records = _earlier_scenes(scenes, before)
         named = asked or _followed_test(scenes, previous, records, same_folders=bool(known.folders))
         scenes, test = (scenes, None) if named is None else _split_by_names(scenes, named)
-        origin = Origin(
-            folders=folders,
-            root=stored_path(tree.root) if tree.root else None,
-            l3f_tree=tree.l3f_tree,
-            options=options,
-            reference_key=reference_key,
-            dark_white=dark_white,
-            pairs=stored_path(tree.pairs) if tree.pairs else None,
-            test=test,
-            assigned_to_test=tuple(scene.name for scene in scenes if scene.split == "test"),
-            assigned_to_val=tuple(scene.name for scene in scenes if scene.split == "val"),
-            automatic=request.automatic or known.automatic,
-        )
+        origin = origin.with_splits(scenes, test)
         scenes, differences = _keep_curation(scenes, previous, records) if previous else (scenes, [])
         # `synth` and the demo leave a recipe in the folders that they write.
         above = {each for part in tree.parts for each in part.dark.parents}
         generated = any(each.parent == workspace.datasets and (each / RECIPE_NAME).exists() for each in above)
-        exposure = request.exposure or (previous and previous.exposure) or tree.exposure
+        exposure = exposure or (previous and previous.exposure) or tree.exposure
         manifest = Manifest(
             name=tree.name,
             synthetic=bool(previous and previous.synthetic) or generated,

@@ -42,6 +42,7 @@ NEIGHBOUR_SCORE = 0.6
 class Form(Record):
     """The result of decoding a capture: its hash, read options, geometry and a sketch of its central view."""
 
+    capture: Capture
     sha256: str
     options: ReadOptions
     grid: Grid
@@ -53,6 +54,10 @@ class Form(Record):
     # The central view's mean as it is stored, and its likeness to each of L3F's scenes.
     mean: float
     l3f_likeness: dict[str, float]
+
+    def as_reference(self) -> "Form":
+        """Return a copy whose values count as well lit when white is decided."""
+        return self.model_copy(update={"levels": replace(self.levels, well_lit=True)})
 
     @property
     def sketch(self) -> Image:
@@ -93,6 +98,7 @@ def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: boo
         stored = _read(capture, options, like_l3f)
         view = centre_view(stored.views)
         return Form(
+            capture=capture,
             sha256=sha256,
             options=stored.options,
             grid=grid_of(stored.views),
@@ -107,7 +113,7 @@ def _inspect(capture: Capture, options: ReadOptions, cache: Cache, like_l3f: boo
     key = hash_values(code_version(), sha256, capture.path.suffix, asdict(options), like_l3f)
     form = Form.model_validate(cache.value("forms", key, decode))
     # The cached form may be that of a copy.
-    return form.model_copy(update={"levels": replace(form.levels, path=capture.path)})
+    return form.model_copy(update={"capture": capture, "levels": replace(form.levels, path=capture.path)})
 
 
 def inspect_leading(
@@ -142,8 +148,8 @@ def inspect_leading(
     for form in images:
         if (form.options.layout, form.grid) != (layout, grid):
             raise UndecidedError(
-                f"{form.levels.path} looks {form.options.layout}, with {form.geometry}, but the other images "
-                f"look {layout}, with {grid_text(grid)} views. Remove it, or pass --layout and --grid."
+                f"{form.capture.path} looks {form.options.layout}, with {form.geometry}, but the other "
+                f"images look {layout}, with {grid_text(grid)} views. Remove it, or pass --layout and --grid."
             )
     return forms
 

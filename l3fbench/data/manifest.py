@@ -169,7 +169,7 @@ class Folders(Record):
 class Origin(Record):
     """The folders and options that ingest was given, so that it can be repeated and can notice new files."""
 
-    folders: tuple[Folders, ...]
+    folders: tuple[Folders, ...] = ()
     # The folder in which they were recognised, unless the user named them.
     root: str | None = None
     # The folders have the names that the L3F dataset gives them.
@@ -186,6 +186,11 @@ class Origin(Record):
     assigned_to_val: tuple[str, ...] = ()
     # A command found the folders by itself, so scenes added to them are ingested automatically.
     automatic: bool = False
+
+    def with_splits(self, scenes: list[Scene], test: tuple[str, ...] | None) -> "Origin":
+        """Return a copy that records the scenes' present splits, and the names given with --test."""
+        to_test, to_val = (tuple(s.name for s in scenes if s.split == split) for split in ("test", "val"))
+        return self.model_copy(update={"test": test, "assigned_to_test": to_test, "assigned_to_val": to_val})
 
     def assigned_split(self, scene: str) -> Split:
         if scene in self.assigned_to_test:

@@ -1,6 +1,5 @@
 """Which dark capture belongs to which reference, also where several are takes of one."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +23,6 @@ from l3fbench.wording import listed
 Pairing = dict[Capture, Capture]  # reference: dark
 
 _ROLES = (*DARK_NAMES, *REFERENCE_NAMES)
-_ROLE_WORD = re.compile(rf"(?<![a-z])({'|'.join(_ROLES)})(?![a-z])")
 # The sketches of a dark capture and its reference are more similar than this.
 PAIR_SCORE = 0.5
 
@@ -35,9 +33,9 @@ def _list_names(captures: Sequence[Capture]) -> str:
 
 
 def pair_by_name(darks: Sequence[Capture], references: Sequence[Capture]) -> Pairing:
-    """The pairs whose names match exactly, or else apart from case and a word such as `low` or `gt`."""
+    """The pairs whose names are equal, or else have the same words apart from one such as `low` or `gt`."""
     best: Pairing = {}
-    for key in (str, lambda name: _ROLE_WORD.sub("", name.lower()).strip("-_. ")):
+    for key in (str, _scene_words):
         dark_of = {key(dark.name): dark for dark in darks}
         pairs = {each: dark_of[key(each.name)] for each in references if key(each.name) in dark_of}
         if len(dark_of) == len(darks) and len(set(pairs.values())) == len(pairs) > len(best):

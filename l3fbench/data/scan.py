@@ -15,7 +15,7 @@ from l3fbench.data import discover, l3f, pairing
 from l3fbench.data.discover import Capture, Part, Tree
 from l3fbench.data.inspection import Form, inspect_dark, inspect_leading, neighbour_similarity
 from l3fbench.data.l3f_recognition import name_scenes
-from l3fbench.data.manifest import Scene, Source, Split
+from l3fbench.data.manifest import Origin, Scene, Source, Split
 from l3fbench.data.pairs_file import capture_names
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReadOptions, UndecidedError
@@ -29,9 +29,8 @@ log = logging.getLogger(__name__)
 
 HCI_DISPARITY = "gt_disp_lowres.pfm"
 
-Inspected = tuple[Capture, Form]
-# A dark capture and its reference.
-InspectedPair = tuple[Inspected, Inspected | None]
+# A dark capture, and its reference if it has one.
+FormPair = tuple[Form, Form | None]
 Whites = Mapping[ValueRange, float]
 
 
@@ -52,9 +51,8 @@ class TreeScan:
     """Reads a `Tree` and builds the scenes of its manifest."""
 
     tree: Tree
-    options: ReadOptions
-    reference_key: str | None
-    dark_white: float | None
+    # The options with which its files are read.
+    origin: Origin
     cache: Cache
     # Converts a path to the form that the manifest stores.
     manifest_path: Callable[[Path], str]
@@ -64,21 +62,22 @@ class TreeScan:
         with nullcontext() if self.tree.pairs else discover.pointing_to_pairs():
             splits = self._inspect_pairs()
         pairs = [pair for _, own in splits for pair in own]
-        references = [reference[1].levels for _, reference in pairs if reference]
-        darks = [dark[1].levels for dark, _ in pairs]
-        whites = dataset_whites(references, darks, self.options.white, self.dark_white)
+        references = [reference.levels for _, reference in pairs if reference]
+        darks = [dark.levels for dark, _ in pairs]
+        whites = dataset_whites(references, darks, self.origin.options.white, self.origin.dark_white)
         scenes = []
         for split, own in splits:
+            takes = Counter(reference.capture for _, reference in own if reference)
             found = name_scenes(
-                _name_takes([self._scene(split, *pair, whites) for pair in own], own),
-                [(reference or dark)[1].l3f_likeness for dark, reference in own],
-                [dark.mean / whites[dark.levels] for (_, dark), _ in own],
+                [self._scene(split, dark, reference, whites, takes) for dark, reference in own],
+                [(reference or dark).l3f_likeness for dark, reference in own],
+                [dark.mean / whites[dark.levels] for dark, _ in own],
             )
             # L3F keeps its authors' order, by which their scripts number the outputs.
             scenes += found if self.tree.l3f_tree else natsorted(found, key=lambda scene: scene.name)
         return _with_unique_names(scenes)
 
-    def _inspect_pairs(self) -> list[tuple[Split, list[InspectedPair]]]:
+    def _inspect_pairs(self) -> list[tuple[Split, list[FormPair]]]:
         """Decode and pair the captures of each split."""
         listings = self._list_rows() if self.tree.pairs else list(map(self._list_part, self.tree.parts))
         leading = [capture for each in listings for capture in each.references or each.darks]
@@ -89,8 +88,8 @@ class TreeScan:
         like_l3f = self.tree.name.upper() in ("L3F-WILD", *l3f.LEVELS)
         inspected = inspect_leading(leading, leading_options, self.cache, like_l3f=like_l3f)
         forms = dict(zip(leading, inspected, strict=True))
-        if self.options.layout is None and not self.tree.pairs:
-            _refuse_views_as_scenes(forms)
+        if self.origin.options.layout is None and not self.tree.pairs:
+            _refuse_views_as_scenes(inspected)
         if like_l3f and any(form.size in l3f.VIEW_SIZES for form in inspected):
             usual = mode(form.geometry for form in inspected)
             for each, form in forms.items():
@@ -100,9 +99,10 @@ class TreeScan:
 
     def _options(self, part: Part) -> tuple[ReadOptions, ReadOptions]:
         """Read options for the dark captures, and for the captures that set the layout."""
+        given = self.origin.options
         if part.reference is None:
-            return self.options, self.options
-        dark_key, reference_key = self.options.key, self.reference_key or self.options.key
+            return given, given
+        dark_key, reference_key = given.key, self.origin.reference_key or given.key
         if part.dark.exists() and part.reference.exists() and part.dark.samefile(part.reference):
             if dark_key is None and reference_key is None:
                 file = next(filter(is_array_file, discover.scene_paths(part.dark, ReadOptions())), None)
@@ -112,8 +112,8 @@ class TreeScan:
                     f"The dark captures and the references are both {part.dark}. "
                     "If its files hold both, name the arrays with --key and --reference-key."
                 )
-        sides = replace(self.options, key=dark_key), replace(self.options, key=reference_key)
-        if self.options.channels is None:
+        sides = replace(given, key=dark_key), replace(given, key=reference_key)
+        if given.channels is None:
             return sides
         # Where only one side is in arrays, only it came from OpenCV's memory.
         arrays = [any(map(is_array_file, (each, *each.glob("**/*")))) for each in (part.dark, part.reference)]
@@ -152,12 +152,10 @@ class TreeScan:
             listing.references.extend(dict.fromkeys(listing.reference_of.values()))
         return [listing for listing in listings.values() if listing.darks]
 
-    def _pairs(
-        self, listing: _Listing, forms: dict[Capture, Form], options: ReadOptions
-    ) -> list[InspectedPair]:
+    def _pairs(self, listing: _Listing, forms: dict[Capture, Form], options: ReadOptions) -> list[FormPair]:
         """Each dark capture with its reference. Where names allow several pairings, the content decides."""
         if not listing.references:
-            return [((dark, forms[dark]), None) for dark in listing.darks]
+            return [(forms[dark], None) for dark in listing.darks]
         reference_of = listing.reference_of or {dark: each for each, dark in listing.pairings[0].items()}
         layouts = [forms[each] for each in reference_of.values()]
         inspected = inspect_dark(list(reference_of), layouts, options, self.cache)
@@ -165,7 +163,7 @@ class TreeScan:
         if listing.pairings:
             chosen = self._choose_pairing(listing, forms | dark_forms)
             reference_of = {chosen[each]: each for each in listing.references}
-        return [((dark, dark_forms[dark]), (each, forms[each])) for dark, each in reference_of.items()]
+        return [(dark_forms[dark], forms[each].as_reference()) for dark, each in reference_of.items()]
 
     def _choose_pairing(self, listing: _Listing, forms: dict[Capture, Form]) -> pairing.Pairing:
         darks, references = listing.darks, listing.references
@@ -184,37 +182,42 @@ class TreeScan:
             )
         return chosen
 
-    def _source(self, capture: Capture, form: Form, whites: Whites) -> Source:
+    def _source(self, form: Form, whites: Whites) -> Source:
         options = replace(form.options, white=recorded_white(form.levels.dtype, whites[form.levels]))
-        return Source(path=self.manifest_path(capture.path), sha256=form.sha256, options=options)
+        return Source(path=self.manifest_path(form.capture.path), sha256=form.sha256, options=options)
 
-    def _scene(self, split: Split, dark: Inspected, reference: Inspected | None, whites: Whites) -> Scene:
-        capture, form = reference or dark
-        if (dark[1].grid, dark[1].size) != (form.grid, form.size):
-            sizes = f"{dark[1].geometry}, but its reference {capture.path} has {form.geometry}"
+    def _scene(
+        self, split: Split, dark: Form, reference: Form | None, whites: Whites, takes: Counter[Capture]
+    ) -> Scene:
+        """The scene is named after its reference, unless that has several `takes`."""
+        form = reference or dark
+        if (dark.grid, dark.size) != (form.grid, form.size):
+            sizes = f"{dark.geometry}, but its reference {form.capture.path} has {form.geometry}"
             advice = "" if self.tree.pairs else f"\n{discover.PAIRS_ADVICE}"
-            raise L3FBenchError(f"{dark[0].path} has {sizes}.{advice}")
-        disparity, pfms = None, [each.path / HCI_DISPARITY for each in (capture, dark[0])]
+            raise L3FBenchError(f"{dark.capture.path} has {sizes}.{advice}")
+        disparity, pfms = None, [each.capture.path / HCI_DISPARITY for each in (form, dark)]
         if pfm := next(filter(Path.is_file, pfms), None):
             read_pfm(pfm, form.size)
             disparity = Source(path=self.manifest_path(pfm), sha256=self.cache.file_hash(pfm))
+        is_take = takes[form.capture] > 1
         return Scene(
-            name=capture.name,
+            name=dark.capture.name if is_take else form.capture.name,
+            take_of=form.capture.name if is_take else None,
             split=split,
             grid=form.grid,
             size=form.size,
-            dark=self._source(*dark, whites),
-            reference=self._source(*reference, whites) if reference else None,
+            dark=self._source(dark, whites),
+            reference=self._source(reference, whites) if reference else None,
             disparity=disparity,
-            exposure=pairing.named_exposure(dark[0], capture),
+            exposure=pairing.named_exposure(dark.capture, form.capture),
         )
 
 
-def _refuse_views_as_scenes(forms: dict[Capture, Form]) -> None:
-    singles = [capture for capture, form in forms.items() if form.options.layout == "single"]
-    folder = singles[0].path.parent if singles else None
+def _refuse_views_as_scenes(forms: Sequence[Form]) -> None:
+    singles = [form for form in forms if form.options.layout == "single"]
+    folder = singles[0].capture.path.parent if singles else None
     if folder and is_grid_of_views(folder):
-        sketches = [forms[capture].sketch for capture in singles if capture.path.parent == folder]
+        sketches = [form.sketch for form in singles if form.capture.path.parent == folder]
         textured = sum(each.any() for each in sketches)
         # Stricter than for `holds_views`, because it rejects a folder that the user gave as scenes.
         if textured > 3 and neighbour_similarity(sketches) > 0.9:
@@ -222,17 +225,6 @@ def _refuse_views_as_scenes(forms: dict[Capture, Form]) -> None:
                 f"The images in {folder} look like the views of one scene. "
                 "Pass --layout views if they are, or --layout single if each is a scene."
             )
-
-
-def _name_takes(scenes: Sequence[Scene], pairs: Sequence[InspectedPair]) -> list[Scene]:
-    """Name the scenes that share a reference after their dark captures, and record that they are takes."""
-    counts = Counter(scene.reference for scene in scenes)
-    return [
-        scene.model_copy(update={"name": dark.name, "take_of": scene.name})
-        if scene.reference and counts[scene.reference] > 1
-        else scene
-        for scene, ((dark, _), _) in zip(scenes, pairs, strict=True)
-    ]
 
 
 def _with_unique_names(scenes: list[Scene]) -> list[Scene]:

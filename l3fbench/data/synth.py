@@ -37,7 +37,7 @@ def store_views(path: Path, views: StoredViews, manifest_folder: Path) -> Source
     """Write a tiled mosaic, or a plain image for a single view, and return its manifest entry."""
     grid = grid_of(views)
     options = ReadOptions(layout="single" if grid == (1, 1) else "tiled", grid=grid)
-    write_field(path, views, options)
+    write_field(path, views)
     return _manifest_source(path, manifest_folder, options)
 
 

@@ -56,16 +56,6 @@ def foreign_profile_name(profile: bytes) -> str | None:
 
 
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG"
-# For each EXIF orientation: whether to transpose, and then the steps along y and x.
-_TO_UPRIGHT = {
-    2: (False, 1, -1),
-    3: (False, -1, -1),
-    4: (False, -1, 1),
-    5: (True, 1, 1),
-    6: (True, 1, -1),
-    7: (True, -1, -1),
-    8: (True, -1, 1),
-}
 _JPEG_SETTINGS = [
     *(cv2.IMWRITE_JPEG_QUALITY, 100),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
@@ -91,6 +81,13 @@ def read_header(path: Path) -> Header:
     return replace(header, icc_profile=None)
 
 
+def _turn_upright(image: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """Transpose and mirror a (y, x, channel) image as its EXIF orientation says."""
+    image = image.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else image
+    image = image[::-1] if orientation in (3, 4, 7, 8) else image
+    return image[:, ::-1] if orientation in (2, 3, 6, 7) else image
+
+
 def read_image(path: Path) -> NDArray[Any]:
     """Decode an image to upright (y, x, RGB): in the file's dtype, or in 16 bits if converted to sRGB."""
     header = read_header(path)
@@ -98,8 +95,7 @@ def read_image(path: Path) -> NDArray[Any]:
     with explain_read_errors(path):
         image = np.atleast_3d(header.decode(path))
         image = to_srgb(image, header.icc_profile) if header.icc_profile else image
-    transpose, down, across = _TO_UPRIGHT.get(header.orientation, (False, 1, 1))
-    upright = (image.swapaxes(0, 1) if transpose else image)[::down, ::across]
+    upright = _turn_upright(image, header.orientation)
     return np.ascontiguousarray(as_rgb(upright), image.dtype.newbyteorder("="))
 
 

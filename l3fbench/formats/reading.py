@@ -132,8 +132,8 @@ def read_stored(
     stored = read_unscaled(path, options)
     levels = measure(path, stored.views, stored.stated_white)
     doubtful = ask and not options.white and levels.is_16_bit and levels.high <= 4095
-    groups = ([levels], []) if well_lit or doubtful else ([], [levels])
-    return _with_white(path, stored, decide_whites(*groups, options.white)[levels])
+    levels = replace(levels, well_lit=well_lit or doubtful)
+    return _with_white(path, stored, decide_whites([levels], options.white)[levels])
 
 
 def read_recorded(path: Path, options: ReadOptions) -> StoredViews:

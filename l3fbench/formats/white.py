@@ -1,8 +1,8 @@
 """Which stored value is white: for one file, or for all files of a dataset together."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,8 @@ class ValueRange:
     dtype: str
     # The white in the file's header, such as a PPM's maximum.
     stated: float | None = None
+    # References and outputs are well lit, so their values should come near white. Other files may be dark.
+    well_lit: bool = False
     low: float = 0
     high: float = 0
     # The 1st, 50th and 99th percentiles, which a few outliers do not move.
@@ -66,7 +68,7 @@ def measure(path: Path, views: NDArray[Any], stated: float | None) -> ValueRange
     bottom, median, top = np.quantile(sample, (0.01, 0.5, 0.99)).tolist()
     whole = bool(np.all(sample == np.rint(sample)))
     low, high = float(views.min()), float(views.max())
-    return ValueRange(path, levels.dtype, stated, low, high, bottom, median, top, whole)
+    return replace(levels, low=low, high=high, bottom=bottom, median=median, top=top, whole=whole)
 
 
 def _question(doubt: str, answers: str) -> UndecidedError:
@@ -83,8 +85,7 @@ def _guess(levels: ValueRange) -> float | None:
     return 255.0 if _DIMMEST_PEAK < levels.high <= 255 * _OVERSHOOT and levels.top > _OVERSHOOT else None
 
 
-def _guess_one_white(well_lit: Sequence[ValueRange], others: Sequence[ValueRange]) -> float:
-    every = [*well_lit, *others]
+def _guess_one_white(every: Sequence[ValueRange]) -> float:
     examples = {white: each for each in reversed(every) if (white := _guess(each))}
     if len(examples) > 1:
         raise _question(
@@ -92,11 +93,10 @@ def _guess_one_white(well_lit: Sequence[ValueRange], others: Sequence[ValueRange
             "--white if they share one, or else `l3fbench convert` one of them",
         )
     white = next(iter(examples), 1.0 if every[0].dtype.startswith("float") else 255.0)
-    maybe_dark = set(others)
     for each in every:
         # A file whose own white is unclear follows the others, if it could be a dark capture with theirs.
         fits = not each.whole and (each.top if white == 1 else each.high) <= white * _OVERSHOOT
-        follows = each.high <= 1 or (examples and each in maybe_dark and fits)
+        follows = each.high <= 1 or (examples and not each.well_lit and fits)
         if _guess(each) is None and not follows:
             likely = next((top for top in (*_SHALLOW_WHITES[1:], 65535) if 255 < each.high <= top), None)
             raise _question(
@@ -106,11 +106,10 @@ def _guess_one_white(well_lit: Sequence[ValueRange], others: Sequence[ValueRange
     return white
 
 
-def _require_16_bits(well_lit: Sequence[ValueRange], others: Sequence[ValueRange]) -> None:
+def _require_16_bits(every: Sequence[ValueRange]) -> None:
     """Raise, or warn, if 16-bit files may hold unscaled data of fewer bits."""
-    if not well_lit and not others:
-        return
-    brightest = max(well_lit or others, key=lambda each: each.high)
+    well_lit = [each for each in every if each.well_lit]
+    brightest = max(well_lit or every, key=lambda each: each.high)
     # One dim scene among well-lit ones is common, but not one that stays under a sixteenth of white.
     dim = (each for each in well_lit if 0 < each.high <= 4095)
     doubtful = brightest if brightest.high <= _SHALLOW_WHITES[-1] else next(dim, brightest)
@@ -127,40 +126,34 @@ def _require_16_bits(well_lit: Sequence[ValueRange], others: Sequence[ValueRange
         log.warning(f"{doubtful}, and is read as dark 16-bit data. If it has fewer bits, pass --white.")
 
 
-def _require_range(levels: ValueRange, white: float, *, well_lit: bool, given: bool) -> None:
+def _require_range(levels: ValueRange, white: float, *, given: bool) -> None:
     """Refuse values that lie too far below black or above white to be overshoot."""
-    signed = well_lit and (levels.bottom < SIGNED_BOTTOM * white or levels.median < SIGNED_MEDIAN * white)
-    if signed or (not given and min(levels.low / 0.5, levels.bottom / 0.35) < -white):
+    signed = levels.bottom < SIGNED_BOTTOM * white or levels.median < SIGNED_MEDIAN * white
+    if (signed and levels.well_lit) or (not given and min(levels.low / 0.5, levels.bottom / 0.35) < -white):
         raise L3FBenchError(
             f"{levels}, but black must be 0 and white {white:g}. If their range is [-1, 1], save "
             "(x + 1) / 2. If they are only noisy, clip them."
         )
-    if levels.top > white * _OVERSHOOT and (well_lit or not given):
+    if levels.top > white * _OVERSHOOT and (levels.well_lit or not given):
         raise UsageError(f"{levels}, far above a white of {white:g}. Pass the value of white as --white.")
 
 
-def decide_whites(
-    well_lit: Sequence[ValueRange], others: Sequence[ValueRange], given: float | None
-) -> Mapping[ValueRange, float]:
-    """The white of each file, or a request for --white if the values leave it in doubt.
-
-    References and outputs are `well_lit`, so their values should come near white. The `others` may be dark.
-    """
-    every = [*well_lit, *others]
+def decide_whites(every: Sequence[ValueRange], given: float | None) -> dict[ValueRange, float]:
+    """The white of each file, or a request for --white if the values leave it in doubt."""
     if given:
         # 8-bit files beside deeper ones are not what --white is about.
         mixed = not all(each.is_8_bit for each in every)
         whites = {each: 255 if mixed and each.is_8_bit else given for each in every}
     else:
-        deep = [[each for each in group if each.is_16_bit] for group in (well_lit, others)]
-        _require_16_bits(*deep)
-        untyped = [[each for each in group if not each.declared_white] for group in (well_lit, others)]
-        guessed = _guess_one_white(*untyped) if any(untyped) else 1.0
-        if guessed == 255 and any(deep):
-            raise _question(f"{(untyped[0] or untyped[1])[0]}, beside 16-bit files", "their white as --white")
+        if deep := [each for each in every if each.is_16_bit]:
+            _require_16_bits(deep)
+        untyped = [each for each in every if not each.declared_white]
+        guessed = _guess_one_white(untyped) if untyped else 1.0
+        if guessed == 255 and deep:
+            raise _question(f"{untyped[0]}, beside 16-bit files", "their white as --white")
         whites = {each: each.declared_white or guessed for each in every}
-    for place, each in enumerate(every):
-        _require_range(each, whites[each], well_lit=place < len(well_lit), given=given is not None)
+    for each in every:
+        _require_range(each, whites[each], given=given is not None)
     return whites
 
 
@@ -188,14 +181,14 @@ def _require_dark_white(
 
 def dataset_whites(
     references: Sequence[ValueRange], darks: Sequence[ValueRange], given: float | None, of_darks: float | None
-) -> Mapping[ValueRange, float]:
+) -> dict[ValueRange, float]:
     """The white of each file, given that of all files or `of_darks` alone. A doubtful one is a question."""
-    whites = {**decide_whites(references, [], given)}
+    whites = decide_whites(references, given)
     if of_darks:
-        whites |= decide_whites([], darks, of_darks)
+        whites |= decide_whites(darks, of_darks)
     else:
         _require_dark_white(references, darks, given)
-        whites |= decide_whites(references, darks, given)
+        whites |= decide_whites([*references, *darks], given)
     # Nearly black references would inflate every PSNR.
     for each in references:
         if not given and 0 < each.high <= whites[each] / 16:

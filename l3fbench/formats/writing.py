@@ -27,22 +27,37 @@ def require_apart(source: Path, target: Path) -> None:
         raise UsageError(f"Writing {target} would change the input, {source}. Name another output.")
 
 
-def check_output(path: Path, options: ReadOptions = DETECTED, *, bits: int | None = None) -> None:
-    """Validate the output path and options of `write_field`, so that errors come before any long work."""
+def check_output(
+    path: Path, options: ReadOptions = DETECTED, bits: int | None = None, mat73: bool = False
+) -> None:
+    """Refuse a path that `write_field` cannot write, or an option that it would ignore, before long work."""
     if bits not in (None, *TYPE_OF_BITS):
         raise UsageError(f"--bits is 8, 16 or 32 (float), not {bits}.")
-    if not is_image(path) and not is_array_file(path):
-        if path.suffix and options.layout != "views" and not path.is_dir():
-            raise UsageError(
-                f"Cannot write {path}: give a folder for the views, "
-                f"or a file ending in {', '.join([*IMAGE_BITS, *ARRAY_SUFFIXES])}."
-            )
-    elif path.is_dir():
+    if mat73 and path.suffix.lower() != ".mat":
+        raise UsageError(f"--mat73 is for a .mat file, not {path}.")
+    if (is_array_file(path) or is_image(path)) and path.is_dir():
         raise L3FBenchError(f"Cannot write {path}: it is a folder.")
+    layouts: tuple[str, ...] = ()
+    if is_array_file(path):
+        if options.key is not None and not re.fullmatch(r"[A-Za-z]\w{0,62}", options.key, re.ASCII):
+            raise UsageError(f"As in MATLAB, an array's name has letters, digits and _, not '{options.key}'.")
+    elif options.key is not None or options.axes is not None:
+        raise UsageError(f"{path} is not an array file, so it has no key or axes to set.")
     elif is_image(path):
         image_bits(path, np.dtype(np.uint8), bits)
-    elif options.key is not None and not re.fullmatch(r"[A-Za-z]\w{0,62}", options.key, re.ASCII):
-        raise UsageError(f"Name the array with letters, digits and _, as MATLAB does, not '{options.key}'.")
+        layouts = ("tiled", "interleaved", "single")
+    elif not path.suffix or options.layout == "views" or path.is_dir():
+        layouts = ("views",)
+    else:
+        raise UsageError(
+            f"Cannot write {path}: give a folder for the views, "
+            f"or a file ending in {', '.join([*IMAGE_BITS, *ARRAY_SUFFIXES])}."
+        )
+    if options.layout not in (None, *layouts):
+        raise UsageError(
+            f"{path} cannot have the layout {options.layout}: an image is tiled, interleaved or single, "
+            "and a folder holds views."
+        )
 
 
 def write_field(
@@ -59,7 +74,7 @@ def write_field(
     `options.layout` is interleaved, and has 8 bits unless the views have 16. An array file is float32, named
     `options.key` and ordered `options.axes`. `bits` overrides both depths.
     """
-    check_output(path, options, bits=bits)
+    check_output(path, options, bits, mat73)
     if views.ndim != 5 or views.shape[-1] != 3 or views.size == 0:
         raise UsageError(f"A light field has the axes (row, column, y, x, RGB), not the shape {views.shape}.")
     if views.dtype.kind != "f" and views.dtype not in (np.uint8, np.uint16):

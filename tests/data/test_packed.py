@@ -52,6 +52,15 @@ def test_arrays_whose_names_do_not_tell_need_keys(tmp_path):
     assert is_rightly_paired(*ingest("packed", key="a", reference_key="b", root=tmp_path))
 
 
+def test_the_dark_white_leaves_references_in_the_same_file_alone(tmp_path):
+    pack(tmp_path / "datasets/packed/test.mat", (0, 1))
+    (dataset,) = ingest("packed", dark_white=32, root=tmp_path)
+    dark, reference = dataset.pair(dataset.scenes()[0])
+    stored = photographed((7, 7), (24, 32))
+    np.testing.assert_allclose(reference, stored / 255, atol=1e-6)
+    np.testing.assert_allclose(dark, stored // 8 / 32, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("protocol", "methods"),
     [*((name, "gain,lfmerge") for name in ("5x5", "msp", "pfinet", "single")), ("7x7", "gain")],
