@@ -20,9 +20,8 @@ def thumbnails(count):
 
 
 def test_a_gallery_compares_only_the_nearest_entries_in_full(monkeypatch):
-    images, gallery, calls, compare = thumbnails(100), similarity.Gallery(), [], similarity.similarity
-    for number, image in enumerate([np.zeros_like(images[0]), *images], -1):
-        gallery.add(number, image)
+    images, calls, compare = thumbnails(100), [], similarity.similarity
+    gallery = similarity.Gallery(enumerate([np.zeros_like(images[0]), *images], -1))
     monkeypatch.setattr(similarity, "similarity", lambda *given: calls.append(1) or compare(*given))
     for number in (0, 63, 99):
         [(score, found)] = gallery.search(0.1 * images[number], (48, 48), least=0.7)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft
+from scipy.signal.windows import tukey
 
 from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, OK
 from l3fbench.alignment.sift import PAPER_AMPLIFICATION
 from l3fbench.alignment.views import estimate_view, grey_planes
 from l3fbench.data.darkening import darken, random_motion, sensor_preset
 from l3fbench.geometry.rigid import Rigid
-from l3fbench.lightfield import LightField, centre, centre_view
+from l3fbench.lightfield import LightField, centre_view
 
 _PADDING = 32
 
@@ -28,12 +29,6 @@ _SHIFT_MARGIN, _ROTATION_MARGIN = 12, 0.005
 
 def _phase_ramps(offsets: NDArray[np.float64], length: int) -> NDArray[np.complex64]:
     return np.exp(2j * np.pi * np.outer(offsets, fft.rfftfreq(length))).astype(np.complex64)
-
-
-def _taper(length: int) -> NDArray[np.float32]:
-    """Falls to zero over the outer half of the padding, or the FFT's wrap-around would ring."""
-    depth = np.minimum(np.arange(length), np.arange(length)[::-1]) / (_PADDING / 2)
-    return (np.sin(np.pi / 2 * depth.clip(max=1)) ** 2).astype(np.float32)
 
 
 def _shear(planes: NDArray[np.float32], ramps: NDArray[np.complex64]) -> NDArray[np.float32]:
@@ -56,7 +51,8 @@ def fourier_warp(views: LightField, motion: Rigid) -> LightField:
     second = _phase_ramps(math.sin(angle) * xs + motion.ty, tall)
     third = _phase_ramps(lean * ys, wide)
     padding = (0, 0), (_PADDING, tall - height - _PADDING), (_PADDING, wide - width - _PADDING)
-    fade = np.outer(_taper(tall), _taper(wide))
+    # It falls to zero over the outer half of the padding, or the FFT's wrap-around would ring.
+    fade = np.outer(*(tukey(side, _PADDING / (side - 1)).astype(np.float32) for side in (tall, wide)))
     moved = np.empty(views.shape, np.float32)
     for index in np.ndindex(views.shape[:2]):
         planes = _shear(np.pad(views[index].transpose(2, 0, 1), padding, mode="reflect") * fade, first)
@@ -81,12 +77,10 @@ def run_trial(views: LightField, number: int, rng: np.random.Generator) -> list[
     middle, preset = centre_view(views).clip(0, 1), sensor_preset(level)
     gain = preset.gain[0] * float(middle.mean() / max((middle**exponent).mean(), 1e-9))
     model = replace(preset, gain=(gain, gain, gain), gamma=exponent)
-    darks = grey_planes(darken(fourier_warp(views, truth)[inner], model, rng))
-    own = centre(views.shape[0]) * views.shape[1] + centre(views.shape[1])
-    estimates = estimate_view(darks, grey_planes(views[inner]), own, PAPER_AMPLIFICATION[level])
-    trial = {"exposure": level, "tone_exponent": exponent, "dark_mean": float(darks.mean())}
-    size = darks.shape[1], darks.shape[2]
-    return [trial | each.columns(name, truth, size) for name, each in estimates.items()]
+    dark = darken(fourier_warp(views, truth)[inner], model, rng)
+    estimates = estimate_view(dark, views[inner], (0, 0), PAPER_AMPLIFICATION[level])
+    trial = {"exposure": level, "tone_exponent": exponent, "dark_mean": float(grey_planes(dark).mean())}
+    return [trial | each.columns(name, truth, dark.shape[2:4]) for name, each in estimates.items()]
 
 
 def summarise_accuracy(trials: pd.DataFrame) -> pd.DataFrame:

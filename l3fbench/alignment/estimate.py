@@ -43,15 +43,10 @@ class MotionEstimate:
 
     def columns(self, estimator: str, truth: Rigid | None, size: Size) -> dict[str, Any]:
         """The cells of a table that describe this estimate, and its error if the `truth` is known."""
-        cells = asdict(self.motion or Rigid(np.nan, np.nan, np.nan)) | {"status": self.status}
         error = self.motion.distance(truth, size) if self.motion and truth else None
-        planted = {f"planted_{name}": value for name, value in asdict(truth).items()} if truth else {}
-        return (
-            planted
-            | {"estimator": estimator}
-            | cells
-            | {"uncertainty_px": self.uncertainty, "error_px": error}
-        )
+        cells = {f"planted_{name}": value for name, value in asdict(truth).items()} if truth else {}
+        cells |= {"estimator": estimator, **asdict(self.motion or Rigid(np.nan, np.nan, np.nan))}
+        return cells | {"status": self.status, "uncertainty_px": self.uncertainty, "error_px": error}
 
 
 def check_against_dense(fit: MotionEstimate, dense: MotionEstimate, size: Size) -> MotionEstimate:

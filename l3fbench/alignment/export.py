@@ -76,9 +76,7 @@ def _excluded_scene(dataset: Dataset, scene: Scene, home: Path) -> Scene:
     return scene.model_copy(update={**moved, "excluded": scene.excluded or _UNMEASURED})
 
 
-def export_aligned(
-    dataset: Dataset, motions: Mapping[str, Rigid], name: str, workspace: Workspace
-) -> Dataset:
+def export_aligned(dataset: Dataset, motions: Mapping[str, Rigid], name: str, workspace: Workspace) -> None:
     """Write the scenes of `motions` losslessly, cropped by one border, and list the others as excluded."""
     if not motions:
         raise L3FBenchError(f"No scene of {dataset.name} could be aligned, so there is nothing to export.")
@@ -103,4 +101,3 @@ def export_aligned(
     log.info("Wrote %s: %s.", home, reason)
     if lost := [scene.name for scene in dataset.scenes() if scene.name not in motions]:
         log.warning("Excluded from %s because no motion was measured: %s.", name, ", ".join(lost))
-    return Dataset.load(home, workspace.cache)

@@ -122,16 +122,13 @@ def write_points(path: Path, points: pd.DataFrame) -> None:
         write_csv(path, points[COLUMNS])
 
 
-def _has_scene(dataset: Dataset, name: str, key: str) -> bool:
-    return any(scene.name == name and scene.pair_key == key for scene in dataset.manifest.scenes)
-
-
 def scene_points(points: pd.DataFrame, dataset: Dataset, scene: Scene, key: str) -> ManualPoints:
     """The scene's points; none if they were withdrawn, or its files or axes have changed since."""
     points = points[points["dataset"] == dataset.name]
     rows, same_files = points[points["scene"] == scene.name], points[points["content_key"] == key]
     # Points that another scene with the same files still holds are that scene's alone.
-    twins = [name for name in set(same_files["scene"]) if _has_scene(dataset, name, key)]
+    holders = set(same_files["scene"])
+    twins = [each.name for each in dataset.manifest.scenes if each.name in holders and each.pair_key == key]
     same_files = same_files[~same_files["scene"].isin(twins)]
     if len(same_files) and not (rows["content_key"] == key).any():
         # The scene was renamed. The latest points come last.

@@ -10,14 +10,7 @@ import pandas as pd
 from l3fbench.alignment.estimate import OK, REFUTED, MotionEstimate, check_against_dense, estimate_manual
 from l3fbench.alignment.manual_points import dataset_points, scene_points
 from l3fbench.alignment.sift import LEAST_INLIERS
-from l3fbench.alignment.table import (
-    MOTION,
-    TABLE_NAME,
-    central_rows,
-    read_alignment,
-    scene_table,
-    with_columns,
-)
+from l3fbench.alignment.table import MOTION, TABLE_NAME, central_rows, read_alignment, scene_table
 from l3fbench.alignment.views import ScenePair
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
@@ -47,7 +40,7 @@ class SceneAlignment(ScenePair):
 
     def _add_manual(self) -> None:
         """Fit the manual points. If the fit conflicts with `dense`, one of the two loses its `ok`."""
-        points, central = self.manual_points.matches, self.estimates[self.middle]
+        points, central = self.manual_points.matches, self.estimates[0, 0]
         manual, dense = estimate_manual(points, self.scene.size), central["dense"]
         # Points that are all SIFT's own matches need SIFT's least number of inliers.
         if len(points) < LEAST_INLIERS:
@@ -94,8 +87,7 @@ def best_motion(table: pd.DataFrame) -> Rigid | None:
 def current_alignment(dataset: Dataset, scenes: Sequence[Scene], workspace: Workspace) -> pd.DataFrame:
     """Return the rows of alignment.csv for these scenes. Those missing or of other files are measured now."""
     folder = workspace.alignment_folder(dataset.name)
-    path, points = folder / TABLE_NAME, dataset_points(dataset, folder)
-    saved = read_alignment(path) if path.exists() else with_columns(pd.DataFrame())
+    saved, points = read_alignment(folder / TABLE_NAME), dataset_points(dataset, folder)
     saved, tables = saved[saved["dataset"] == dataset.name], []
     for scene in track(scenes, f"Aligning {dataset.name}"):
         rows = saved[(saved["scene"] == scene.name) & (saved["content_key"] == dataset.pair_key(scene))]

@@ -10,7 +10,7 @@ from l3fbench.alignment.views import Estimates
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.geometry.rigid import Rigid
-from l3fbench.lightfield import Grid
+from l3fbench.geometry.warping import Step, view_steps
 from l3fbench.storage.tables import read_csv
 
 TABLE_NAME = "alignment.csv"
@@ -50,24 +50,24 @@ def scene_labels(dataset: Dataset, scene: Scene) -> dict[str, object]:
     }
 
 
-def scene_table(dataset: Dataset, scene: Scene, by_view: dict[Grid, Estimates]) -> pd.DataFrame:
+def scene_table(dataset: Dataset, scene: Scene, by_step: dict[Step, Estimates]) -> pd.DataFrame:
     """Return one scene's rows of alignment.csv."""
-    rows = []
-    for name, (row, column) in product(("sift", "dense", "manual"), by_view):
-        if estimate := (found := by_view[row, column]).get(name):
+    rows, places = [], view_steps(scene.oriented_grid)
+    for name, (step, found) in product(("sift", "dense", "manual"), by_step.items()):
+        if estimate := found.get(name):
             gaps = (
                 f"{gap:.2f} px from {other}"
                 for other, rival in found.items()
                 if estimate.motion and rival.motion
                 if (gap := estimate.motion.distance(rival.motion, scene.size)) > DISAGREEMENT_PIXELS
             )
-            cells = {"row": row, "column": column, "flag": "; ".join(gaps)}
+            cells = {"row": places[step][0], "column": places[step][1], "flag": "; ".join(gaps)}
             cells |= estimate.columns(name, planted_motion(scene), scene.size) | estimate.evidence
             rows.append(scene_labels(dataset, scene) | cells)
-    return with_columns(pd.DataFrame(rows))
+    return _with_columns(pd.DataFrame(rows))
 
 
-def with_columns(table: pd.DataFrame) -> pd.DataFrame:
+def _with_columns(table: pd.DataFrame) -> pd.DataFrame:
     """Give a table the columns of alignment.csv, in their order and with their types."""
     types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_MEASURES, "float64")
     table = table.assign(**{name: "" for name in OPTIONAL_COLUMNS if name not in table})
@@ -75,10 +75,13 @@ def with_columns(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_alignment(path: Path) -> pd.DataFrame:
+    """Return the rows of an alignment.csv, or none if there is no such file."""
+    if not path.exists():
+        return _with_columns(pd.DataFrame())
     numbers = [*_COUNTS, *_MEASURES]
     table = read_csv(path, text=[name for name in COLUMNS if name not in numbers], numbers=numbers)
     table["synthetic"] = table["synthetic"].str.lower() == "true"
-    return with_columns(table.reset_index(drop=True))
+    return _with_columns(table.reset_index(drop=True))
 
 
 def column_or_scene(table: pd.DataFrame, column: str) -> "pd.Series[str]":

@@ -78,10 +78,8 @@ def align(
     command = ["l3fbench", "align", source, *option_words(options)]
 
     def write(staging: Path) -> None:
-        every = table
-        if (folder.path / TABLE_NAME).exists():
-            earlier = read_alignment(folder.path / TABLE_NAME)
-            every = pd.concat([earlier[earlier["dataset"] != opened.name], table], ignore_index=True)
+        earlier = read_alignment(folder.path / TABLE_NAME)
+        every = pd.concat([earlier[earlier["dataset"] != opened.name], table], ignore_index=True)
         write_csv(staging / TABLE_NAME, every)
         if new_points is not None:
             merged = manual_points.merged_points(folder.path, new_points)

@@ -1,9 +1,8 @@
 """`audit`, and the functions that correct a dataset. The manifest records each correction and its reason."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack, get_args
 
@@ -37,6 +36,7 @@ from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import grid_text, listed
 
 Names = str | Sequence[str]
+_TABLES = FINDINGS_NAME, STATISTICS_NAME
 
 
 @dataclass(frozen=True)
@@ -56,36 +56,24 @@ class Audit:
         return not (self.findings["severity"] == "error").any()
 
 
-def _worst_first(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
-
-
-def _labels(findings: list[Finding]) -> dict[str, list[tuple[str, str]]]:
-    """Each scene's (severity, check), the worst first."""
-    labels = defaultdict(list)
-    for finding in _worst_first(findings):
-        labels[finding.scene].append((str(finding.severity), finding.check))
-    return labels
-
-
-def _thumbnail_pages(scenes: int) -> list[str]:
-    return [f"figures/thumbnails-{page + 1:02}" for page in range(math.ceil(scenes / PANELS_PER_PAGE))]
-
-
-def _output_names(scenes: int) -> list[str]:
-    return [FINDINGS_NAME, STATISTICS_NAME, *figure_files(_thumbnail_pages(scenes))]
-
-
 def _write_audit(
     name: str,
     findings: list[Finding],
     rows: list[dict[str, object]],
-    panels: list[AuditPanel],
+    panels: dict[str, AuditPanel],
     heading: str,
     folder: OutputFolder,
 ) -> Audit:
-    table = pd.DataFrame([(name, *each) for each in _worst_first(findings)], columns=FINDING_COLUMNS)
+    """Write the two tables, and the scenes' `panels` with each one's findings beneath it."""
+    findings = sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
+    table = pd.DataFrame([(name, *each) for each in findings], columns=FINDING_COLUMNS)
     statistics = pd.DataFrame(rows, columns=[*STATISTICS_COLUMNS, TAKE_COLUMN])
+    labels, pages = defaultdict(list), defaultdict(list)
+    for finding in findings:
+        labels[finding.scene].append((finding.severity, finding.check))
+    for place, (scene, panel) in enumerate(panels.items()):
+        page = f"figures/thumbnails-{place // PANELS_PER_PAGE + 1:02}"
+        pages[page].append(replace(panel, findings=labels[scene]))
 
     def write(staging: Path) -> None:
         write_csv(staging / FINDINGS_NAME, table)
@@ -95,24 +83,22 @@ def _write_audit(
             earlier = read_csv(folder.path / STATISTICS_NAME, text=STATISTICS_COLUMNS, numbers=[])
             saved = pd.concat([earlier[earlier["dataset"] != name], saved.astype(object)])[STATISTICS_COLUMNS]
         write_csv(staging / STATISTICS_NAME, saved)
-        for page, stem in enumerate(_thumbnail_pages(len(panels))):
-            shown = panels[page * PANELS_PER_PAGE : (page + 1) * PANELS_PER_PAGE]
+        for page, shown in pages.items():
             with freeing_figures():
-                save_figure(audit_figure(f"{name}: {heading}", shown), staging / stem)
+                save_figure(audit_figure(f"{name}: {heading}", shown), staging / page)
 
-    folder.write(_output_names(len(panels)), write)
+    folder.write([*_TABLES, *figure_files(pages)], write)
     return Audit(name, table, statistics, folder.path)
 
 
 def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Workspace) -> Audit:
-    folder.require_free(_output_names(len(dataset.scenes())))
+    folder.require_free(_TABLES)
     findings, examined = audit_dataset(dataset)
     findings += campaign_findings(dataset, other_datasets([dataset], workspace))
-    labels = _labels(findings)
-    panels = []
+    panels = {}
     for seen in examined:
         title = f"{seen.scene.label} ({seen.scene.split}, \u00d7{seen.amplification:.0f})"
-        panels.append(AuditPanel(title, seen.thumbnails, labels[seen.scene.name], seen.changed))
+        panels[seen.scene.name] = AuditPanel(title, seen.thumbnails, boxes=seen.changed)
     beside = ", and of the reference" if dataset.has_references else ""
     heading = f"mean of the central views of the dark capture, amplified by the factor given{beside}"
     heading += " (synthetic)" if dataset.manifest.synthetic else ""
@@ -121,15 +107,12 @@ def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Worksp
 
 
 def _run_field_audit(name: str, path: Path, options: ReadOptions, folder: OutputFolder) -> Audit:
-    folder.require_free(_output_names(1))
     views = read_stored(path, options).views
     brightness = measure_brightness(views, default_window(grid_of(views)))
-    findings = audit_field(name, views, brightness)
     amplification = round(auditing.thumbnail_amplification(brightness))
     title = f"{grid_text(grid_of(views))} views, \u00d7{amplification}"
-    thumbnail = auditing.thumbnail(to_float(centre_view(views)), amplification)
-    panel = AuditPanel(title, [thumbnail], _labels(findings)[name])
-    return _write_audit(name, findings, [], [panel], "central view", folder)
+    panel = AuditPanel(title, [auditing.thumbnail(to_float(centre_view(views)), amplification)])
+    return _write_audit(name, audit_field(name, views, brightness), [], {name: panel}, "central view", folder)
 
 
 def _is_single_field(target: PathLike, options: ReadOptions, workspace: Workspace) -> bool:

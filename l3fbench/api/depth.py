@@ -14,7 +14,7 @@ from l3fbench.data.manifest import Orientation
 from l3fbench.data.scan import HCI_DISPARITY
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.images import image_bits, read_header, write_image
-from l3fbench.formats.options import ReaderOptions
+from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.pfm import read_pfm, write_pfm
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.formats.writing import check_output, require_apart
@@ -69,8 +69,9 @@ def _read_truth(path: Path, size: tuple[int, int]) -> Image:
     return truth
 
 
-def _ordered_views(source: Path, views: StoredViews, orientation: Orientation) -> StoredViews:
-    """Apply `orientation` to the views. Raises if they have no parallax, or if it shows a wrong order."""
+def _read_in_order(source: Path, options: ReadOptions, orientation: Orientation) -> StoredViews:
+    """Read the views, and apply `orientation`. Raises if they have no parallax, or it shows a wrong order."""
+    views = read_stored(source, options).views
     if grid_of(views) == (1, 1):
         raise L3FBenchError(f"{source} is a single image, and parallax needs at least two views.")
     return ordered_views(str(source), views, orientation)
@@ -107,9 +108,9 @@ def depth(
         require_apart(source, image)
     for path in filter(None, (target, target and image, confidence)):
         require_outside_captures(path, Workspace.at(root))
-    stored = read_stored(source, read_options(reading, index))
     orientation = chosen_orientation(transpose, flip_rows, flip_columns, serpentine)
-    field = to_float(central_views(_ordered_views(source, stored.views, orientation), _MOST_VIEWS))
+    views = _read_in_order(source, read_options(reading, index), orientation)
+    field = to_float(central_views(views, _MOST_VIEWS))
     known = _read_truth(truth or own_truth, field.shape[2:4]) if truth or own_truth.is_file() else None
 
     estimate = estimate_disparity(field)
@@ -158,9 +159,8 @@ def refocus(
         image_bits(target, np.dtype(np.uint8), None)
         check_output(target)
         require_outside_captures(target, Workspace.at(root))
-    stored = read_stored(source, read_options(reading, index))
     orientation = chosen_orientation(transpose, flip_rows, flip_columns, serpentine)
-    field = _ordered_views(source, stored.views, orientation)
+    field = _read_in_order(source, read_options(reading, index), orientation)
     window = Window.clamped(grid_of(field), views or (_MOST_VIEWS, _MOST_VIEWS))
     if views and (min(views) < 1 or window.shape != tuple(views)):
         raise UsageError(

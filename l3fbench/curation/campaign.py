@@ -3,12 +3,12 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from l3fbench.curation.findings import Finding, command
-from l3fbench.curation.leakage import identify, overlapping_pairs, reference_id
+from l3fbench.curation.leakage import compare_scenes, identify, reference_id
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import DatasetIndex
 from l3fbench.data.manifest import Scene, Split
@@ -123,11 +123,11 @@ def _groups(datasets: Sequence[Dataset]) -> list[_Group]:
             first_uses.setdefault(key, (dataset, scene))
             linked.add(key)
             linked.merge(key, first_takes.setdefault((dataset.folder, scene.take_group), key))
-    keys = sorted(first_uses)
     names = {min(same): first_uses[min(same)][1].take_group for same in linked.subsets()}
-    identities = [identify(*first_uses[key]) for key in track(keys, "Reading scenes")]
-    for first, second in overlapping_pairs(identities):
-        linked.merge(keys[first], keys[second])
+    keys = track(sorted(first_uses), "Reading scenes")
+    identities = [replace(identify(*first_uses[key]), name=key) for key in keys]
+    for overlap in compare_scenes(identities, identities):
+        linked.merge(overlap.test, overlap.train)
     groups = map(sorted, linked.subsets())
     return [_Group(sorted(names[key] for key in group if key in names), group) for group in groups]
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, replace
-from functools import cached_property, partial
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -64,9 +64,7 @@ class SceneIdentity:
     @cached_property
     def recognised_as(self) -> str | None:
         """Which of L3F's scenes the thumbnail shows, even if it is mirrored or turned."""
-        if self.image is None:
-            return None
-        return best_match(*map(likeness, _orientations(shrink(self.image.pixels, _COMPARED_SIDE))))
+        return best_match(*map(likeness, _orientations(self.image))) if self.image else None
 
     @property
     def l3f_name(self) -> str | None:
@@ -79,8 +77,10 @@ def _are_split_in_l3f(test: SceneIdentity, train: SceneIdentity) -> bool:
     return on_its_sides or (test.l3f_name, train.l3f_name) in l3f.OVERLAPS.items()
 
 
-def _orientations(image: Image) -> list[Image]:
-    return [np.ascontiguousarray(np.rot90(each, turn)) for each in (image, image[::-1]) for turn in range(4)]
+def _orientations(image: FeatureImage) -> list[Image]:
+    """The image at the compared size: as it is, and in the seven other ways to mirror and turn it."""
+    small = shrink(image.pixels, _COMPARED_SIDE)
+    return [np.ascontiguousarray(np.rot90(each, turn)) for each in (small, small[::-1]) for turn in range(4)]
 
 
 def identify(dataset: Dataset, scene: Scene, *, read: bool = True) -> SceneIdentity:
@@ -95,10 +95,10 @@ def reference_id(dataset: Dataset, scene: Scene) -> str:
     return identify(dataset, scene, read=False).content_id
 
 
-def identify_if_present(dataset: Dataset, scene: Scene) -> SceneIdentity:
+def identify_if_present(dataset: Dataset, scene: Scene, *, read: bool = True) -> SceneIdentity:
     """Return the scene's identity, without a thumbnail if its file is gone, as training files may be."""
     try:
-        return identify(dataset, scene)
+        return identify(dataset, scene, read=read)
     except (L3FBenchError, OSError):
         return identify(dataset, scene, read=False)
 
@@ -107,26 +107,26 @@ def find_copies(
     scenes: Iterable[SceneIdentity], originals: Sequence[SceneIdentity]
 ) -> list[tuple[SceneIdentity, SceneIdentity]]:
     """Return the (scene, original) pairs of the same whole image, however encoded, mirrored or turned."""
-    gallery, known_by = Gallery[SceneIdentity](), defaultdict(list)
+    gallery = Gallery((each, shrink(each.image.pixels, _COMPARED_SIDE)) for each in originals if each.image)
+    known_by = defaultdict(list)
     for original in originals:
         for file in original.files:
             known_by[file].append(original)
         if original.image is None:  # then its name is the best evidence of its content
             known_by[original.dataset, original.name].append(original)
-        else:
-            gallery.add(original, shrink(original.image.pixels, _COMPARED_SIDE))
     copies = []
     for scene in scenes:
         found = [each for mark in (*scene.files, (scene.dataset, scene.name)) for each in known_by[mark]]
         if scene.image is not None:
-            for turned in _orientations(shrink(scene.image.pixels, _COMPARED_SIDE)):
+            for turned in _orientations(scene.image):
                 rated = gallery.search(turned, scene.image.stored.shape[:2], least=0.5)
                 found += [each for score, each in rated if score > COPY_SCORE]
         copies += [(scene, original) for original in dict.fromkeys(found) if original is not scene]
     return copies
 
 
-def _overlaps(tests: Sequence[SceneIdentity], seen: Sequence[SceneIdentity]) -> list[Overlap]:
+def compare_scenes(tests: Sequence[SceneIdentity], seen: Sequence[SceneIdentity]) -> list[Overlap]:
+    """Return an overlap for each test scene and seen scene that share their content or an object."""
     same_content = dict.fromkeys(find_copies(tests, seen), True)
     ours, theirs = ([(each, each.image) for each in side if each.image] for side in (tests, seen))
     for first, second in candidate_pairs([image for _, image in ours], [image for _, image in theirs]):
@@ -150,12 +150,6 @@ def _overlaps(tests: Sequence[SceneIdentity], seen: Sequence[SceneIdentity]) -> 
     ]
 
 
-def overlapping_pairs(scenes: Sequence[SceneIdentity]) -> list[tuple[int, int]]:
-    """Return the index pairs of the scenes that share their content or an object."""
-    numbered = [replace(scene, name=str(index)) for index, scene in enumerate(scenes)]
-    return [(int(each.test), int(each.train)) for each in _overlaps(numbered, numbered)]
-
-
 def find_overlaps(dataset: Dataset, seen: Sequence[SceneIdentity], *, read: bool = True) -> list[Overlap]:
     """What the dataset's test scenes share with the scenes `seen` in training: their content, or an object.
 
@@ -163,10 +157,9 @@ def find_overlaps(dataset: Dataset, seen: Sequence[SceneIdentity], *, read: bool
     """
     if not seen:
         return []
-    identify_test = identify_if_present if read else partial(identify, read=False)
-    tests = [identify_test(dataset, scene) for scene in dataset.scenes("test")]
+    tests = [identify_if_present(dataset, scene, read=read) for scene in dataset.scenes("test")]
     key = hash_values([list(map(astuple, side)) for side in (tests, seen)], code_version())
-    found = dataset.cache.value("overlaps", key, lambda: [dict(each) for each in _overlaps(tests, seen)])
+    found = dataset.cache.value("overlaps", key, lambda: list(map(dict, compare_scenes(tests, seen))))
     return with_confirmations(dataset, [Overlap(**each) for each in found])
 
 
@@ -177,10 +170,11 @@ def with_confirmations(dataset: Dataset, overlaps: Iterable[Overlap]) -> list[Ov
     return [each.model_copy(update={"confirmed": reasons.get(action)}) for each, action in actions]
 
 
-def split_overlaps(dataset: Dataset, train_set: Dataset | None = None) -> list[Overlap]:
+def split_overlaps(dataset: Dataset, train_set: Dataset | None = None, *, read: bool = True) -> list[Overlap]:
     """Return the test scenes' overlaps with the seen scenes of `train_set`, by default the dataset's own."""
     owner = train_set or dataset
-    return find_overlaps(dataset, [identify_if_present(owner, scene) for scene in owner.seen_scenes()])
+    seen = [identify_if_present(owner, scene, read=read) for scene in owner.seen_scenes()]
+    return find_overlaps(dataset, seen, read=read)
 
 
 def copy_confirmation(dataset: Dataset, test: str, content_id: str) -> str:

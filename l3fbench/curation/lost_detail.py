@@ -50,19 +50,14 @@ def lost_regions(darks: Planes, references: Planes, blur: float) -> list[Region]
         )
         lost = _local_product(missing, expected, window) > _LOST_SHARE * energy
         scores.append(lost * own / (np.std(chance) + 1e-30))
-    score = np.max(scores, axis=0)
     # At the view's edges a window holds less evidence than it seems to.
     edge = int(_WINDOWS[-1])
-    inner = np.zeros(score.shape, bool)
-    inner[edge:-edge, edge:-edge] = True
-    score *= inner
+    score = np.pad(np.max(scores, axis=0)[edge:-edge, edge:-edge], edge)
     # A pixel's evidence comes from the window around it.
     reached = ndimage.binary_dilation(score > _EDGE, iterations=int(_WINDOWS[0]))
     labels, (height, width) = ndimage.label(reached)[0], score.shape
     return [
-        Region(
-            xs.start / width, ys.start / height, (xs.stop - xs.start) / width, (ys.stop - ys.start) / height
-        )
-        for ys, xs in ndimage.find_objects(labels)
-        if score[ys, xs].max() > _PEAK
+        Region(x.start / width, y.start / height, (x.stop - x.start) / width, (y.stop - y.start) / height)
+        for y, x in ndimage.find_objects(labels)
+        if score[y, x].max() > _PEAK
     ]

@@ -254,8 +254,7 @@ def changed_regions(dark: Signature, reference: Signature, found: Match) -> list
     differs = (mismatch > 0.45 * energy) & (energy > 0.3 * energy.mean())
     # The shift brings unseen parts in at the edges.
     edge = 5 + int(np.ceil(max(abs(found.dx), abs(found.dy))))
-    inner = np.zeros(differs.shape, np.uint8)
-    inner[edge:-edge, edge:-edge] = differs[edge:-edge, edge:-edge]
+    inner = np.pad(differs[edge:-edge, edge:-edge], edge).astype(np.uint8)
     boxes = cv2.connectedComponentsWithStats(inner)[2][1:]
     height, width = differs.shape
     return [

@@ -1,5 +1,6 @@
 """Measuring a capture's brightness and noise, and checking for dark views, clipping and wrong exposure."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,56 +56,48 @@ def _positions_text(brightness: Brightness, chosen: NDArray[np.bool_]) -> str:
     return f"{listed(map(tuple, places.tolist()), most=6)} as (row, column) from 0"
 
 
-def view_problems(brightness: Brightness, capture: str) -> list[Problem]:
+def view_problems(brightness: Brightness, capture: str) -> Iterator[Problem]:
     """Black and vignetted views, judged against the brighter views of the window."""
     means = brightness.view_means
     if brightness.maximum == 0:
-        return [("black-views", "error", f"The {capture} is entirely black.")]
+        yield "black-views", "error", f"The {capture} is entirely black."
+        return
     relative = means / max(float(np.quantile(means, 0.75)), 0.5 * float(means.max()))
     black, dim = relative < _BLACK_VIEW, (relative >= _BLACK_VIEW) & (relative < _VIGNETTED_VIEW)
     scored = f"of the {grid_text(means.shape)} scored views"
-    problems: list[Problem] = []
     if black.any():
         cause = f"In the {capture}, {black.sum()} {scored} are black: {_positions_text(brightness, black)}."
-        problems.append(("black-views", "error", cause))
+        yield "black-views", "error", cause
     if dim.any():
         cause = (
             f"In the {capture}, {dim.sum()} {scored} have as little as {relative[dim].min():.0%} of the "
             f"others' brightness: {_positions_text(brightness, dim)}."
         )
-        problems.append(("vignetting", "warning", cause))
-    return problems
+        yield "vignetting", "warning", cause
 
 
-def clipping_problems(brightness: Brightness, capture: str) -> list[Problem]:
-    problems: list[Problem] = []
+def clipping_problems(brightness: Brightness, capture: str) -> Iterator[Problem]:
+    values = f"of the {capture}'s values"
     if brightness.saturated > _MOST_SATURATED:
-        cause = f"{brightness.saturated:.0%} of the {capture}'s values are clipped at white."
-        problems.append(("clipping", "warning", cause))
+        yield "clipping", "warning", f"{brightness.saturated:.0%} {values} are clipped at white."
     if brightness.zeros > _MOST_ZEROS and brightness.maximum > 0:
-        cause = f"{brightness.zeros:.0%} of the {capture}'s values are 0, so little is left to restore."
-        problems.append(("clipping", "warning", cause))
-    return problems
+        yield "clipping", "warning", f"{brightness.zeros:.0%} {values} are 0, so little is left to restore."
 
 
-def exposure_problems(ratio: float, nominal: float | None, usual: float) -> list[Problem]:
+def exposure_problems(ratio: float, nominal: float | None, usual: float) -> Iterator[Problem]:
     """Judge a brightness ratio by the nominal exposure ratio or, without one, by the dataset's median."""
     expected, called = (nominal, "nominal exposure ratio") if nominal else (usual, "dataset's median")
     norm = f"the {called} is {expected:.3g}"
     if ratio < 1.25:
-        cause = f"The reference is only {ratio:.2g} times as bright as the dark capture."
+        yield "exposure", "warning", f"The reference is only {ratio:.2g} times as bright as the dark capture."
     elif not expected / _EXPOSURE_FACTOR <= ratio <= expected * _EXPOSURE_FACTOR:
         cause = f"The reference is {ratio:.3g} times as bright as the dark capture; {norm}."
-    else:
-        return []
-    return [("exposure", "warning", cause)]
+        yield "exposure", "warning", cause
 
 
 def blocks_of(image: Image) -> Blocks:
     """Split a (y, x, RGB) image into (block, y, x, RGB), dropping partial blocks at the edges."""
     height, width = (side - side % BLOCK for side in image.shape[:2])
-    if not height or not width:
-        return np.empty((0, BLOCK, BLOCK, 3), np.float32)
     return rearrange(image[:height, :width], "(r y) (c x) rgb -> (r c) y x rgb", y=BLOCK, x=BLOCK)
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,23 +98,15 @@ def _correlations(residuals: NDArray[np.float32]) -> list[float]:
     ]
 
 
-@dataclass(frozen=True)
 class _Regression:
     """A naive estimate of the model, as if nothing were clipped, rounded or compressed."""
 
-    reference: Samples
-    # For each colour, the blocks of each brightness level.
-    groups: list[tuple[int, NDArray[np.intp]]]
-    # Each group's mean reference value, and that of all.
-    levels: NDArray[np.float64]
-    middle: float
-
-    @classmethod
-    def on(cls, reference: Samples) -> "_Regression":
-        means = reference.mean(axis=(0, 2, 3))
-        groups = [(c, level) for c in range(3) for level in np.array_split(means[:, c].argsort(), _LEVELS)]
-        levels = np.array([max(means[level, colour].mean(), 1e-3) for colour, level in groups], np.float64)
-        return cls(reference, groups, levels, float(means.mean()))
+    def __init__(self, reference: Samples) -> None:
+        self.reference, means = reference, reference.mean(axis=(0, 2, 3))
+        # For each colour, the blocks of each brightness level.
+        self.groups = [(c, part) for c in range(3) for part in np.array_split(means[:, c].argsort(), _LEVELS)]
+        # Each group's mean reference value, and that of all.
+        self.levels, self.middle = np.maximum(self._by_group(means), 1e-3), float(means.mean())
 
     def _by_group(self, per_block: NDArray[np.float32]) -> NDArray[np.float64]:
         return np.array([per_block[level, colour].mean() for colour, level in self.groups], np.float64)
@@ -175,7 +166,7 @@ def fit_blocks(
     Near black, clipping and rounding bias the naive estimate badly; they bias the simulation's alike.
     Returns the model, and the widest gap between a simulated correlation and the real one.
     """
-    regression, rng = _Regression.on(reference), np.random.default_rng(0)
+    regression, rng = _Regression(reference), np.random.default_rng(0)
     observed = regression.estimate(dark)
     bounds = _BOUNDS.copy()
     if independent:

@@ -4,15 +4,14 @@
 """
 
 import logging
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from itertools import compress
 
 from l3fbench.curation import view_order
 from l3fbench.curation.findings import Finding, address, command, exclusion
-from l3fbench.curation.leakage import confirm_command, find_overlaps, identify, split_overlaps
+from l3fbench.curation.leakage import confirm_command, split_overlaps
 from l3fbench.curation.pairs import pairing_findings
-from l3fbench.curation.signatures import Signature, clearest_signature, stored_signature
+from l3fbench.curation.signatures import clearest_signature, stored_signature
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError
@@ -24,29 +23,13 @@ from l3fbench.wording import listed
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 # Each holds one decoded capture, a few hundred MB for a Lytro Illum's.
 DECODING_THREADS = 3
 COPY_CHECK = "duplicate"
 
 
-def attempt_each(
-    work: Callable[[Item], Result], items: Sequence[Item], description: str
-) -> list[Result | L3FBenchError]:
-    """For each item in order, the result, or the error if its files cannot be read."""
-
-    def attempt(item: Item) -> Result | L3FBenchError:
-        try:
-            return work(item)
-        except (L3FBenchError, OSError) as error:
-            return L3FBenchError(str(error))  # the original's traceback would keep a capture alive
-
-    return run_each(attempt, items, description, most=DECODING_THREADS)
-
-
-def _axes_finding(dataset: Dataset, scene: Scene, signature: Signature) -> Finding | None:
+def _axes_finding(dataset: Dataset, scene: Scene) -> Finding | None:
+    signature = clearest_signature(dataset, scene)
     verdict = view_order.own_order(signature)
     correction = verdict.correction
     if correction is None:
@@ -80,11 +63,7 @@ def _leak_finding(dataset: Dataset, overlap: Overlap) -> Finding:
 
 def _split_findings(dataset: Dataset, scenes: list[Scene]) -> list[Finding]:
     """Report the test split's overlaps with the others. Test files are opened only if `scenes` has some."""
-    if any(scene.split == "test" for scene in scenes):
-        overlaps = split_overlaps(dataset)
-    else:
-        seen = [identify(dataset, scene, read=False) for scene in dataset.seen_scenes()]
-        overlaps = find_overlaps(dataset, seen, read=False)
+    overlaps = split_overlaps(dataset, read=any(scene.split == "test" for scene in scenes))
     copied = {each.test for each in overlaps if each.is_leak}
     return [_leak_finding(dataset, each) for each in overlaps if each.same_content or each.test not in copied]
 
@@ -96,31 +75,28 @@ def validation_findings(
 
     `others` serve only as possible partners and originals; unreadable ones are skipped.
     """
-    references, checked = Gallery[Scene](), {scene.name for scene in scenes}
-    misordered: list[Finding] = []
+    checked = {scene.name for scene in scenes}
 
-    def cache_signatures(scene: Scene) -> None:
-        clearest_signature(dataset, scene)
-        if scene.name in checked:
-            stored_signature(dataset, scene, "dark")
+    def cache_signatures(scene: Scene) -> bool:
+        """Return whether the scene's files can be read. If they cannot and it is checked, raise."""
+        try:
+            clearest_signature(dataset, scene)
+            if scene.name in checked:
+                stored_signature(dataset, scene, "dark")
+        except (L3FBenchError, OSError) as error:
+            if scene.name in checked:
+                raise L3FBenchError(str(error)) from None
+            return False
+        return True
 
-    all_scenes = [*others, *scenes]
-    errors = attempt_each(cache_signatures, all_scenes, "Reading scenes")
-    for scene, error in zip(all_scenes, errors, strict=True):
-        if error and scene.name in checked:
-            raise error
-        if error:
-            continue
-        signature = clearest_signature(dataset, scene)
-        if scene.name in checked:
-            misordered += filter(None, [_axes_finding(dataset, scene, signature)])
-        if scene.reference:
-            references.add(scene, signature.mean)
+    every = [*others, *scenes]
+    readable = compress(every, run_each(cache_signatures, every, "Reading scenes", most=DECODING_THREADS))
+    references = Gallery((s, clearest_signature(dataset, s).mean) for s in readable if s.reference)
     unpaired = pairing_findings(dataset, scenes, references)
     # One `orient` changes both captures, so it cannot fix a scene whose two differ.
     inconsistent = {each.scene for each in unpaired if (each.check, each.severity) == ("view-axes", "error")}
-    misordered = [finding for finding in misordered if finding.scene not in inconsistent]
-    return unpaired + _split_findings(dataset, scenes), misordered
+    misordered = (_axes_finding(dataset, scene) for scene in scenes if scene.name not in inconsistent)
+    return unpaired + _split_findings(dataset, scenes), list(filter(None, misordered))
 
 
 def _list_findings(findings: list[tuple[str, str]]) -> str:

@@ -1,7 +1,7 @@
 """Cost volumes, (label, y, x): the mismatch between views at each candidate disparity (label)."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import lru_cache, partial
 from math import floor, gcd
 
 import cv2
@@ -13,6 +13,7 @@ from l3fbench.threads import threaded
 
 Volume = ImageArray
 Labels = NDArray[np.float64]
+# Takes a shift of up to half a pixel, and returns the taps of the filter that makes it.
 Kernel = Callable[[float], NDArray[np.float64]]
 
 # An arm is a line of views from the centre. Beside a straight occluding edge, 3 of 8 are unoccluded.
@@ -31,29 +32,20 @@ def texture(luma: ImageArray, sigma: float, ceiling: float) -> ImageArray:
     return detail / np.sqrt(1 + cv2.GaussianBlur(detail * detail, (7, 7), 1.5) / ceiling**2)
 
 
-def sinc_kernel(blur: float) -> Kernel:
+@lru_cache
+def sinc_taps(fraction: float, blur: float = 0) -> NDArray[np.float64]:
     """A Fourier phase shift, cut to a few taps by Lanczos's window, and a Gaussian of sigma `blur`."""
-    smoothing = cv2.getGaussianKernel(2 * round(2 * blur) + 1, blur)[:, 0]
-
-    @cache
-    def kernel(fraction: float) -> NDArray[np.float64]:
-        distances = np.arange(-3, 4) - fraction
-        taps = np.sinc(distances) * np.sinc(distances / 3.5) if fraction else np.ones(1)
-        return np.convolve(taps / taps.sum(), smoothing)
-
-    return kernel
+    distances = np.arange(-3, 4) - fraction
+    taps = np.sinc(distances) * np.sinc(distances / 3.5) if fraction else np.ones(1)
+    return np.convolve(taps / taps.sum(), cv2.getGaussianKernel(2 * round(2 * blur) + 1, blur)[:, 0])
 
 
-def _gaussian_kernel(sigma: float) -> Kernel:
+@lru_cache
+def _gaussian_taps(fraction: float, sigma: float) -> NDArray[np.float64]:
     """Blurs while it shifts, and leaves the same noise at every fraction, so noise favours no label."""
-
-    @cache
-    def kernel(fraction: float) -> NDArray[np.float64]:
-        radius = int(3.5 * sigma + 1)
-        taps = np.exp(-0.5 * ((np.arange(-radius, radius + 1) - fraction) / sigma) ** 2)
-        return taps / taps.sum()
-
-    return kernel
+    radius = int(3.5 * sigma + 1)
+    taps = np.exp(-0.5 * ((np.arange(-radius, radius + 1) - fraction) / sigma) ** 2)
+    return taps / taps.sum()
 
 
 def _shift_fraction(view: ImageArray, step: Step, label: float, kernel: Kernel) -> ImageArray:
@@ -88,7 +80,7 @@ def _sweep(labels: Labels, size: tuple[int, ...], costs: Callable[[Labels], Volu
 
 def spread_volume(lumas: Mapping[Step, ImageArray], labels: Labels, blur: float) -> Volume:
     """Return the variance over all views as the cost. It is robust to noise, but ignores occlusion."""
-    kernel = _gaussian_kernel(blur)
+    kernel = partial(_gaussian_taps, sigma=blur)
     origin = _shift_fraction(lumas[0, 0], (0, 0), 0, kernel)
 
     def costs(group: Labels) -> Volume:
@@ -110,13 +102,13 @@ def distance_volume(lumas: Mapping[Step, ImageArray], labels: Labels) -> Volume:
 
     The gradients along y and x are weighted by how far the view lies in each direction.
     """
-    kernel, central = sinc_kernel(0), lumas[0, 0]
+    central = lumas[0, 0]
     outer = [step for step in lumas if step != (0, 0)]
 
     def costs(group: Labels) -> Volume:
         total = np.zeros((len(group), *central.shape), np.float32)
         for step in outer:
-            shifted = _shift_fraction(lumas[step], step, group[0], kernel)
+            shifted = _shift_fraction(lumas[step], step, group[0], sinc_taps)
             down, right = np.abs(step) / np.abs(step).sum()
             for cost, moved in zip(total, _shift_whole(shifted, step, group), strict=True):
                 cv2.accumulate(cv2.absdiff(moved, central), cost)
@@ -136,7 +128,7 @@ def least_mismatch(central: ImageArray, other: ImageArray, step: Step, labels: L
     """The mean squared difference of each 7x7 patch to its best match in the view `step` away."""
     least = np.full(central.shape, np.inf, np.float32)
     for fraction in np.unique(labels % 1):
-        shifted = _shift_fraction(other, step, fraction, sinc_kernel(0))
+        shifted = _shift_fraction(other, step, fraction, sinc_taps)
         for moved in _shift_whole(shifted, step, labels[labels % 1 == fraction]):
             np.minimum(least, cv2.sqrBoxFilter(cv2.subtract(moved, central), cv2.CV_32F, (7, 7)), out=least)
     return least
@@ -157,7 +149,7 @@ def arm_volume(views: Mapping[Step, list[ImageArray]], labels: Labels, blur: flo
 
     An occluder hides a point from the views on one side of the centre, so the other arms still match.
     """
-    kernel, arms = sinc_kernel(blur), view_arms(views)
+    kernel, arms = partial(sinc_taps, blur=blur), view_arms(views)
     centrals = [_shift_fraction(plane, (0, 0), 0, kernel) for plane in views[0, 0]]
     size = centrals[0].shape
 

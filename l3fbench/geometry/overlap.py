@@ -104,26 +104,23 @@ def _aligned_similarity(first: Image, second: Image, matrix: NDArray[np.float64]
     return max(score, similarity(followed, structure(theirs) * weights).score)
 
 
-def _common(first: FeatureImage, second: FeatureImage) -> Common:
-    swapped = point_matches(second.features, first.features, _RATIO_TEST, cv2.NORM_L2)
-    matches = np.unique(np.roll(swapped, 2, axis=1), axis=0)
-    if len(matches) < 4:
-        return Common(0, 0.0)
-    sources, targets = np.ascontiguousarray(matches[:, :2]), np.ascontiguousarray(matches[:, 2:])
-    on_plane = cv2.findHomography(sources, targets, cv2.RANSAC, 2.5)[1]
-    scores = [0.0]
-    # A copy that was also stretched needs the full affine map, and so more matches to be certain of it.
-    for estimate, least in ((cv2.estimateAffinePartial2D, 4), (cv2.estimateAffine2D, 8)):
-        matrix, inliers = estimate(sources, targets, ransacReprojThreshold=1.5)
-        if matrix is not None and inliers.sum() >= least:
-            scores.append(_aligned_similarity(first.pixels, second.pixels, np.asarray(matrix, float)))
-    return Common(0 if on_plane is None else int(on_plane.sum()), max(scores))
-
-
 def in_common(first: FeatureImage, second: FeatureImage) -> Common:
     """Return the matching points and the aligned similarity of `second` with `first` or its mirror image."""
-    plain, mirrored = _common(first, second), _common(first.mirrored, second)
-    return Common(max(plain.points, mirrored.points), max(plain.score, mirrored.score))
+    points, score = 0, 0.0
+    for image in (first, first.mirrored):
+        swapped = point_matches(second.features, image.features, _RATIO_TEST, cv2.NORM_L2)
+        matches = np.unique(np.roll(swapped, 2, axis=1), axis=0)
+        if len(matches) < 4:
+            continue
+        sources, targets = np.ascontiguousarray(matches[:, :2]), np.ascontiguousarray(matches[:, 2:])
+        on_plane = cv2.findHomography(sources, targets, cv2.RANSAC, 2.5)[1]
+        points = max(points, 0 if on_plane is None else int(on_plane.sum()))
+        # A copy that was also stretched needs the full affine map, and so more matches to be certain of it.
+        for estimate, least in ((cv2.estimateAffinePartial2D, 4), (cv2.estimateAffine2D, 8)):
+            matrix, inliers = estimate(sources, targets, ransacReprojThreshold=1.5)
+            if matrix is not None and inliers.sum() >= least:
+                score = max(score, _aligned_similarity(image.pixels, second.pixels, matrix.astype(float)))
+    return Common(points, score)
 
 
 def crop_score(first: FeatureImage, second: FeatureImage) -> float:

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from l3fbench.geometry.cost_volume import sinc_kernel
+from l3fbench.geometry.cost_volume import sinc_taps
 from l3fbench.lightfield import Image, StoredViews, centre, grid_of, to_float
 
 
 def _mean_of_line(images: Iterable[Image], count: int, disparity: float, axis: int) -> Image:
     """The mean of a column (`axis` 0) or row (`axis` 1) of `count` views, each moved onto the central one."""
-    kernel = sinc_kernel(0)
     for index, image in enumerate(images):
         length = image.shape[axis]
         if index == 0:
@@ -20,7 +19,7 @@ def _mean_of_line(images: Iterable[Image], count: int, disparity: float, axis: i
         if abs(shift) >= length:
             continue
         whole = round(shift)
-        taps = np.expand_dims(kernel(shift - whole), 1 - axis)
+        taps = np.expand_dims(sinc_taps(shift - whole), 1 - axis)
         moved = image if shift == whole else cv2.filter2D(image, -1, taps, borderType=cv2.BORDER_REPLICATE)
         # Only the pixels that this view sees, so that the frame's edge is neither darkened nor mirrored.
         start, stop = max(0, -whole), min(length, length - whole)

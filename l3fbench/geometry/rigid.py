@@ -113,12 +113,10 @@ def spline_mover(motion: Rigid, size: Size, planes: int) -> Callable[[Image], Im
 def warp_rigid(views: NDArray[Any], motion: Rigid) -> NDArray[np.float32]:
     """Move dark content into the reference's frame; `motion.inverse()` does the opposite.
 
-    Takes a plane (y, x) or images (..., y, x, channel) of any stored type and returns float32 of that
-    shape. Cubic splines interpolate, as they blur little and OpenCV 4 rounds positions to 1/32 px. Each
+    Takes images (..., y, x, channel) of any stored type and returns float32 of that shape.
+    Cubic splines interpolate, as they blur little and OpenCV 4 rounds positions to 1/32 px. Each
     image stays within its own range of values, and is mirrored where it ends (see `Rigid.border`).
     """
-    if views.ndim == 2:
-        return warp_rigid(views[..., None], motion)[..., 0]
     if motion == Rigid():
         return np.array(to_float(views))
     height, width, channels = views.shape[-3:]

@@ -5,8 +5,8 @@ Each caller has its own threshold; tests/curation/test_margins.py measures how f
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import cv2
@@ -152,31 +152,24 @@ def unit_vector(plane: Image) -> NDArray[np.float32]:
     return np.asarray(plane.ravel() / (np.linalg.norm(plane) or 1), np.float32)
 
 
-@dataclass
 class Gallery(Generic[Key]):
-    """Grey thumbnails to search among, at about 50 kB each."""
+    """Grey thumbnails to search among, each with a key. They take about 50 kB each."""
 
-    _entries: list[tuple[Key, Image]] = field(default_factory=list)
-    # Each entry's sketch, as a `unit_vector`. Spare rows keep adding linear.
-    _sketches: NDArray[np.float32] = field(default_factory=lambda: np.empty((1, COARSE_SIDE**2), np.float32))
-
-    def add(self, key: Key, thumbnail: Image) -> None:
-        if len(self._entries) == len(self._sketches):
-            self._sketches = np.vstack([self._sketches] * 2)
-        self._sketches[len(self._entries)] = unit_vector(sketch(thumbnail))
-        self._entries.append((key, structure(thumbnail)))
+    def __init__(self, thumbnails: Iterable[tuple[Key, Image]]) -> None:
+        self._entries = [(key, structure(each), unit_vector(sketch(each))) for key, each in thumbnails]
+        self._sketches = np.reshape([vector for _, _, vector in self._entries], (-1, COARSE_SIDE**2))
 
     def search(
         self, thumbnail: Image, view_size: tuple[int, int], *, least: float = -1
     ) -> Iterator[tuple[float, Key]]:
         """Yield (`similarity`, key) for the entries with the most similar sketches, down to `least`."""
-        ratings = self._sketches[: len(self._entries)] @ unit_vector(sketch(thumbnail))
+        ratings = self._sketches @ unit_vector(sketch(thumbnail))
         shortlist = np.argsort(-ratings, kind="stable")[:_SHORTLIST]
         nearest = [index for index in shortlist if ratings[index] >= least]
         if not nearest:
             return
         wanted = structure(thumbnail)
-        for key, candidate in (self._entries[index] for index in nearest):
+        for key, candidate, _ in (self._entries[index] for index in nearest):
             # A resized copy is compared at the smaller of the two sizes.
             small, large = sorted((wanted, candidate), key=np.size)
             resized = cv2.resize(large, small.shape[::-1], interpolation=cv2.INTER_AREA)

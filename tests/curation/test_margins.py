@@ -66,8 +66,7 @@ def assert_copy_margins(label, fields):
         return cv2.imdecode(jpeg[1], cv2.IMREAD_COLOR)
 
     def score(first, second):
-        gallery = Gallery()
-        gallery.add("first", signature_of(first[None, None]).mean)
+        gallery = Gallery([("first", signature_of(first[None, None]).mean)])
         return next(gallery.search(signature_of(second[None, None]).mean, second.shape[:2]))[0]
 
     true = [score(centre_view(each), copy(each)) for each in fields]

@@ -8,13 +8,13 @@ MOTIONS = [Rigid(0.013, -0.4), Rigid(-3.3, 2.25, 1.5), Rigid(0, 0, -7)]
 
 
 def test_a_dark_point_lands_at_plus_the_shift():
-    plane = np.zeros((20, 30), np.float32)
+    plane = np.zeros((20, 30, 1), np.float32)
     plane[5, 7] = 1
-    assert warp_rigid(plane, Rigid(3, -2))[3, 10] == pytest.approx(1, abs=1e-5)
+    assert warp_rigid(plane, Rigid(3, -2))[3, 10, 0] == pytest.approx(1, abs=1e-5)
 
 
 def test_a_positive_angle_turns_clockwise_about_the_centre():
-    plane = np.random.default_rng(0).random((9, 9), np.float32)
+    plane = np.random.default_rng(0).random((9, 9, 1), np.float32)
     np.testing.assert_allclose(warp_rigid(plane, Rigid(theta_deg=90)), np.rot90(plane, -1), atol=1e-5)
 
 
