@@ -1,12 +1,14 @@
 """`split`: moving named or drawn scenes between the splits, alike in all datasets of a campaign."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import cast, get_args
 
-from l3fbench.curation.campaign import apply_assignment, draw_split, warn_of_disagreements
-from l3fbench.curation.corrections import Edit, checked_reason, correct_datasets
+from l3fbench.curation.campaign import Assignment, draw_split, warn_of_disagreements
+from l3fbench.curation.corrections import checked_reason, correct_datasets
 from l3fbench.curation.leakage import reference_id
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_datasets
@@ -36,37 +38,29 @@ def _named_takes(datasets: Sequence[Dataset], names: str | Sequence[str]) -> lis
     return takes
 
 
-def _split_by_names(datasets: Sequence[Dataset], to: Split, names: str | Sequence[str]) -> Edit:
+def _split_by_names(datasets: Sequence[Dataset], to: Split, names: str | Sequence[str]) -> Assignment:
     takes = _named_takes(datasets, names)
-    splits = {reference_id(*each): to for each in takes}
+    groups = [(owner.folder, take.take_group) for owner, take in takes]
     for dataset in datasets:
-        own = {reference_id(dataset, scene) for scene in dataset.manifest.scenes}
-        if lacking := {take.take_group for owner, take in takes if reference_id(owner, take) not in own}:
-            log.warning(f"{dataset.name} has no scene with the reference of {listed(sorted(lacking))}.")
-
-    def edit(current: Dataset) -> dict[str, list[Scene]]:
         # Where a name was found, a copy of its scene under another name stays where it is.
-        named = {take.name for owner, take in takes if owner.folder == current.folder}
-        foreign = {reference_id(owner, take) for owner, take in takes if owner.folder != current.folder}
-        by_reference = {scene.name for scene in apply_assignment(current, dict.fromkeys(foreign, to))}
-        moved = [scene for scene in apply_assignment(current, splits) if scene.name in named | by_reference]
-        return {f"split {to}": moved}
+        foreign = [(reference_id(owner, take), take) for owner, take in takes if owner is not dataset]
+        own = defaultdict(list)
+        for scene in dataset.manifest.scenes:
+            own[reference_id(dataset, scene)].append((dataset.folder, scene.take_group))
+        groups += [group for key, _ in foreign for group in own[key]]
+        if lacking := {take.take_group for key, take in foreign if not own[key]}:
+            log.warning(f"{dataset.name} has no scene with the reference of {listed(sorted(lacking))}.")
+    return dict.fromkeys(groups, to)
 
-    return edit
 
-
-def _split_by_draw(datasets: Sequence[Dataset], to: Split, share: float, seed: int) -> Edit:
-    if not 0 < share < 1:
-        raise UsageError(f"--share must lie between 0 and 1, such as 0.3, not {share:g}.")
-    if to == "train":
-        raise UsageError("Draw the scenes that are held out, such as test. All others go to train.")
-    splits = draw_split(datasets, to, share, seed)
-
-    def edit(current: Dataset) -> dict[str, list[Scene]]:
-        moved = apply_assignment(current, splits)
-        return {f"split {side}": [scene for scene in moved if scene.split == side] for side in (to, "train")}
-
-    return edit
+def _move_scenes(splits: Assignment, to: Split, dataset: Dataset) -> dict[str, list[Scene]]:
+    """The `Edit` that gives the dataset's scenes, with all their takes, their `splits`: `to`, or "train"."""
+    actions: dict[str, list[Scene]] = {f"split {to}": [], "split train": []}
+    for scene in dataset.manifest.scenes:
+        new = splits.get((dataset.folder, scene.take_group), scene.split)
+        if new != scene.split:
+            actions[f"split {new}"].append(scene.model_copy(update={"split": new}))
+    return actions
 
 
 def split(
@@ -92,10 +86,14 @@ def split(
     workspace, side, reason = Workspace.at(root), cast(Split, to), checked_reason(reason)
     datasets = open_datasets(dataset, workspace)
     if share is None:
-        edit = _split_by_names(datasets, side, scenes)
+        splits = _split_by_names(datasets, side, scenes)
+    elif not 0 < share < 1:
+        raise UsageError(f"--share must lie between 0 and 1, such as 0.3, not {share:g}.")
+    elif to == "train":
+        raise UsageError("Draw the scenes that are held out, such as test. All others go to train.")
     else:
-        edit = _split_by_draw(datasets, side, share, seed or 0)
+        splits = draw_split(datasets, side, share, seed or 0)
         reason += f" (share {share:g}, seed {seed or 0})"
-    updated = correct_datasets(datasets, edit, reason)
+    updated = correct_datasets(datasets, partial(_move_scenes, splits, side), reason)
     warn_of_disagreements(updated, workspace)
     return updated[0] if isinstance(dataset, str | Path) else updated

@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -20,22 +21,14 @@ from l3fbench.wording import listed
 
 log = logging.getLogger(__name__)
 
-# The split of each scene, by its `reference_id`.
-Assignment = dict[str, Split]
+# The split of each scene, by its dataset's folder and its `take_group`.
+Assignment = dict[tuple[Path, str], Split]
 
 
 def other_datasets(datasets: Sequence[Dataset], workspace: Workspace) -> list[Dataset]:
     """The workspace's ingested datasets besides these."""
     own = {dataset.folder for dataset in datasets}
     return [other for other in DatasetIndex.of(workspace).ingested if other.folder not in own]
-
-
-def apply_assignment(dataset: Dataset, splits: Assignment) -> list[Scene]:
-    """Return the scenes, with all their takes, that `splits` moves, each with its new split."""
-    scenes = dataset.manifest.scenes
-    by_group = {s.take_group: splits[key] for s in scenes if (key := reference_id(dataset, s)) in splits}
-    moved = [scene for scene in scenes if by_group.get(scene.take_group, scene.split) != scene.split]
-    return [scene.model_copy(update={"split": by_group[scene.take_group]}) for scene in moved]
 
 
 @dataclass(frozen=True)
@@ -138,8 +131,8 @@ def draw_split(datasets: Sequence[Dataset], to: Split, share: float, seed: int) 
     The draw depends on the seed and the references, not on names, order or the earlier draw.
     """
     groups = sorted(_groups(datasets), key=lambda group: hash_values(seed, group.references[0]))
-    uses = [(dataset, scene) for dataset in datasets for scene in dataset.scenes()]
-    held = {reference_id(dataset, scene) for dataset, scene in uses if scene.split not in (to, "train")}
+    uses = [(d.folder, scene, reference_id(d, scene)) for d in datasets for scene in d.manifest.scenes]
+    held = {key for _, scene, key in uses if scene.excluded is None and scene.split not in (to, "train")}
     free = [group for group in groups if held.isdisjoint(group.references)]
     total, most = (sum(len(group.names) for group in each) for each in (groups, free))
     # For each number of scenes that whole groups can make up, the earliest groups that do.
@@ -158,5 +151,6 @@ def draw_split(datasets: Sequence[Dataset], to: Split, share: float, seed: int) 
         )
     size = min(sizes, key=lambda size: abs(size - share * total))
     log.info(f"Drew {size} of {total} scenes for {to}.{kept * bool(together)}")
-    rest: Assignment = {key: "train" for group in groups for key in group.references if key not in held}
-    return rest | {key: to for group in reachable[size] for key in group.references}
+    new: dict[str, Split] = {key: "train" for group in groups for key in group.references if key not in held}
+    new |= {key: to for group in reachable[size] for key in group.references}
+    return {(folder, scene.take_group): new[key] for folder, scene, key in uses if key in new}
