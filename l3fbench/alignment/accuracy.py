@@ -20,7 +20,7 @@ from l3fbench.lightfield import LightField, centre_view
 _PADDING = 32
 
 LEVELS = tuple(PAPER_AMPLIFICATION)
-# Pixels along each axis, and degrees: as in L3F, and far worse.
+# The largest planted motions, in pixels along each axis and in degrees: as in L3F, and far worse.
 _MOTIONS = ((1.0, 0.05), (10.0, 0.5))
 _TONE_EXPONENTS = (1.0, 0.7, 1.5)
 # The margin of a trial: pixels for the shift, and a fraction of the longer side for the rotation.

@@ -50,7 +50,7 @@ def correct_dataset(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
         ]
         update = {"scenes": scenes, "changes": (*current.manifest.changes, *logged)}
         manifest = current.manifest.model_copy(update=update)
-        # Without an origin it cannot be recognised again, so it stays while its test scenes do.
+        # Without an origin, `published_as` cannot be found again, so keep it unless the test scenes change.
         old, new = ({s.name for s in l3f.tested_scenes(each)} for each in (current.manifest, manifest))
         kept = manifest.published_as if old == new and not manifest.origin else None
         manifest = manifest.model_copy(update={"published_as": l3f.published_as(manifest) or kept})

@@ -37,12 +37,12 @@ class SceneIdentity:
     dataset: str
     name: str
     dark_sha256: str
-    # Of the reference, or without one of the dark capture; and the array in that file, if it holds several.
+    # The hash of the reference (or else of the dark capture), and the name of the array in that file.
     sha256: str
     key: str | None
-    # As `stored_thumbnail` gives it. None where no image was read.
+    # The text from `stored_thumbnail`, or None if no image was read.
     thumbnail: str | None = None
-    # As its manifest has it, if it is a scene of L3F.
+    # The name that the manifest gives it if it is a scene of L3F.
     paper_name: str | None = None
 
     @property
@@ -72,7 +72,7 @@ class SceneIdentity:
 
 
 def _are_split_in_l3f(test: SceneIdentity, train: SceneIdentity) -> bool:
-    """Whether L3F's published split has the two on these sides. Then they are no copies, however alike."""
+    """Whether L3F itself tests on `test` and trains on `train`. Then they are no copies, however alike."""
     on_its_sides = test.recognised_as in l3f.HASHES["test"] and train.l3f_name in l3f.HASHES["train"]
     return on_its_sides or (test.l3f_name, train.l3f_name) in l3f.OVERLAPS.items()
 
@@ -112,7 +112,7 @@ def find_copies(
     for original in originals:
         for file in original.files:
             known_by[file].append(original)
-        if original.image is None:  # then its name is the best evidence of its content
+        if original.image is None:  # without a thumbnail, its name is the best evidence of its content
             known_by[original.dataset, original.name].append(original)
     copies = []
     for scene in scenes:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _BLOCKS, _LEAST_BLOCKS = 2400, 100
 _LEVELS = 10
 _ROUNDS, _AVERAGED_ROUNDS = 40, 15
-# Of each entry of an estimate.
+# The lower and the upper bound of each entry of `_Regression.estimate`.
 _BOUNDS = np.array([*[(-20, 0)] * 3, (0.2, 5), (0, 1), (0, 1), *[(-1, 1)] * 3, *[(-0.3, 0.98)] * 5]).T
 _SHOT, _CORRELATIONS = 4, np.s_[-5:]
 _NEGLIGIBLE = 0.05

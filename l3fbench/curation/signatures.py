@@ -16,7 +16,7 @@ from l3fbench.storage.hashing import code_version, hash_values
 _LONG_SIDE = 128
 # Large enough for SIFT to recognise an object, and at about 15 kB small enough to store with weights.
 THUMBNAIL_SIDE = 320
-# Their mean has a fifth of one view's noise.
+# The side of the central grid of views that is averaged. The mean has a fifth of one view's noise.
 POOLED_VIEWS = 5
 
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 # What each flaw weighs in pixels of shift. Alignment can undo a shift, but not blur or a moved object.
 _PER_BLUR_PIXEL, _PER_MOVED_SHARE, _PER_STOP = 3.0, 200.0, 3.0
-# A change that all takes show tells none apart, though its box varies by up to this factor.
+# A change that all takes show must not decide between them, though its box varies by up to this factor.
 _BOX_TOLERANCE = 2.0
 # Takes whose brightness differs by more than this factor may be meant as different exposures.
 _EXPOSURE_STEP = 1.5

@@ -23,7 +23,7 @@ from l3fbench.wording import listed
 
 log = logging.getLogger(__name__)
 
-# Each holds one decoded capture, a few hundred MB for a Lytro Illum's.
+# Each thread holds one decoded capture, a few hundred MB for a Lytro Illum's.
 DECODING_THREADS = 3
 COPY_CHECK = "duplicate"
 

@@ -12,7 +12,7 @@ from l3fbench.geometry.cost_volume import Labels, spread_volume, texture
 from l3fbench.geometry.warping import ImageArray, Step, warp_view
 
 MOST_LABELS = 80
-# In relative brightness per view step.
+# A change of relative brightness per view step that is smaller than this comes from shading.
 _FALSE_TILT = 0.0015
 _COARSE_SIDE = 160
 # In pixels of the reduced views: 4 of 160 is 2.5% of the image for each view step.

@@ -11,7 +11,7 @@ from l3fbench.geometry.warping import ImageArray, Step
 from l3fbench.threads import threaded
 
 _FLAT_SHARE = 0.25
-# In views.
+# Views that lie this many steps apart count as having independent noise.
 _INDEPENDENT_FROM = 4
 # More than this is the parallax of a clean image, not noise.
 _MOST_CORRELATION = 0.8
