@@ -69,7 +69,7 @@ def scene_table(dataset: Dataset, scene: Scene, by_step: dict[Step, Estimates]) 
 
 def _with_columns(table: pd.DataFrame) -> pd.DataFrame:
     """Give a table the columns of alignment.csv, in their order and with their types."""
-    types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_MEASURES, "float64")
+    types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(_MEASURES, "float64") | {"synthetic": "bool"}
     table = table.assign(**{name: "" for name in OPTIONAL_COLUMNS if name not in table})
     return table.reindex(columns=COLUMNS + OPTIONAL_COLUMNS).astype(types).round(5)
 
