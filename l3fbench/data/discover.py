@@ -14,6 +14,8 @@ from typing import get_args
 
 from l3fbench.data.manifest import MANIFEST_NAME, Split
 from l3fbench.errors import L3FBenchError
+from l3fbench.formats.arrays import scene_count
+from l3fbench.formats.containers import array_shapes
 from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.reading import lytro_raw_error
 from l3fbench.formats.suffixes import is_array_file, is_image, is_lytro_raw
@@ -202,8 +204,6 @@ def words_of(name: str, *, capitals: bool = False) -> Words:
 
 
 def _field_keys(file: Path) -> list[str]:
-    from l3fbench.formats.containers import array_shapes  # SciPy and h5py take long to import
-
     shapes = array_shapes(file)
     known = next((keys for keys in _KEY_PAIRS if shapes.keys() >= set(keys)), None)
     return list(known or (key for key, shape in shapes.items() if len(shape) >= 4))
@@ -302,8 +302,6 @@ def scenes_in(capture: Capture, options: ReadOptions) -> list[Capture]:
     """The capture itself, or one for each scene if it is an array file of several."""
     if not (capture.path.is_file() and is_array_file(capture.path)):
         return [capture]
-    from l3fbench.formats.arrays import scene_count  # SciPy and h5py take long to import
-
     if (count := scene_count(capture.path, options)) == 1:
         return [capture]
     digits = len(str(count - 1))

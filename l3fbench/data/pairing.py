@@ -12,6 +12,7 @@ from natsort import natsorted
 from l3fbench.data import discover
 from l3fbench.data.discover import DARK_NAMES, EXPOSURE_TIME, REFERENCE_NAMES, Capture, Words, words_of
 from l3fbench.errors import L3FBenchError
+from l3fbench.formats.containers import array_shapes
 from l3fbench.formats.images import read_header
 from l3fbench.formats.options import ReadOptions
 from l3fbench.formats.suffixes import is_array_file
@@ -192,8 +193,6 @@ def _is_whole_capture(image: Path, reference: Path) -> bool:
         views = longest_series(reference)
         return pixels == len(views) * read_header(views[0]).pixels
     if is_array_file(reference):
-        from l3fbench.formats.containers import array_shapes  # SciPy and h5py take long to import
-
         return any(prod(shape) == 3 * pixels for shape in array_shapes(reference).values())
     return pixels == read_header(reference).pixels
 

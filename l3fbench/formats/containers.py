@@ -1,13 +1,14 @@
-"""Files of named arrays: .npy, .npz, HDF5 and MATLAB's v5 and v7.3. No pickle is ever loaded."""
+"""Files of named arrays: .npy, .npz, HDF5 and MATLAB's v5 and v7.3. No pickle is ever loaded.
+
+h5py and SciPy are imported on use, because they take long to import and most commands need neither.
+"""
 
 import zipfile
 from math import ceil, prod
 from pathlib import Path
 from typing import IO, Any
 
-import h5py
 import numpy as np
-import scipy.io
 from numpy.typing import NDArray
 
 from l3fbench.formats.limits import explain_read_errors
@@ -26,6 +27,8 @@ _V5_LIMIT_BYTES = 2**31 - 1024
 
 def _kind(path: Path) -> str:
     """The file's format, by suffix and content. A v7.3 .mat is HDF5 with every array's axes reversed."""
+    import h5py
+
     suffix = path.suffix.lower()
     if suffix in (".npy", ".npz"):
         return suffix[1:]
@@ -47,6 +50,9 @@ def _npy_shape(file: IO[bytes], size: int) -> Shape | None:
 
 def array_shapes(path: Path) -> dict[str, Shape]:
     """The shape of each real-valued array by name, read from headers. A .npy's array is named ''."""
+    import h5py
+    import scipy.io
+
     shapes: dict[str, Shape | None] = {}
 
     def note(name: str, node: Any) -> None:
@@ -86,6 +92,8 @@ def reads_in_parts(path: Path) -> bool:
 
 def reads_other_files(path: Path) -> bool:
     """Whether this is an HDF5 file with links, virtual arrays or storage outside itself."""
+    import h5py
+
     if not h5py.is_hdf5(path):
         return False
     with h5py.File(path, "r") as file:
@@ -100,6 +108,9 @@ def reads_other_files(path: Path) -> bool:
 
 def load_array(path: Path, key: str, part: tuple[int | slice, ...]) -> NDArray[Any]:
     """Load `array[part]` of the array named `key`, with axes ordered as in `array_shapes`."""
+    import h5py
+    import scipy.io
+
     with explain_read_errors(path):
         kind = _kind(path)
         if kind == "npy":
@@ -118,6 +129,9 @@ def load_array(path: Path, key: str, part: tuple[int | slice, ...]) -> NDArray[A
 
 def save_array(path: Path, key: str, array: NDArray[Any], *, mat73: bool = False) -> None:
     """Write one array. A .mat is v5 unless `mat73` is set or the array is too large for v5."""
+    import h5py
+    import scipy.io
+
     suffix = path.suffix.lower()
     with atomic_file(path) as scratch:
         if suffix in (".h5", ".hdf5"):

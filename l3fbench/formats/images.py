@@ -6,7 +6,7 @@ import zlib
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import imagecodecs
@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from PIL import ImageCms
 
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.decoders import HEADER_READERS, Header
 from l3fbench.formats.limits import check_size, explain_read_errors
 from l3fbench.formats.samples import as_rgb, with_bits
 from l3fbench.formats.suffixes import IMAGE_BITS
 from l3fbench.storage.atomic import atomic_file
+
+if TYPE_CHECKING:
+    from l3fbench.formats.decoders import Header
 
 # The many sRGB profiles in use differ by less than this many levels of 255.
 _SRGB_TOLERANCE = 1.5
@@ -62,8 +64,10 @@ _JPEG_SETTINGS = [
 ]
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> "Header":
     """An image file's pixel count, comment, white and any profile other than sRGB, without decoding it."""
+    from l3fbench.formats.decoders import HEADER_READERS  # the decoders' libraries take long to import
+
     with explain_read_errors(path), path.open("rb") as file:
         start = file.read(4)
         read = next((read for starts, read in HEADER_READERS.items() if start.startswith(starts)), None)

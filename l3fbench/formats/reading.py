@@ -1,6 +1,6 @@
 """Reading a light field from any supported file or folder.
 
-The decoders are imported on use, so that listing datasets loads neither OpenCV, SciPy nor h5py.
+What reads images is imported on use, so that listing datasets does not load OpenCV.
 """
 
 from dataclasses import replace
@@ -11,6 +11,7 @@ from typing import Any, cast, get_args
 from numpy.typing import NDArray
 
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
+from l3fbench.formats.arrays import read_array
 from l3fbench.formats.axes import OUR_AXES, checked_axes
 from l3fbench.formats.limits import MAX_VIEWS, within_memory
 from l3fbench.formats.mosaics import commented_layout, split_mosaic
@@ -80,8 +81,6 @@ def _decode(path: Path, options: ReadOptions) -> StoredField:
     if not path.exists():
         raise L3FBenchError(f"{path} does not exist.")
     if path.is_file() and is_array_file(path):
-        from l3fbench.formats.arrays import read_array
-
         samples, found = read_array(path, options)
         if samples.ndim == 3:
             return _from_image(path, samples, found)

@@ -7,6 +7,7 @@ import numpy as np
 
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.axes import OUR_AXES, from_our_axes
+from l3fbench.formats.containers import save_array
 from l3fbench.formats.folders import write_folder
 from l3fbench.formats.images import image_bits, write_image
 from l3fbench.formats.mosaics import join_mosaic, layout_comment
@@ -82,8 +83,6 @@ def write_field(
     if views.dtype.kind == "f" and not np.isfinite([views.min(), views.max()]).all():
         raise L3FBenchError(f"Cannot write {path}: the light field holds NaN or infinite values.")
     if is_array_file(path):
-        from l3fbench.formats.containers import save_array  # SciPy and h5py take long to import
-
         array = from_our_axes(with_bits(views, bits or 32), options.axes or OUR_AXES)
         save_array(path, options.key or DEFAULT_KEY, array, mat73=mat73)
     elif is_image(path):

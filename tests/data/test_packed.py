@@ -75,7 +75,7 @@ def test_a_central_copy_scores_as_the_full_dataset(tmp_path, cli, protocol, meth
         central = {"lf": reference[4:11, 4:11, ..., None], "lowlf_noise": dark[4:11, 4:11, ..., None]}
         savemat(tmp_path / f"datasets/copy/{split}.mat", central)
     arguments = ("--methods", methods, "--metrics", "psnr,ssim", "--protocol", protocol, "--no-report")
-    finished = cli("run", "--datasets", "full,copy", *arguments)
+    finished = cli("run", "--datasets", "full,copy", "--jobs", 1, *arguments)
     assert finished.status == 0, finished.output
     scores = pd.read_csv(tmp_path / "reports/results/scores.csv")
     table = scores.pivot(index=["method", "metric"], columns="dataset", values="value")
