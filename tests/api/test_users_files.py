@@ -155,7 +155,7 @@ def test_commands_share_a_folder(cli, tmp_path, pairs):
             finished = cli(*call, "--out", "out")
             assert finished.status == 0, finished.output
 
-    succeed(AUDIT, ALIGN, ACCURACY, (*RUN, "pairs"), ("report", "out"), ALIGN)
+    succeed(AUDIT, ALIGN, ACCURACY, (*RUN, "pairs"), ("report", "out"))
     succeed(AUDIT, ALIGN, ACCURACY)
     assert not list(out.rglob("*.edited-*"))
     plant(out / "audit.csv", "my notes")

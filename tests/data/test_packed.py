@@ -61,24 +61,36 @@ def test_the_dark_white_leaves_references_in_the_same_file_alone(tmp_path):
     np.testing.assert_allclose(dark, stored // 8 / 32, atol=1e-6)
 
 
+@pytest.fixture(scope="module")
+def full_and_copy(tmp_path_factory):
+    root = tmp_path_factory.mktemp("full_and_copy")
+    for seed, split in enumerate(("train", "test")):
+        reference = photographed((15, 15), (32, 40), seed)
+        dark = reference // 8 + np.random.default_rng(seed).integers(0, 3, reference.shape, np.uint8)
+        save(root / f"datasets/full/{split}/gt/{split}.png", tiled(reference))
+        save(root / f"datasets/full/{split}/low/{split}.png", tiled(dark))
+        (root / "datasets/copy").mkdir(exist_ok=True)
+        central = {"lf": reference[4:11, 4:11, ..., None], "lowlf_noise": dark[4:11, 4:11, ..., None]}
+        savemat(root / f"datasets/copy/{split}.mat", central)
+    return root
+
+
 @pytest.mark.parametrize(
     ("protocol", "methods"),
     [*((name, "gain,lfmerge") for name in ("5x5", "msp", "pfinet", "single")), ("7x7", "gain")],
 )
-def test_a_central_copy_scores_as_the_full_dataset(tmp_path, cli, protocol, methods):
-    for seed, split in enumerate(("train", "test")):
-        reference = photographed((15, 15), (32, 40), seed)
-        dark = reference // 8 + np.random.default_rng(seed).integers(0, 3, reference.shape, np.uint8)
-        save(tmp_path / f"datasets/full/{split}/gt/{split}.png", tiled(reference))
-        save(tmp_path / f"datasets/full/{split}/low/{split}.png", tiled(dark))
-        (tmp_path / "datasets/copy").mkdir(exist_ok=True)
-        central = {"lf": reference[4:11, 4:11, ..., None], "lowlf_noise": dark[4:11, 4:11, ..., None]}
-        savemat(tmp_path / f"datasets/copy/{split}.mat", central)
+def test_a_central_copy_scores_as_the_full_dataset(full_and_copy, tmp_path, cli, protocol, methods):
     arguments = ("--methods", methods, "--metrics", "psnr,ssim", "--protocol", protocol, "--no-report")
-    finished = cli("run", "--datasets", "full,copy", "--jobs", 1, *arguments)
+    places = ("--root", full_and_copy, "--out", tmp_path / "out")
+    finished = cli("run", "--datasets", "full,copy", "--jobs", 1, *places, *arguments)
     assert finished.status == 0, finished.output
-    scores = pd.read_csv(tmp_path / "reports/results/scores.csv")
+    scores = pd.read_csv(tmp_path / "out/scores.csv")
     table = scores.pivot(index=["method", "metric"], columns="dataset", values="value")
     assert len(table) == 2 * len(methods.split(",")) and table["copy"].tolist() == table["full"].tolist()
-    refused = cli("run", "--datasets", "copy", "--methods", "gain", "--protocol", "l3f")
+
+
+def test_a_central_copy_is_refused_a_larger_protocol(full_and_copy, cli):
+    refused = cli(
+        "run", "--datasets", "copy", "--methods", "gain", "--protocol", "l3f", "--root", full_and_copy
+    )
     assert "Use --protocol 5x5" in " ".join(refused.output.split())

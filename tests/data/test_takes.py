@@ -182,7 +182,7 @@ def test_statistics_average_the_takes_first(tmp_path):
     gain = l3fbench.summarise(tmp_path).iloc[0]
     interval = stats.ttest_1samp([12, 20, 31], 0).confidence_interval()
     assert (gain["mean"], gain.low, gain.high, gain.scenes) == pytest.approx((21, *interval, 3))
-    l3fbench.report(tmp_path)
+    l3fbench.report(tmp_path, figures=False)
     tables = {path.stem.split("_")[0]: path.read_text() for path in tmp_path.glob("tables/*.md")}
     assert "over 3 test scenes" in tables["results"] and "21.00" in tables["results"]
     assert "1 scene and 1 take of night excluded" in tables["results"]

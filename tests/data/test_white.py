@@ -58,7 +58,7 @@ def test_ten_bits_score_as_eight(tmp_path, cli):
     assert asked.status == 2 and "--white 1023" in " ".join(asked.output.split())
     assert cli("ingest", "ten", "--white", 1023).status == 0
     arguments = ("--methods", "gain", "--set", "gain.gain=6", "--metrics", "psnr", "--no-report")
-    assert cli("run", "--datasets", "eight,ten", *arguments).status == 0
+    assert cli("run", "--datasets", "eight,ten", "--jobs", 1, *arguments).status == 0
     scores = pd.read_csv(tmp_path / "reports/results/scores.csv").groupby("dataset")["value"].mean()
     assert scores["ten"] == pytest.approx(scores["eight"], abs=0.1)
 

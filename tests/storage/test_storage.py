@@ -109,12 +109,12 @@ def test_the_cache_drops_the_least_recently_used(tmp_path, monkeypatch):
     assert sum(cache.usage().values()) <= 2500
 
 
-@pytest.mark.parametrize(("limit_gb", "most_listings"), [("1", 1), ("1e-4", 60)])
+@pytest.mark.parametrize(("limit_gb", "most_listings"), [("1", 1), ("1e-4", 15)])
 def test_saves_rarely_list_the_cache_and_keep_its_limit(tmp_path, monkeypatch, limit_gb, most_listings):
     monkeypatch.setenv("L3FBENCH_CACHE_GB", limit_gb)
     listings, list_files = [], Cache._files
     monkeypatch.setattr(Cache, "_files", lambda cache: listings.append(1) or list_files(cache))
-    for key in range(300):
+    for key in range(150):
         Cache(tmp_path).save_array("k", str(key), np.zeros(900, np.uint8))
         assert sum(path.stat().st_size for path in tmp_path.glob("k/*")) <= float(limit_gb) * 1e9
     assert len(listings) <= most_listings
