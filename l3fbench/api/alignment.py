@@ -24,7 +24,7 @@ from l3fbench.lightfield import StoredViews, central_views, to_float
 from l3fbench.progress import track
 from l3fbench.reporting.figures.curation import alignment_figure, save_matches
 from l3fbench.reporting.figures.style import PAGE_WIDTH, freeing_figures, save_figure
-from l3fbench.reporting.html.pages import write_inspection_page
+from l3fbench.reporting.html.pages import shareable_path, write_inspection_page
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
 from l3fbench.wording import option_words
@@ -73,9 +73,10 @@ def align(
         alignments.append(SceneAlignment(opened, scene, manual, all_views=views == "all"))
         alignments[-1].images()  # cached while the captures are decoded
     table = pd.concat([alignment.table for alignment in alignments], ignore_index=True)
-    source = opened.name if dataset == opened.name else workspace.portable(opened.folder)
-    options = {"views": "all" if views == "all" else None, "out": out and workspace.portable(folder.path)}
-    command = ["l3fbench", "align", source, *option_words(options)]
+    source = shareable_path(opened.folder, workspace, "DATASET_FOLDER")
+    place = shareable_path(folder.path, workspace) if out else None
+    options = {"views": "all" if views == "all" else None, "out": place}
+    command = ["l3fbench", "align", opened.name if dataset == opened.name else source, *option_words(options)]
 
     def write(staging: Path) -> None:
         earlier = read_alignment(folder.path / TABLE_NAME)

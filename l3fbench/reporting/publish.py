@@ -14,7 +14,7 @@ from l3fbench.progress import track
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.images import Animation
 from l3fbench.reporting.figures.plan import all_drawings
-from l3fbench.reporting.html.pages import page
+from l3fbench.reporting.html.pages import page, shareable_path
 from l3fbench.reporting.html.viewer import Viewer, build_viewer
 from l3fbench.reporting.paper import compile_paper, macros, paper
 from l3fbench.reporting.report import Report
@@ -99,9 +99,7 @@ def publish(report: Report, folder: Path, workspace: Workspace, *, figures: bool
     paper_key = hash_values(texts, [each.key for each in drawings])
     texts |= {f"tables/{table.name}.md": to_markdown(table) for table in tables}
     texts["notes.md"] = notes_file(tables)
-    # Pages are shared, so they hold no path from outside the workspace.
-    place = workspace.portable(folder) if folder.is_relative_to(workspace.root) else None
-    viewer = build_viewer(report, place) if figures else Viewer()
+    viewer = build_viewer(report, shareable_path(folder, workspace)) if figures else Viewer()
     texts["index.html"] = page(report, sections, drawings, viewer)
 
     names = [*texts, *frames, *viewer.side_files, *(name for each in drawings for name in each.files)]

@@ -195,6 +195,14 @@ def test_the_command_on_the_first_screen_reads_the_file_that_was_saved_last(brow
     assert (user.root / "my folder/manual-points.csv").read_text("utf-8").count("yes") == 2
 
 
+def test_the_page_names_no_folder_outside_the_workspace(browser, user):
+    out = user.root / "private"
+    align(user.dataset.folder, out=out, root=user.root / "elsewhere")
+    assert user.root.name not in (out / "inspect-pairs.html").read_text("utf-8")
+    browser.open(out / "inspect-pairs.html")
+    assert shlex.split(browser.text("#command"))[2:5] == ["DATASET_FOLDER", "--out", f"{out}/"]
+
+
 def test_the_page_and_align_agree_on_which_points_are_enough(browser, user):
     user.align()
     browser.click("#inspected")

@@ -107,6 +107,14 @@ def test_the_same_weights_are_one_row_under_whatever_name_they_were_scored(tmp_p
     assert "| net (train\\_on=a) | **30.00** | **20.00**▷ |" in text_of(out, "tables/results_l3f.md")
 
 
+def test_one_pretrained_row_gets_no_cross_dataset_table_and_a_tiny_network_its_size(tmp_path):
+    weights = WeightsRecord(sha256="", budget="pretrained", authors_trained_on="LOL-v1")
+    folder = Folder(tmp_path).dataset("d", 1).method("net", psnr=[9], weights=weights, parameter_count=12)
+    out = report(folder.save(), figures=False)
+    assert not list(out.glob("tables/cross*"))
+    assert "| net▷ | 0.000012 |" in text_of(out, "tables/cost_d_l3f.md")
+
+
 def test_the_breakdown_says_where_the_ranking_changes_and_sets_only_the_same_weights_side_by_side(tmp_path):
     scores = {"": (20, 21, 22), "+aligned": (20.2, 21.2, 22.2), "+matched": (23, 22, 30)}
     for variant, means in scores.items():

@@ -63,13 +63,7 @@ function drawInsets() {
   // A later --inset replaces all earlier ones, so the command has those of every scene.
   const words = insetWords(insets);
   const options = (words.length || !savedWords.length ? words : [""]).flatMap((word) => ["--inset", word]);
-  element("command").textContent = ["l3fbench", "report", saved.folder ?? pageFolder(), ...options].map(shellWord).join(" ");
-}
-
-// Where the reader's copy of the page lies. On Windows, an address has a slash before the drive.
-function pageFolder() {
-  if (location.protocol !== "file:") return "REPORT_FOLDER";
-  return decodeURIComponent(new URL(".", location.href).pathname).replace(/^\/(?=[A-Za-z]:)/, "");
+  element("command").textContent = commandText(["l3fbench", "report", saved.folder, ...options]);
 }
 
 function startInsets(address) {

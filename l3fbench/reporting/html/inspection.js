@@ -197,7 +197,7 @@ function refresh() {
   data.scenes.forEach((each, index) => {
     element("scene").options[index].text = each.label + (each.doubtful ? " (check)" : "") + (isEdited(each) ? " (edited)" : "");
   });
-  element("command").textContent = `${data.command.map(shellWord).join(" ")} --points ~/Downloads/${fileName()}`;
+  element("command").textContent = `${commandText(data.command)} --points ~/Downloads/${fileName()}`;
   element("inspected").checked = inspected;
   Object.assign(element("insist"), { checked: insist, disabled: !insist && !(fit && scene.dense) });
   element("undo").disabled = !scene.history.length;

@@ -26,6 +26,15 @@ const shortHash = (text) => [...text].reduce((hash, letter) => (Math.imul(hash, 
 // A word as a POSIX shell takes it literally.
 const shellWord = (word) => (/^[\w./][\w@%+=:,./-]*$|^--[a-z]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
 
+// Where the reader's copy of the page lies. On Windows, an address has a slash before the drive.
+const pageFolder = () => decodeURIComponent(new URL(".", location.href).pathname).replace(/^\/(?=[A-Za-z]:)/, "");
+
+// A page names no folder outside the workspace. REPORT_FOLDER stands for its own, which a file's address gives.
+function commandText(words) {
+  const isFile = location.protocol === "file:";
+  return words.map((word) => shellWord(isFile && word === "REPORT_FOLDER" ? pageFolder() : word)).join(" ");
+}
+
 function copyCommand() {
   getSelection().selectAllChildren(element("command"));
   // Unlike navigator.clipboard, this also works on a page that is served by plain HTTP.

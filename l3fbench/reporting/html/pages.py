@@ -21,6 +21,10 @@ from l3fbench.reporting.report import Report
 from l3fbench.reporting.tables.model import Cell, Column, Table, column_groups
 from l3fbench.results.previews import encode_jpeg
 from l3fbench.storage.atomic import atomic_file
+from l3fbench.storage.workspace import Workspace
+
+# In a command, page.js replaces this word by the folder in which the reader's copy of the page lies.
+PAGE_FOLDER = "REPORT_FOLDER"
 
 _TEMPLATES = Environment(
     loader=PackageLoader("l3fbench.reporting", "html"),
@@ -29,6 +33,12 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+
+
+def shareable_path(path: Path, workspace: Workspace, placeholder: str = PAGE_FOLDER) -> str:
+    """Return `path` for a command on a page. Pages are shared, so they name no path outside the workspace."""
+    portable = workspace.portable(path)
+    return portable if portable.startswith("./") else placeholder
 
 
 def _sort_key(cell: Cell) -> str:

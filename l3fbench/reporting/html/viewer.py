@@ -34,8 +34,8 @@ def data_url(image: bytes, kind: str) -> str:
 class Viewer:
     """What the page's viewer shows. Without scenes, the page has no viewer."""
 
-    # The report's folder for the `report` command that sets insets. If None, the page's address gives it.
-    folder: str | None = None
+    # The report's folder for the `report` command that sets insets.
+    folder: str = ""
     scenes: list[dict[str, Any]] = field(default_factory=list)
     # By dataset, protocol, scene and source: the URL fragment that opens the image.
     links: dict[tuple[str, str, str, str], str] = field(default_factory=dict)
@@ -98,7 +98,7 @@ def _scene_entry(
     }
 
 
-def build_viewer(report: Report, folder: str | None) -> Viewer:
+def build_viewer(report: Report, folder: str) -> Viewer:
     """Build the viewer of every scene that has previews. The figures' scenes are embedded first."""
     places = [[(index, scene) for scene in group.scenes] for index, group in enumerate(report.groups)]
     drawn = [(index, scene) for index, group in enumerate(report.groups) for scene in figure_scenes(group)]

@@ -13,9 +13,11 @@ _TIMING_NOTE = "Time is the mean over the test scenes. Memory is the peak increa
 
 
 def _three_figures(value: float | None, unit: float = 1) -> Cell:
+    """Print `value / unit` with three significant figures, or with two if it is below 0.01."""
     if value is None or not 0 < value < math.inf:
         return number(value, 0)
-    return number(value / unit, min(4, max(0, 2 - math.floor(math.log10(value / unit)))))
+    exponent = math.floor(math.log10(value / unit))
+    return number(value / unit, max(0, 2 - exponent) if exponent >= -2 else 1 - exponent)
 
 
 def parameters_column(rows: Sequence[ReportRow | None]) -> Column:

@@ -107,11 +107,12 @@ def cross_table(groups: Sequence[ResultGroup]) -> Table | None:
     # Of the rows that share a model, the one with the plainest name stands for it.
     by_name = sorted(learnt, key=lambda row: -len(row.record.changes))
     models = {row.model: row for row in by_name if row.record.design in moved and row.record.base in bases}
-    if not models:
+    rows, shown = [*models.values()], {row.model for group in groups for row in group.rows}
+    # A single line would only repeat the main table.
+    if len(rows) < 2 and shown.issuperset(models):
         return None
     names = enumerate([*report.labels, *report.datasets])
     places = defaultdict(lambda: math.inf, {name: float(place) for place, name in names})
-    rows = [*models.values()]
     rows.sort(key=lambda row: (places[row.record.base], row.family, places[row.trained_on[0]]))
     alike, lines = Counter((row.family, row.trained_on) for row in rows), []
     for row in rows:
