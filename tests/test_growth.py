@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from l3fbench.benchmark.external.identity import Patterns, pattern, resemblance
 from l3fbench.data.generate import write_demo_datasets
 from l3fbench.geometry import similarity
-from l3fbench.reporting.figures.style import freeing_figures
+from l3fbench.reporting.figures.style import paper_style
 from l3fbench.storage.workspace import Workspace
 
 
@@ -38,7 +38,7 @@ def test_the_closest_pattern_is_the_one_of_highest_resemblance():
 
 
 def test_a_drawn_figure_is_freed_at_once():
-    with freeing_figures():
+    with paper_style():
         figure = weakref.ref(Figure().add_subplot().figure)
     assert figure() is None and gc.isenabled()
 

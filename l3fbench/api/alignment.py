@@ -23,7 +23,7 @@ from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.lightfield import StoredViews, central_views, to_float
 from l3fbench.progress import track
 from l3fbench.reporting.figures.curation import alignment_figure, save_matches
-from l3fbench.reporting.figures.style import PAGE_WIDTH, freeing_figures, save_figure
+from l3fbench.reporting.figures.style import PAGE_WIDTH, save_figure
 from l3fbench.reporting.html.pages import shareable_path, write_inspection_page
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
@@ -60,7 +60,7 @@ def align(
         check_export_name(export, dataset_names(workspace), workspace)
         require_outside_captures(workspace.dataset_folder(export), workspace, [opened])
     default_folder = workspace.alignment_folder(opened.name)
-    folder = OutputFolder.choose("align", out, default_folder, workspace, opened)
+    folder = OutputFolder("align", out, default_folder, workspace, opened)
     new_points = None if points is None else manual_points.read_points(Path(points).expanduser(), opened)
     page, matches = f"inspect-{file_name(opened.name)}.html", f"matches/{file_name(opened.name)}/"
     images = [f"{matches}{file_name(scene.name)}.png" for scene in scenes]
@@ -85,8 +85,7 @@ def align(
         if new_points is not None:
             merged = manual_points.merged_points(folder.path, new_points)
             manual_points.write_points(staging / manual_points.KEPT_NAME, merged)
-        with freeing_figures():
-            save_figure(alignment_figure(PAGE_WIDTH, every), staging / _FIGURE)
+        save_figure(staging / _FIGURE, alignment_figure, PAGE_WIDTH, every)
         for alignment, image in zip(track(alignments, "Drawing matches"), images, strict=True):
             save_matches(alignment, staging / image)
         write_inspection_page(staging / page, opened, alignments, command)
@@ -135,7 +134,7 @@ def align_accuracy(
         raise UsageError(f"--seed must be 0 or more, not {seed}.")
     options = read_options(reading)
     workspace = Workspace.at(root)
-    folder = OutputFolder.choose("align-accuracy", out, workspace.reports / "align-accuracy", workspace)
+    folder = OutputFolder("align-accuracy", out, workspace.reports / "align-accuracy", workspace)
     folder.require_free([_ACCURACY_NAME])
     paths = [Path(source).expanduser() for source in sources]
     scenes = [_trial_views(path, options) for path in track(paths, "Reading")]

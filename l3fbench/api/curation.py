@@ -30,7 +30,7 @@ from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.lightfield import centre_view, default_window, grid_of, to_float
 from l3fbench.reporting.figures.curation import PANELS_PER_PAGE, AuditPanel, audit_figure
-from l3fbench.reporting.figures.style import freeing_figures, save_figure
+from l3fbench.reporting.figures.style import save_figure
 from l3fbench.storage.tables import read_csv, write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import grid_text, listed
@@ -84,8 +84,7 @@ def _write_audit(
             saved = pd.concat([earlier[earlier["dataset"] != name], saved.astype(object)])[STATISTICS_COLUMNS]
         write_csv(staging / STATISTICS_NAME, saved)
         for page, shown in pages.items():
-            with freeing_figures():
-                save_figure(audit_figure(f"{name}: {heading}", shown), staging / page)
+            save_figure(staging / page, audit_figure, f"{name}: {heading}", shown)
 
     folder.write([*_TABLES, *figure_files(pages)], write)
     return Audit(name, table, statistics, folder.path)
@@ -138,7 +137,7 @@ def audit(
         path = Path(target).expanduser()
         name = path.resolve().name if path.is_dir() else path.stem
         # The suffix avoids overwriting the audit of a dataset with the same name.
-        folder = OutputFolder.choose("audit", out, workspace.audit_folder(f"{name}-field"), workspace)
+        folder = OutputFolder("audit", out, workspace.audit_folder(f"{name}-field"), workspace)
         return _run_field_audit(name, path, options, folder)
     if options != ReadOptions():
         raise UsageError(
@@ -146,7 +145,7 @@ def audit(
             f"says. Give {listed(f'--{name}' for name in options.as_text())} to `l3fbench ingest` instead."
         )
     dataset = open_dataset(target, workspace)
-    folder = OutputFolder.choose("audit", out, workspace.audit_folder(dataset.name), workspace, dataset)
+    folder = OutputFolder("audit", out, workspace.audit_folder(dataset.name), workspace, dataset)
     return _run_dataset_audit(dataset, folder, workspace)
 
 

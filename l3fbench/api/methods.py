@@ -32,9 +32,7 @@ from l3fbench.methods.spec import Budget, Method, require_precision, split_setti
 from l3fbench.metrics import measuring
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
 from l3fbench.progress import track
-from l3fbench.reporting.figures.loss import loss_figure
-from l3fbench.reporting.figures.style import paper_style
-from l3fbench.storage.atomic import atomic_file
+from l3fbench.reporting.figures.loss import save_loss_curve
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.training.card import Card, load_card, readable_card_path
 from l3fbench.training.config import TrainConfig, make_plan, require_training_scenes, training_window
@@ -108,11 +106,7 @@ def train(
     trained = Trained(weights, card, readable_card_path(weights), curve_file, log_path(weights))
     if not processes.is_first:
         return trained
-    title = f"{card.name} on {', '.join(card.datasets)}: {card.recipe_name} recipe, {card.steps} steps"
-    curve = [point.model_dump() for point in card.curve]
-    figure = loss_figure(curve, title, whole_scenes=card.validated_whole, best_step=card.best_step)
-    with paper_style(), atomic_file(curve_file, durable=False) as scratch:
-        figure.savefig(scratch, dpi=200)
+    save_loss_curve(card, curve_file)
     write_log(weights, card.curve)
     unasked = replace(config, budget=None, steps=None, seed=None, settings=plan.settings, init=None)
     preferred = longest_stored(make_plan(entry, datasets, workspace, unasked), None).path

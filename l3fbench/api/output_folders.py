@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from l3fbench.alignment import manual_points
@@ -37,31 +36,27 @@ def _has_our_header(path: Path) -> bool:
     return False
 
 
-@dataclass(frozen=True)
 class OutputFolder:
-    """The folder into which one command writes."""
+    """The folder into which one command writes: `out`, or else `default`. It may not lie among captures."""
 
-    command: str
-    path: Path
-
-    @classmethod
-    def choose(
-        cls, command: str, out: PathLike | None, default: Path, workspace: Workspace, *datasets: Dataset
-    ) -> "OutputFolder":
-        """Return the folder `out`, or else `default`. Raises if it lies among a dataset's captures."""
-        path = default if out is None else Path(out).expanduser()
-        require_outside_captures(path, workspace, datasets)
-        return cls(command, path)
+    def __init__(
+        self, command: str, out: PathLike | None, default: Path, workspace: Workspace, *datasets: Dataset
+    ) -> None:
+        self.command = command
+        self.path = default if out is None else Path(out).expanduser()
+        require_outside_captures(self.path, workspace, datasets)
 
     def require_free(self, names: Sequence[str]) -> OwnedFiles:
         """Raise if one of these files exists and is the user's. Returns the command's own files."""
         files = OwnedFiles(self.path, self.command)
-        files.adopt([name for name in names if _has_our_header(self.path / name)])
+        for name in names:
+            if name not in files.names and _has_our_header(self.path / name):
+                files.adopt(name)
         files.require_free(names)
         return files
 
     def write(
-        self, names: Sequence[str], write: Callable[[Path], None], keep: Callable[[str], bool] | None = None
+        self, names: list[str], write: Callable[[Path], None], keep: Callable[[str], bool] | None = None
     ) -> None:
         """Have `write` make the files `names`, and remove the command's others except those to `keep`."""
         with folder_lock(self.path):

@@ -10,7 +10,7 @@ from l3fbench.curation.take_ranking import Ranking, choose_takes, rank_takes
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_dataset
 from l3fbench.reporting.figures.curation import sheet_pages, takes_figure
-from l3fbench.reporting.figures.style import freeing_figures, save_figure
+from l3fbench.reporting.figures.style import save_figure
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
 
@@ -50,7 +50,7 @@ def takes(
     """
     workspace = Workspace.at(root)
     opened = open_dataset(dataset, workspace)
-    folder = OutputFolder.choose("takes", out, workspace.takes_folder(opened.name), workspace, opened)
+    folder = OutputFolder("takes", out, workspace.takes_folder(opened.name), workspace, opened)
     folder.require_free([TABLE_NAME])
     rankings = rank_takes(opened)
     pages = {f"figures/takes-{number:02}": rows for number, rows in enumerate(sheet_pages(rankings), 1)}
@@ -65,8 +65,7 @@ def takes(
     def write(staging: Path) -> None:
         write_csv(staging / TABLE_NAME, table)
         for page, rows in pages.items():
-            with freeing_figures():
-                save_figure(takes_figure(heading, rows), staging / page)
+            save_figure(staging / page, takes_figure, heading, rows)
 
     folder.write(names, write)
     table.attrs["folder"] = str(folder.path)

@@ -1,11 +1,9 @@
 """Writes a report's tables, figures, HTML page and paper into a folder."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 from joblib import Parallel, delayed
@@ -22,7 +20,6 @@ from l3fbench.reporting.summary import summarise
 from l3fbench.reporting.tables.latex import to_latex
 from l3fbench.reporting.tables.plain import notes_file, to_frame, to_markdown
 from l3fbench.reporting.tables.plan import all_tables
-from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.tables import write_csv
@@ -43,26 +40,12 @@ def _summary(report: Report) -> pd.DataFrame:
     return table.assign(label=table.method.map(report.methods))
 
 
-def _write(texts: Mapping[str, str | bytes], frames: dict[str, pd.DataFrame], folder: Path) -> None:
-    for name, text in texts.items():
-        with atomic_file(folder / name, durable=False) as scratch:
-            scratch.write_bytes(text.encode() if isinstance(text, str) else text)
-    for name, frame in frames.items():
-        write_csv(folder / name, frame)
-
-
-def _render(drawing: Drawing) -> dict[str, bytes]:
-    with TemporaryDirectory() as folder:
-        drawing.draw(Path(folder))
-        return {name: Path(folder, name).read_bytes() for name in drawing.files}
-
-
-def _draw(drawings: list[Drawing], outputs: OwnedFiles) -> None:
+def _draw(drawings: list[Drawing], folder: Path) -> None:
     """Draw the figures, on several cores if there are enough to repay the start of the processes."""
     pool = Parallel(thread_count(len(drawings) // _FIGURES_FOR_A_PROCESS), return_as="generator")
-    rendered = pool(map(delayed(_render), drawings))
-    for drawing, files in zip(track(drawings, "Drawing figures"), rendered, strict=True):
-        outputs.make(drawing.files, partial(_write, files, {}), drawing.key)
+    drawn = pool(delayed(each.draw)(folder) for each in drawings)
+    for _ in zip(track(drawings, "Drawing figures"), drawn, strict=True):
+        pass
 
 
 def publish(report: Report, folder: Path, workspace: Workspace, *, figures: bool, pdf: bool) -> None:
@@ -70,17 +53,15 @@ def publish(report: Report, folder: Path, workspace: Workspace, *, figures: bool
     outputs = OwnedFiles(folder)
     run, labels = report.combined.results.run, report.latex_labels
     # A quoted source of several words is text, and was not meant as a key.
-    keys = [row.source for row in report.quoted if " " not in row.source]
+    quoted = [row.source for row in report.quoted if " " not in row.source]
     methods = [each.citation for each in run.methods if each.method in report.methods]
-    report.bibliography.warn_of_unknown([*keys, *methods, *(each.citation for each in run.metrics)])
+    report.bibliography.warn_of_unknown([*quoted, *methods, *(each.citation for each in run.metrics)])
     sections = all_tables(report)
     tables = [table for section in sections.values() for table in section]
     drawings = all_drawings(report)
-
-    def is_drawn(drawing: Drawing) -> bool:
-        return all(outputs.is_current(name, drawing.key) for name in drawing.files)
-
-    drawings = drawings if figures else list(filter(is_drawn, drawings))
+    undrawn = [one for one in drawings if not all(outputs.is_current(name, one.key) for name in one.files)]
+    if not figures:
+        drawings, undrawn = [each for each in drawings if each.name not in {one.name for one in undrawn}], []
 
     frames = {f"tables/{table.name}.csv": to_frame(table) for table in tables}
     if report.groups:
@@ -107,8 +88,18 @@ def publish(report: Report, folder: Path, workspace: Workspace, *, figures: bool
     outputs.require_free(names)
     if _PDF in outputs.keep_only(names):
         log.info(f"{_PDF} was stale, and is removed. `l3fbench report --pdf` makes it again.")
-    outputs.make([*texts, *frames], partial(_write, texts, frames))
-    viewer.write_side_files(outputs)
-    _draw([one for one in drawings if not is_drawn(one)], outputs)
-    if pdf:
-        outputs.make([_PDF], partial(compile_paper, folder, sources), paper_key)
+    images = [name for name in viewer.side_files if not outputs.is_current(name)]
+
+    def write(staging: Path) -> None:
+        for name, text in texts.items():
+            (staging / name).write_bytes(text.encode())
+        for name, frame in frames.items():
+            write_csv(staging / name, frame)
+        for name in images:
+            (staging / name).write_bytes(viewer.side_files[name]())
+
+    outputs.make([*texts, *frames, *images], write)
+    keys = {name: each.key for each in undrawn for name in each.files}
+    outputs.make([*keys], partial(_draw, undrawn), keys)
+    if pdf and not outputs.is_current(_PDF, paper_key):
+        outputs.make([_PDF], partial(compile_paper, folder, sources), {_PDF: paper_key})

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
@@ -55,23 +55,15 @@ class OwnedFiles:
     def names(self) -> list[str]:
         return list(self._entries)
 
-    def _save(self) -> None:
+    def save(self) -> None:
         write_record(self._ledger, _Ledger(files=dict(sorted(self._entries.items()))))
 
     def _file_hash(self, name: str) -> str | None:
         return hash_file(self.folder / name) if (self.folder / name).is_file() else None
 
-    def _as_they_are(self, names: Collection[str], inputs: str = "") -> dict[str, _Entry]:
-        return {name: _Entry(sha256=(hash_file(self.folder / name),), inputs=inputs) for name in names}
-
-    def adopt(self, names: Collection[str]) -> None:
-        """List these existing files as the command's own, unless they are listed already."""
-        self._entries = self._as_they_are(names) | self._entries
-
-    def record(self, names: Collection[str], inputs: str = "") -> None:
-        """Save the present content of these files as the generated one."""
-        self._entries |= self._as_they_are(names, inputs)
-        self._save()
+    def adopt(self, name: str) -> None:
+        """Take the present content of an existing file for the generated one."""
+        self._entries[name] = _Entry(sha256=(hash_file(self.folder / name),))
 
     def require_free(self, names: Collection[str]) -> None:
         """Raise an error if one of the files exists but is not this command's."""
@@ -80,7 +72,7 @@ class OwnedFiles:
                 why = f"is not listed in {self._ledger.name} as this command's own file"
                 raise not_overwritten(self.folder / name, why)
 
-    def is_current(self, name: str, inputs: str) -> bool:
+    def is_current(self, name: str, inputs: str = "") -> bool:
         """Whether the file was generated from `inputs` and has not changed since."""
         entry = self._entries.get(name)
         return entry is not None and entry.inputs == inputs and (self._file_hash(name),) == entry.sha256
@@ -91,12 +83,14 @@ class OwnedFiles:
             kept = path.replace(path.with_name(f"{path.stem}.edited-{content[:8]}{path.suffix}"))
             log.warning(f"{path} is generated, but was edited. Your version is now {kept.name}.")
 
-    def make(self, names: Sequence[str], write: Callable[[Path], None], inputs: str = "") -> None:
-        """Call `write` on a temporary folder, then move the files that changed into the output folder."""
-        if inputs and all(self.is_current(name, inputs) for name in names):
-            return
+    def make(self, names: list[str], write: Callable[[Path], None], inputs: Mapping[str, str] = {}) -> None:
+        """Call `write` on a temporary folder, then move the files that changed into the output folder.
+
+        `inputs` has, for each file that is slow to generate, the hash that `is_current` will be asked about.
+        """
         shutil.rmtree(self._staging, ignore_errors=True)
-        self._staging.mkdir(parents=True)
+        for name in names:
+            (self._staging / name).parent.mkdir(parents=True, exist_ok=True)
         try:
             with report_errors_as(self.folder, self._staging):
                 write(self._staging)
@@ -107,11 +101,13 @@ class OwnedFiles:
                 self._entries.setdefault(name, _Entry(sha256=()))
                 self._set_aside_if_edited(name, old[name])
                 self._entries[name] = _Entry(sha256=(*self._entries[name].sha256, new[name]))
-            self._save()
+            self.save()
             for name in changed:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (self._staging / name).replace(self.folder / name)
-            self.record(names, inputs)
+            for name in names:
+                self._entries[name] = _Entry(sha256=(new[name],), inputs=inputs.get(name, ""))
+            self.save()
         finally:
             shutil.rmtree(self._staging, ignore_errors=True)
 
@@ -122,7 +118,7 @@ class OwnedFiles:
             self._set_aside_if_edited(name, self._file_hash(name))
             (self.folder / name).unlink(missing_ok=True)
             del self._entries[name]
-        self._save()
+        self.save()
         return stale
 
 
@@ -130,7 +126,8 @@ class OwnedFiles:
 def amend_file(path: Path, command: str) -> Iterator[None]:
     """Update `command`'s ledger after the `with` body rewrites its file, which would else count as edited."""
     files = OwnedFiles(path.parent, command)
-    unedited = files.is_current(path.name, "")
+    unedited = files.is_current(path.name)
     yield
     if unedited:
-        files.record([path.name])
+        files.adopt(path.name)
+        files.save()

@@ -10,6 +10,5 @@ def no_figures(monkeypatch):
         for suffix in suffixes:
             write_text(stem.with_suffix(suffix), "")
 
-    monkeypatch.setattr(alignment, "alignment_figure", lambda *_: None)
-    monkeypatch.setattr(alignment, "save_figure", lambda _, stem: save_empty(stem, ".pdf", ".png"))
+    monkeypatch.setattr(alignment, "save_figure", lambda stem, *_: save_empty(stem, ".pdf", ".png"))
     monkeypatch.setattr(alignment, "save_matches", lambda _, path: save_empty(path, ".png"))

@@ -20,15 +20,7 @@ from l3fbench.alignment.table import central_rows, column_or_scene, has_take_row
 from l3fbench.curation.take_ranking import Ranking
 from l3fbench.reporting.figures.drawing import add_footer
 from l3fbench.reporting.figures.sheet import Label, Sheet
-from l3fbench.reporting.figures.style import (
-    COLUMN_WIDTH,
-    PAGE_WIDTH,
-    PALETTE,
-    freeing_figures,
-    paper_style,
-    plain_label,
-)
-from l3fbench.storage.atomic import atomic_file
+from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH, PALETTE, paper_style, plain_label
 
 _TAKES_IN_A_ROW, _ROWS_ON_A_PAGE = 4, 6
 
@@ -49,7 +41,6 @@ def _take_label(ranking: Ranking, place: int) -> Label:
     return Label(f"{place + 1}. {ranked.take.scene.name}", (), detail, "0.25" if place else PALETTE[0])
 
 
-@paper_style()
 def takes_figure(heading: str, rows: Sequence[SheetRow]) -> Figure:
     """Draw one page of the sheet. Boxes mark what moved."""
     labels, columns = [], _TAKES_IN_A_ROW + 1
@@ -105,7 +96,6 @@ def _audit_label(panel: AuditPanel) -> Label:
     return Label(panel.title, detail="\n".join(lines), colour=_COLOURS.get(worst, "black"))
 
 
-@paper_style()
 def audit_figure(heading: str, panels: Sequence[AuditPanel]) -> Figure:
     """Draw one page of up to `PANELS_PER_PAGE` panels."""
     labels = [_audit_label(panel) for panel in panels]
@@ -156,7 +146,6 @@ def _label_scenes(axes: Axes, scenes: pd.DataFrame) -> None:
         axes.axvspan(0.5, tests + 0.5, color="0.94", linewidth=0, zorder=0, label="Test scenes")
 
 
-@paper_style()
 def alignment_figure(width: float, table: pd.DataFrame) -> Figure:
     """Plot |tx| and |ty| of the central view by scene, from alignment.csv; one row of panels per dataset."""
     absent = [name for name in ("split", "synthetic", "planted_tx", "planted_ty") if name not in table]
@@ -181,8 +170,9 @@ def alignment_figure(width: float, table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _matches_figure(alignment: SceneAlignment) -> Figure:
-    """The central reference (left) and dark view (right), with lines between their matched features."""
+@paper_style()
+def save_matches(alignment: SceneAlignment, path: Path) -> None:
+    """Save a PNG of the central reference (left) and dark view (right), with lines between their matches."""
     dark, reference = alignment.images()[:2]
     sift, first_row = alignment.sift, alignment.table.iloc[0]
     height, width = dark.shape[:2]
@@ -205,9 +195,4 @@ def _matches_figure(alignment: SceneAlignment) -> Figure:
     )
     if max(counts) > _MOST_LINES:
         caption += f"; at most {_MOST_LINES} of each are drawn"
-    return add_footer(figure, caption)
-
-
-def save_matches(alignment: SceneAlignment, path: Path) -> None:
-    with freeing_figures(), paper_style(), atomic_file(path, durable=False) as scratch:
-        _matches_figure(alignment).savefig(scratch, dpi=180, pil_kwargs={"compress_level": 1})
+    add_footer(figure, caption).savefig(path, dpi=180, pil_kwargs={"compress_level": 1})

@@ -78,8 +78,7 @@ class Drawing:
         return add_footer(self.function(self.width, *self.arguments), self.footer)
 
     def draw(self, folder: Path) -> None:
-        with style.freeing_figures(), style.paper_style():
-            style.save_figure(self.figure(), folder / "figures" / self.name)
+        style.save_figure(folder / "figures" / self.name, self.figure)
 
     def to_latex(self, labels: LatexLabels) -> str:
         """The LaTeX float for \\input. The footer is cropped, since the caption repeats it."""

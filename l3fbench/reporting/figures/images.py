@@ -18,7 +18,7 @@ from l3fbench.reporting.choices import Inset
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.panels import Panel, choose_insets, focus_insets, guide_panel
 from l3fbench.reporting.figures.sheet import GAP, Label, Sheet, at_print_size
-from l3fbench.reporting.figures.style import freeing_figures, paper_style
+from l3fbench.reporting.figures.style import paper_style
 from l3fbench.results.previews import DARK, REFERENCE, Image8, Preview
 
 _COLOURS = ("#E69F00", "#56B4E9")
@@ -223,7 +223,7 @@ class Animation(Drawing):
     def draw(self, folder: Path) -> None:
         (panels,) = self.arguments
         circuit = _circuit(len(panels[0].preview.rows), len(panels[0].preview.columns))
-        with freeing_figures(), paper_style():
+        with paper_style():
             canvas = FigureCanvasAgg(self.figure())
             canvas.figure.set_dpi(_ANIMATION_DPI)
             canvas.draw()
@@ -239,6 +239,5 @@ class Animation(Drawing):
         # One palette and no dithering, or the GIF would add a flicker of its own.
         palette = Image.fromarray(np.asarray(frames[0])[::3, ::3]).quantize()
         first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-        (folder / "figures").mkdir(exist_ok=True)
         path = folder / self.files[0]
         first.save(path, save_all=True, append_images=rest, duration=120, loop=0, optimize=False)

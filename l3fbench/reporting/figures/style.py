@@ -1,7 +1,7 @@
 """The look of every figure: IEEE widths, embedded fonts, colour-blind-safe colours, and labels that fit."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -14,8 +14,6 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
-
-from l3fbench.storage.atomic import atomic_file
 
 # Inches, as in IEEE's two-column journals.
 COLUMN_WIDTH = 3.5
@@ -60,22 +58,17 @@ LINE = 1.2 * FONT_SIZE / 72
 
 @contextmanager
 def paper_style() -> Iterator[None]:
-    """Context in which to build figures. The user's matplotlib settings are ignored, then restored."""
-    with matplotlib.style.context(_SETTINGS, after_reset=True):
-        yield
+    """Context in which to build and save a figure. The user's matplotlib settings are ignored, then restored.
 
-
-@contextmanager
-def freeing_figures() -> Iterator[None]:
-    """Free the figures that this block makes and drops, with their pixels.
-
-    A figure refers to itself, so it would wait for one of Python's rare full collections. Pausing the
-    collector keeps it in the youngest generation, which takes no time to collect.
+    A dropped figure is freed at the end, with its pixels. It refers to itself, so it would else wait for one
+    of Python's rare full collections. Pausing the collector keeps it in the youngest generation, which takes
+    no time to collect.
     """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        yield
+        with matplotlib.style.context(_SETTINGS, after_reset=True):
+            yield
     finally:
         gc.collect(0)
         if was_enabled:
@@ -96,15 +89,14 @@ def plain_label(text: str) -> str:
     return ("\u200b" if shown.startswith("_") else "") + shown.replace("$", r"\$")
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    """Write `path` + .pdf and .png, each atomically, and with the same bytes for the same figure."""
-    with paper_style():
-        with atomic_file(path.with_name(f"{path.name}.pdf"), durable=False) as scratch:
-            figure.savefig(scratch, metadata={"CreationDate": None})
-        # The layout is settled; solving it again would cost as much as the drawing.
-        figure.set_layout_engine("none")
-        with atomic_file(path.with_name(f"{path.name}.png"), durable=False) as scratch:
-            figure.savefig(scratch, pil_kwargs={"compress_level": 3})
+@paper_style()
+def save_figure(path: Path, build: Callable[..., Figure], *arguments: object) -> None:
+    """Write the figure `build(*arguments)` to `path` + .pdf and .png, always with the same bytes."""
+    figure = build(*arguments)
+    figure.savefig(f"{path}.pdf", metadata={"CreationDate": None})
+    # The layout is settled; solving it again would cost as much as the drawing.
+    figure.set_layout_engine("none")
+    figure.savefig(f"{path}.png", pil_kwargs={"compress_level": 3})
 
 
 @cache

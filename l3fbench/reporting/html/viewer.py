@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,15 +13,10 @@ from l3fbench.reporting.figures.panels import Panel, figure_scenes, panels_of, s
 from l3fbench.reporting.notation import in_order
 from l3fbench.reporting.report import Report, ResultGroup
 from l3fbench.results.previews import Preview
-from l3fbench.storage.owned_files import OwnedFiles
 
 # Scenes are embedded until the page holds this many bytes of images: first the figures', then the others.
 DRAWN_BUDGET = 24_000_000
 OTHERS_BUDGET = 6_000_000
-
-_FOLDER = "viewer"
-# A side file is named after its content, so one that is intact is up to date.
-_INPUTS = "named by content"
 
 
 def data_url(image: bytes, kind: str) -> str:
@@ -39,18 +33,8 @@ class Viewer:
     scenes: list[dict[str, Any]] = field(default_factory=list)
     # By dataset, protocol, scene and source: the URL fragment that opens the image.
     links: dict[tuple[str, str, str, str], str] = field(default_factory=dict)
-    # By path from the page: a function that reads the file's content.
+    # By path from the page: a function that reads the file's content. A file is named after its content.
     side_files: dict[str, Callable[[], bytes]] = field(default_factory=dict)
-
-    def write_side_files(self, outputs: OwnedFiles) -> None:
-        missing = [name for name in self.side_files if not outputs.is_current(name, _INPUTS)]
-
-        def write(folder: Path) -> None:
-            (folder / _FOLDER).mkdir()
-            for name in missing:
-                (folder / name).write_bytes(self.side_files[name]())
-
-        outputs.make(missing, write, _INPUTS)
 
 
 def _image_urls(viewer: Viewer, preview: Preview, *, embed: bool) -> dict[str, str]:
@@ -63,7 +47,7 @@ def _image_urls(viewer: Viewer, preview: Preview, *, embed: bool) -> dict[str, s
         if embed:
             urls[role] = data_url(preview.member(member), kind)
         else:
-            urls[role] = f"{_FOLDER}/{preview.digest[:20]}.{kind}"
+            urls[role] = f"viewer/{preview.digest[:20]}.{kind}"
             viewer.side_files[urls[role]] = partial(preview.member, member)
     return urls
 
