@@ -13,7 +13,7 @@ from l3fbench.data.captures import require_outside_captures
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.reporting import summary
 from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME, Bibliography
-from l3fbench.reporting.choices import CHOICES_NAME, Choices, Insets, apply_options, chosen_file, read_choices
+from l3fbench.reporting.choices import CHOICES_NAME, Choices, Insets, apply_options, read_choices
 from l3fbench.reporting.combine import combine
 from l3fbench.reporting.figures.panels import figure_scenes, insets_of
 from l3fbench.reporting.load import load_folder, require_results, with_default_records
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def _sources_of(folder: Path) -> list[Path]:
     """Return the results folders that the report in `folder` was made from, or else `folder` itself."""
     saved = () if (folder / "scores.csv").exists() else read_choices(folder).sources
-    return [chosen_file(folder, each) for each in saved] or [folder]
+    return [(folder / each).resolve() for each in saved] or [folder]
 
 
 def _with_files(choices: Choices, origin: Path, target: Path, **given: PathLike | None) -> Choices:
@@ -41,7 +41,7 @@ def _with_files(choices: Choices, origin: Path, target: Path, **given: PathLike 
     paths: dict[str, str | None] = {}
     for option, path in given.items():
         if path is None and (saved := getattr(choices, option)):
-            path = chosen_file(origin, saved)
+            path = (origin / saved).resolve()
         if not path:
             paths[option] = None
             continue
@@ -133,8 +133,8 @@ def report(
         saved = read_choices(origin)
         choices = _with_files(Choices() if reset else saved, origin, target, quoted=quoted, bib=bib)
         run, labels = combined.results.run, choices.rename | dict(rename or {})
-        quoted_rows = read_quoted(chosen_file(target, choices.quoted), run, labels) if choices.quoted else ()
-        bibliography = Bibliography.read(chosen_file(target, choices.bib)) if choices.bib else Bibliography()
+        quoted_rows = read_quoted((target / choices.quoted).resolve(), run, labels) if choices.quoted else ()
+        bibliography = Bibliography.read((target / choices.bib).resolve()) if choices.bib else Bibliography()
         recorded = [record for each in loaded for record in each.results.run.methods]
         quoted_names, shown_as = [row.name for row in quoted_rows], Report(combined, choices).names_and_labels
         choices = apply_options(choices, options, combined, recorded, quoted_names, shown_as)

@@ -1,7 +1,6 @@
 """report.json: the user's report options. They are saved in the folder and apply to later reports."""
 
 import logging
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
@@ -69,11 +68,6 @@ class Choices(Record):
 
 def read_choices(folder: Path) -> Choices:
     return read_record(folder / CHOICES_NAME, Choices) if (folder / CHOICES_NAME).exists() else Choices()
-
-
-def chosen_file(folder: Path, saved: str) -> Path:
-    """Return the path of a file that `Choices` names relative to `folder`, which need not exist yet."""
-    return Path(os.path.normpath(folder / saved))
 
 
 def _require_known(kind: str, given: str | Collection[str], choices: Collection[str]) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from l3fbench.reporting.notation import Mark, NoteLevel
 
@@ -87,15 +87,12 @@ def tex_legend(marks: Sequence[Mark], level: NoteLevel) -> list[str]:
 class LatexLabels:
     """The user's own LaTeX for some labels."""
 
-    # Every label, with None for those that stay text: a label may be part of a longer one.
-    by_label: Mapping[str, str | None] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return any(self.by_label.values())
+    # Every label, with None for those that stay text: a label may be part of a longer one. Empty if all do.
+    by_label: Mapping[str, str | None]
 
     def tex(self, text: str, longest_word: int = _LONGEST_WORD) -> str:
         """Escape `text`, and replace each label in it that has the user's own LaTeX."""
-        if not self:
+        if not self.by_label:
             return tex(text, longest_word)
         labels = "|".join(map(re.escape, sorted(self.by_label, key=len, reverse=True)))
         pieces = re.split(rf"(?<![\w.-])({labels})(?![\w-]|\.\d)", text)

@@ -107,8 +107,7 @@ def _metric_record(name: str) -> MetricRecord:
     """The registered metric's record. An unknown metric has no known direction, and is not ranked."""
     if not (entry := METRICS.get(name.lower())):
         return MetricRecord(name=name, label=name, higher_is_better=None)
-    fields = {key: getattr(entry, key) for key in MetricRecord.model_fields}
-    return MetricRecord.model_validate(fields | {"name": name})
+    return MetricRecord.model_validate(replace(entry, name=name), from_attributes=True)
 
 
 def _clean_scores(results: Results) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Writes a report's tables, figures, HTML page and paper into a folder."""
 
 import logging
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -67,7 +66,7 @@ def publish(report: Report, folder: Path, workspace: Workspace, *, figures: bool
     if report.groups:
         frames["tables/summary.csv"] = _summary(report)
     cited = {key for table in tables for key in table.citation_keys}
-    texts = {f"tables/{table.name}.tex": to_latex(replace(table, latex_labels=labels)) for table in tables}
+    texts = {f"tables/{table.name}.tex": to_latex(table, labels) for table in tables}
     stills = [each for each in drawings if not isinstance(each, Animation)]
     floats = {f"figures/{each.name}.tex": each.to_latex(labels) for each in stills}
     bib_files = report.bibliography.files(cited)

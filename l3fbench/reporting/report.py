@@ -224,7 +224,7 @@ class Report:
     def latex_labels(self) -> LatexLabels:
         labels, chosen = self.names_and_labels, self.choices.latex_labels
         own = {label: chosen[name] for name, label in labels if name in chosen}
-        return LatexLabels({label: own.get(label) for _, label in labels if label})
+        return LatexLabels({label: own.get(label) for _, label in labels if label} if own else {})
 
     def by_protocol(self) -> list[list[ResultGroup]]:
         names = dict.fromkeys(group.protocol.name for group in self.groups)

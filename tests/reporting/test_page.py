@@ -261,7 +261,7 @@ def test_a_page_outside_the_workspace_holds_no_path(results, tmp_path, monkeypat
     (tmp_path / "workspace").mkdir()
     page = l3fbench.report(results, out=tmp_path / "elsewhere", root=tmp_path / "workspace") / "index.html"
     text = page.read_text(encoding="utf-8")
-    assert '"folder": null' in text
+    assert '"folder": "REPORT_FOLDER"' in text
     assert tmp_path.as_posix() not in text and Path(results).as_posix() not in text
 
 

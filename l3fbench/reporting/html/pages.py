@@ -18,7 +18,7 @@ from l3fbench.reporting.choices import MOST_INSETS
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.html.viewer import Viewer, data_url
 from l3fbench.reporting.report import Report
-from l3fbench.reporting.tables.model import Cell, Column, Table, column_groups
+from l3fbench.reporting.tables.model import Column, Table, column_groups
 from l3fbench.results.previews import encode_jpeg
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.workspace import Workspace
@@ -41,13 +41,6 @@ def shareable_path(path: Path, workspace: Workspace, placeholder: str = PAGE_FOL
     return portable if portable.startswith("./") else placeholder
 
 
-def _sort_key(cell: Cell) -> str:
-    """The cell's value as text for JavaScript's Number(); empty for a missing value."""
-    if cell.value is None or math.isnan(cell.value):
-        return ""
-    return repr(cell.value).replace("inf", "Infinity")
-
-
 def _first_order(column: Column) -> str:
     """Return the sort order that puts a column's best value first. A gap is sorted like its metric."""
     heading = column.group if column.group and column.title.text == "Gap" else column.title
@@ -58,8 +51,8 @@ def page(
     report: Report, sections: Mapping[str, Sequence[Table]], drawings: Sequence[Drawing], viewer: Viewer
 ) -> str:
     """The text of index.html. `sections` maps each section's title to its tables."""
-    helpers = {"column_groups": column_groups, "sort_key": _sort_key, "first_order": _first_order}
-    template = _TEMPLATES.get_template("index.html", globals={"most_insets": MOST_INSETS, **helpers})
+    helpers = {"column_groups": column_groups, "first_order": _first_order, "most_insets": MOST_INSETS}
+    template = _TEMPLATES.get_template("index.html", globals=helpers)
     return template.render(report=report, sections=sections, drawings=drawings, viewer=viewer)
 
 

@@ -53,9 +53,9 @@ for (const table of document.querySelectorAll("table")) {
       if (a.dataset.value === undefined) {
         return sign * a.textContent.localeCompare(b.textContent, "en", { numeric: true });
       }
-      // Missing values go last in both directions.
-      if (!a.dataset.value || !b.dataset.value) return !a.dataset.value - !b.dataset.value;
       const [x, y] = [Number(a.dataset.value), Number(b.dataset.value)];
+      // Missing values go last in both directions.
+      if (isNaN(x) || isNaN(y)) return isNaN(x) - isNaN(y);
       return sign * ((x > y) - (x < y));
     }));
   }));

@@ -196,8 +196,8 @@ def _header(columns: Sequence[Column], labels: LatexLabels) -> list[str]:
     return [" & ".join(spans) + r" \\", " ".join(rules), titles]
 
 
-def _tabular(table: Table, rows: range) -> list[str]:
-    columns, labels, body = table.columns, table.latex_labels, list[str]()
+def _tabular(table: Table, rows: range, labels: LatexLabels) -> list[str]:
+    columns, body = table.columns, list[str]()
     for row in rows:
         if table.row_groups and (row == rows.start or table.heading_before(row)):
             room = max(_WIDEST_TEXT, _table_width(columns) / 1.2)
@@ -224,8 +224,8 @@ def _tabular(table: Table, rows: range) -> list[str]:
     ]
 
 
-def _float(table: Table, rows: range, label: str) -> str:
-    labels, tabular = table.latex_labels, _tabular(table, rows)
+def _float(table: Table, rows: range, key: str, labels: LatexLabels) -> str:
+    tabular = _tabular(table, rows, labels)
     cite = rf"~\cite{{{','.join(table.citations)}}}" if table.citations else ""
     notes = " ".join([*map(labels.tex, table.printed_notes), *tex_legend(table.marks, table.note_level)])
 
@@ -233,14 +233,14 @@ def _float(table: Table, rows: range, label: str) -> str:
         return [
             r"\centering",
             rf"\caption{{{labels.tex(table.caption.removesuffix('.'))}{cite}.}}",
-            rf"\label{{{label}}}",
+            rf"\label{{{key}}}",
             r"\footnotesize",
             *body,
             *[r"\par\smallskip", rf"\parbox{{{note_width}}}{{\raggedright {notes}}}"] * bool(notes),
         ]
 
     # The width of the user's own LaTeX cannot be estimated.
-    if _table_width(table.columns) <= _COLUMN and not labels:
+    if _table_width(table.columns) <= _COLUMN and not labels.by_label:
         lines = [r"\begin{table}[tp]", *content(tabular, r"\linewidth"), r"\end{table}"]
     else:
         lines = [
@@ -275,7 +275,7 @@ def _room(table: Table) -> tuple[int, bool]:
     return len(_split_columns(table)), _table_width(table.columns) * _TIMES_SHARE > _IEEE_COLUMN
 
 
-def to_latex(table: Table) -> str:
+def to_latex(table: Table, labels: LatexLabels) -> str:
     """One float, or several numbered parts if the table is wider or taller than a page."""
     if table.one_cell or (table.one_cell is None and _room(_in_one_cell(table)) < _room(table)):
         table = _in_one_cell(table)
@@ -284,5 +284,5 @@ def to_latex(table: Table) -> str:
     for index, (columns, rows) in enumerate(parts, 1):
         place = f" Part {index} of {len(parts)}." if len(parts) > 1 else ""
         part = replace(table, columns=columns, caption=table.caption + place)
-        floats.append(_float(part, rows, f"tab:{table.name}" + (f":{index}" if index > 1 else "")))
+        floats.append(_float(part, rows, f"tab:{table.name}" + (f":{index}" if index > 1 else ""), labels))
     return "".join(floats)

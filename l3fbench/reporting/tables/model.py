@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from l3fbench.reporting.latex import LatexLabels
 from l3fbench.reporting.notation import Mark, NoteLevel, format_number, in_order, symbols
 
 MOST_NOTE_WORDS = 25
@@ -94,7 +93,6 @@ class Table:
     row_groups: Sequence[str] = ()
     # Whether LaTeX joins each column group's numbers in one cell. None joins them if that saves room.
     one_cell: bool | None = False
-    latex_labels: LatexLabels = field(default_factory=LatexLabels)
 
     @property
     def length(self) -> int:
