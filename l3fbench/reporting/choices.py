@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -21,7 +22,7 @@ logger = logging.getLogger(__name__)
 CHOICES_NAME = "report.json"
 EVERY_SCENE = "*"
 MOST_INSETS = 2
-_SAVED_AS_GIVEN = {"against", "one_cell", "cost", "row_groups", "notes", "cost_axis"}
+_SAVED_AS_GIVEN = {"one_cell", "cost", "row_groups", "notes", "cost_axis"}
 CostAxis = Literal["seconds", "gmac", "params"]
 # Left, top and side of a square, in pixels of a view.
 Inset = tuple[NonNegativeInt, NonNegativeInt, PositiveInt]
@@ -70,14 +71,6 @@ def read_choices(folder: Path) -> Choices:
     return read_record(folder / CHOICES_NAME, Choices) if (folder / CHOICES_NAME).exists() else Choices()
 
 
-def _require_known(kind: str, given: str | Collection[str], choices: Collection[str]) -> tuple[str, ...]:
-    names = (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
-    for name in names:
-        if name not in choices:
-            raise unknown_choice(kind, name, choices)
-    return names
-
-
 def inset_keys(dataset: str, scene: str) -> tuple[str, str, str, str]:
     """The keys under which a scene's insets may be given, most specific first. Two name the scene itself."""
     return f"{dataset}/{scene}", scene, f"{dataset}/", EVERY_SCENE
@@ -106,30 +99,30 @@ def _require_whole_latex(name: str, latex: str) -> None:
         )
 
 
-def _with_stored_names(
-    options: Mapping[str, Any], known: Mapping[str, Sequence[str]], labels: Sequence[tuple[str, str]]
-) -> dict[str, Any]:
-    """Replace each label in the options by its name. `labels` has pairs of a name and a label of it."""
+@dataclass(frozen=True)
+class _Spellings:
+    """Finds the names that the user means, who may type a name or its label."""
 
-    def stored(typed: str, names: Collection[str]) -> list[str]:
-        meant = sorted({name for name, label in labels if fold_name(label) == fold_name(typed)} & {*names})
-        if typed in names or not meant:
-            return [typed]
-        # A scene may have another name in each dataset.
-        if len(meant) > 1 and not set(meant) <= set(known["scene"]):
-            raise UsageError(f"'{typed}' is the label of {' and '.join(meant)}. Give one of these.")
-        return meant
+    # Pairs of a name and a label of it.
+    labels: list[tuple[str, str]]
+    scenes: Collection[str]
 
-    given, every = dict(options), {*chain(*known.values())}
-    for option, value in options.items():
-        if isinstance(value, Mapping):
-            given[option] = {name: each for typed, each in value.items() for name in stored(typed, every)}
-        elif option == "against":
-            given[option] = stored(value, known["method"])[0]
-        elif option in ("methods", "datasets", "metrics", "scenes"):
-            names = [value] if isinstance(value, str) else value
-            given[option] = [name for typed in names for name in stored(typed, known[option[:-1]])]
-    return given
+    def names(self, kind: str, typed: str | Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+        """Return the `known` names that are meant, each once. Raises for an unknown or ambiguous text."""
+        names = []
+        for text in [typed] if isinstance(typed, str) else typed:
+            labelled = {name for name, label in self.labels if fold_name(label) == fold_name(text)}
+            meant = [text] if text in known else sorted(labelled.intersection(known))
+            if not meant:
+                raise unknown_choice(kind, text, known)
+            # A scene may have another name in each dataset.
+            if len(meant) > 1 and not set(meant).issubset(self.scenes):
+                raise UsageError(f"'{text}' is the label of {' and '.join(meant)}. Give one of these.")
+            names += meant
+        return tuple(dict.fromkeys(names))
+
+    def by_name(self, kind: str, typed: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+        return {name: value for text, value in typed.items() for name in self.names(kind, text, known)}
 
 
 def apply_options(
@@ -155,36 +148,37 @@ def apply_options(
             keys.append(inset_keys(dataset.name, scene))
             labels.append((scene, dataset.paper_names.get(scene, scene)))
             labels.append((keys[-1][0], f"{dataset.name}/{label}"))
-    spelt = known | {"other": [*quoted, *chain(*keys)]}
-    renamed = _with_stored_names({"rename": given.get("rename", {})}, spelt, labels)
-    given = _with_stored_names(given | renamed, spelt, [*labels, *renamed["rename"].items()])
-    _require_known("level of notes", given.get("notes", ()), get_args(NoteLevel))
-    _require_known("cost axis", given.get("cost_axis", ()), get_args(CostAxis))
+    for option, kind, words in ("notes", "level of notes", NoteLevel), ("cost_axis", "cost axis", CostAxis):
+        if option in given and given[option] not in get_args(words):
+            raise unknown_choice(kind, given[option], get_args(words))
     changes = {name: value for name, value in given.items() if name in _SAVED_AS_GIVEN}
+    spellings = _Spellings(labels, known["scene"])
+    for option, field in (("rename", "rename"), ("latex_label", "latex_labels"), ("group", "groups")):
+        names = known["method"] if option == "group" else chain(*known.values())
+        texts = spellings.by_name("name", given.get(option, {}), [*names, *quoted])
+        changes[field] = {name: text for name, text in (getattr(saved, field) | texts).items() if text}
+        if option == "rename":
+            spellings.labels.extend(texts.items())  # the other options may use the new labels
+    for name, latex in given.get("latex_label", {}).items():
+        _require_whole_latex(name, latex)
     for kind, option in (("method", "methods"), ("dataset", "datasets"), ("metric", "metrics")):
         if option in given:
-            if not (shown := _require_known(kind, given[option], known[kind])):
+            if not (shown := spellings.names(kind, given[option], known[kind])):
                 raise UsageError(f"Choose at least one {kind}: {', '.join(known[kind])}.")
             hidden = tuple(name for name in known[kind] if name not in shown)
             changes[option] = Selection(shown=shown, hidden=hidden)
         elif left_out := ", ".join(name for name in known[kind] if name in getattr(saved, option).hidden):
             logger.info(f"{CHOICES_NAME} leaves out {left_out}. `report --reset` shows every {kind}.")
-    for option, field in (("rename", "rename"), ("latex_label", "latex_labels"), ("group", "groups")):
-        if texts := given.get(option):
-            names = known["method"] if option == "group" else chain(*known.values())
-            _require_known("name", texts, [*names, *quoted])
-            changes[field] = {name: text for name, text in {**getattr(saved, field), **texts}.items() if text}
-    for name, latex in given.get("latex_label", {}).items():
-        _require_whole_latex(name, latex)
+    if "against" in given:
+        methods = changes.get("methods", saved.methods).select(known["method"])
+        changes["against"] = spellings.names("method", given["against"], methods)[0]
     if "scenes" in given:
-        scenes = changes["scenes"] = _require_known("scene", given["scenes"], known["scene"])
+        scenes = changes["scenes"] = spellings.names("scene", given["scenes"], known["scene"])
         # An earlier inset would bring its scene back into the figures.
         dropped = {key for each in keys if each[1] not in scenes for key in each[:2]}
         changes["insets"] = {key: boxes for key, boxes in saved.insets.items() if key not in dropped}
     if "inset" in given:
-        by_scene = given["inset"] if isinstance(given["inset"], Mapping) else {EVERY_SCENE: given["inset"]}
-        _require_known("scene", by_scene, dict.fromkeys(chain(*keys)))
+        typed = given["inset"] if isinstance(given["inset"], Mapping) else {EVERY_SCENE: given["inset"]}
+        by_scene = spellings.by_name("scene", typed, dict.fromkeys(chain(*keys)))
         changes["insets"] = {scene: _parse_boxes(boxes) for scene, boxes in by_scene.items()}
-    choices = saved.model_copy(update=changes)
-    _require_known("method", given.get("against", ()), choices.methods.select(known["method"]))
-    return choices
+    return saved.model_copy(update=changes)
