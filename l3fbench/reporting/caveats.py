@@ -38,18 +38,12 @@ def _overlap_sentences(
 
 
 def caveats(
-    run: RunRecord,
-    dataset: str,
-    protocol: str,
-    *,
-    labels: Mapping[str, str] | None = None,
-    methods: Collection[str] | None = None,
+    run: RunRecord, dataset: str, protocol: str, names: Mapping[str, str] = {}, hidden: Collection[str] = ()
 ) -> list[str]:
-    """Return the notes for a table of this dataset and protocol, about the rows `methods`, by default all.
+    """Return the notes for a table of this dataset and protocol, apart from those on `hidden` methods.
 
-    `labels` has the user's names for datasets, methods and scenes.
+    `names` has the user's labels for datasets, methods and scenes.
     """
-    names = labels or {}
     record = next(each for each in run.datasets if each.name == dataset)
     scenes, label = record.scene_labels(names), names.get(dataset, dataset)
     known = {scene: scenes[scene] for scene in published_overlaps(record)}
@@ -60,7 +54,7 @@ def caveats(
         sentences.append(f"Scenes of {label} that are taken for L3F's, but were not recognised: {assumed}.")
     by_origin: dict[str, dict[str, None]] = {}
     for row in run.methods:
-        if (row.dataset, row.protocol) == (dataset, protocol) and (methods is None or row.method in methods):
+        if (row.dataset, row.protocol) == (dataset, protocol) and row.method not in hidden:
             seen = f"the training data of {names.get(row.method, row.label)}"
             sentences += _overlap_sentences(row.overlaps, scenes, label, seen, known)
             if origin := authors_note(row):

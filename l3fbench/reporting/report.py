@@ -328,6 +328,6 @@ def _build_group(report: Report, dataset: DatasetRecord, protocol: ProtocolRecor
         headline=tuple(chosen or usual),
         against=rows.get(choices.against or GAIN, next(iter(rows.values()))),
         scores=scores,
-        caveats=caveats(run, *here, labels=choices.rename, methods=report.methods),
+        caveats=caveats(run, *here, choices.rename, hidden=all_rows.keys() - report.methods.keys()),
         report=report,
     )
