@@ -22,7 +22,7 @@ from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.lightfield import StoredViews, central_views, to_float
 from l3fbench.progress import track
-from l3fbench.reporting.figures.curation import alignment_figure, save_matches
+from l3fbench.reporting.figures.alignment import alignment_figure, save_matches
 from l3fbench.reporting.figures.style import PAGE_WIDTH, save_figure
 from l3fbench.reporting.html.pages import shareable_path, write_inspection_page
 from l3fbench.storage.tables import write_csv

@@ -8,11 +8,9 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from l3fbench.alignment.manual_points import KEPT_NAME
-from l3fbench.benchmark.rows import RowSpec
-from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.data.manifest import Orientation, Scene
@@ -27,6 +25,10 @@ from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
 from l3fbench.training.config import authors_trained_on
 from l3fbench.training.staleness import weights_change
+
+if TYPE_CHECKING:  # a report needs neither, and they are slow to import
+    from l3fbench.benchmark.rows import RowSpec
+    from l3fbench.benchmark.setup import EvalSetup
 
 
 def _training_hash(dataset: Dataset) -> str:
@@ -47,7 +49,7 @@ def training_inputs(datasets: Iterable[Dataset], workspace: Workspace) -> Inputs
     return {input_name("training", workspace.portable(one.folder)): _training_hash(one) for one in datasets}
 
 
-def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
+def row_inputs(row: "RowSpec", setup: "EvalSetup") -> Inputs:
     """Hash all that a row is made from, apart from what a user's method turns out to use as it runs."""
     workspace, method, weights = setup.workspace, row.method, row.weights
 
@@ -76,7 +78,7 @@ def row_inputs(row: RowSpec, setup: EvalSetup) -> Inputs:
     return inputs | of_kinds(method.user.inputs, *USED_KINDS)
 
 
-def weights_record(row: RowSpec, workspace: Workspace) -> WeightsRecord | None:
+def weights_record(row: "RowSpec", workspace: Workspace) -> WeightsRecord | None:
     """Describe the weights of a row, if it has any, for run.json."""
     if (file := row.weights_file) is None:
         origin = row.method.pretrained

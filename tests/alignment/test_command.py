@@ -14,7 +14,7 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.formats.images import write_image
 from l3fbench.geometry.rigid import Rigid
 from l3fbench.lightfield import to_uint8
-from l3fbench.reporting.figures.curation import alignment_figure
+from l3fbench.reporting.figures.alignment import alignment_figure
 from l3fbench.storage.workspace import Workspace
 from tests.alignment.pairs import PHOTO, as_views, change_scenes, make_dataset, shot
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from l3fbench.reporting.figures.curation import alignment_figure
+from l3fbench.reporting.figures.alignment import alignment_figure
 
 
 @pytest.mark.filterwarnings("error:constrained_layout")

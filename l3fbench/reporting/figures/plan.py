@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from l3fbench.alignment.table import has_take_rows
 from l3fbench.reporting.figures import charts, images
-from l3fbench.reporting.figures.curation import alignment_figure
+from l3fbench.reporting.figures.alignment import alignment_figure
 from l3fbench.reporting.figures.drawing import Drawing, in_parts
 from l3fbench.reporting.figures.panels import (
     CAPTURE,
