@@ -1,6 +1,7 @@
 """Writes a report's tables, figures, HTML page and paper into a folder."""
 
 import logging
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +29,8 @@ from l3fbench.threads import thread_count
 log = logging.getLogger(__name__)
 
 _PDF = "paper.pdf"
-_FIGURES_FOR_A_PROCESS = 4
+# A process takes about as long to start as these take to draw.
+_FIGURES_FOR_A_START = 4
 
 
 def _summary(report: Report) -> pd.DataFrame:
@@ -39,12 +41,19 @@ def _summary(report: Report) -> pd.DataFrame:
     return table.assign(label=table.method.map(report.methods))
 
 
+def _draw_each(drawings: Iterable[Drawing], folder: Path) -> None:
+    for drawing in drawings:
+        drawing.draw(folder)
+
+
 def _draw(drawings: list[Drawing], folder: Path) -> None:
-    """Draw the figures, on several cores if there are enough to repay the start of the processes."""
-    pool = Parallel(thread_count(len(drawings) // _FIGURES_FOR_A_PROCESS), return_as="generator")
-    drawn = pool(delayed(each.draw)(folder) for each in drawings)
-    for _ in zip(track(drawings, "Drawing figures"), drawn, strict=True):
-        pass
+    """Draw the figures. This process draws the first few while others start, and all share the rest."""
+    first, rest = drawings[:_FIGURES_FOR_A_START], drawings[_FIGURES_FOR_A_START:]
+    count = thread_count(len(drawings) // _FIGURES_FOR_A_START)
+    own, *shares = (rest[turn::count] for turn in range(count))
+    others = Parallel(count, return_as="generator")(delayed(_draw_each)(each, folder) for each in shares)
+    _draw_each(track(first + own, "Drawing figures"), folder)
+    list(others)
 
 
 def publish(report: Report, folder: Path, workspace: Workspace, *, figures: bool, pdf: bool) -> None:

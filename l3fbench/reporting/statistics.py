@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,19 +37,6 @@ def mean_of_takes(per_take: ArrayLike, groups: Sequence[str]) -> NDArray[np.floa
     return np.asarray(np.bincount(scenes, np.asarray(per_take, float)) / np.bincount(scenes), float)
 
 
-def _half_width(samples: Sequence[NDArray[np.float64]], level: float) -> float:
-    """Banerjee's (1961) interval for a sum of independent means; for one mean it is Student's.
-
-    Each mean's own t interval is added in quadrature, which holds the level whatever the variances. Welch's
-    approximation does not with two or three seeds: if they agree by chance, its interval is too narrow.
-    """
-    return math.hypot(*(float(stdtrit(each.size - 1, 1 - level / 2)) * _error(each) for each in samples))
-
-
-def _error(sample: NDArray[np.float64]) -> float:
-    return float(sample.std(ddof=1)) / math.sqrt(sample.size)
-
-
 @dataclass(frozen=True)
 class Gap:
     """One method's scores minus another's, with their variation over scenes and over seeds."""
@@ -66,6 +54,20 @@ class Gap:
             seed_means = tuple(each.mean(axis=1) for each in (first, second) if len(each) > 1)
             return cls(first.mean(axis=0) - second.mean(axis=0), seed_means)
 
+    @cached_property
+    def _errors(self) -> list[tuple[float, int]]:
+        """The standard error of the mean over scenes and of each over seeds, with its degrees of freedom."""
+        samples = self.differences, *self.seed_means
+        return [(float(each.std(ddof=1)) / math.sqrt(each.size), each.size - 1) for each in samples]
+
+    def _half_width(self, level: float) -> float:
+        """Banerjee's (1961) interval for a sum of independent means; for one mean it is Student's.
+
+        Each mean's own t interval is added in quadrature, which holds the level whatever the variances.
+        Welch's approximation does not with two or three seeds: if they agree by chance, it is too narrow.
+        """
+        return math.hypot(*(stdtrit(freedom, 1 - level / 2) * error for error, freedom in self._errors))
+
     def estimate(self) -> MeanEstimate:
         with np.errstate(invalid="ignore"):
             mean = float(self.differences.mean()) if self.differences.size else math.nan
@@ -74,17 +76,16 @@ class Gap:
         spread = math.hypot(*(each.std(ddof=1) for each in self.seed_means)) if self.seed_means else math.nan
         if self.differences.size < 2:
             return MeanEstimate(mean, seed_spread=spread)
-        samples = self.differences, *self.seed_means
-        error, half_width = math.hypot(*map(_error, samples)), _half_width(samples, LEVEL)
+        error, half_width = math.hypot(*(error for error, _ in self._errors)), self._half_width(LEVEL)
         return MeanEstimate(mean, error, mean - half_width, mean + half_width, spread)
 
     def p_value(self) -> float:
         """The least level at which the interval over scenes and seeds leaves out 0; at least 1e-12."""
-        size, samples = abs(self.differences.mean()), (self.differences, *self.seed_means)
+        size = abs(self.differences.mean())
         low, high = 1e-12, 1.0
         for _ in range(24):
             middle = math.sqrt(low * high)
-            low, high = (low, middle) if _half_width(samples, middle) < size else (middle, high)
+            low, high = (low, middle) if self._half_width(middle) < size else (middle, high)
         return high
 
 

@@ -13,7 +13,7 @@ from l3fbench.alignment.estimate import OK
 from l3fbench.alignment.scenes import SceneAlignment
 from l3fbench.alignment.table import central_rows, column_or_scene, has_take_rows
 from l3fbench.reporting.figures.drawing import add_footer
-from l3fbench.reporting.figures.style import PAGE_WIDTH, PALETTE, paper_style, plain_label
+from l3fbench.reporting.figures.style import PAGE_WIDTH, PALETTE, paper_style, plain_label, save_png
 
 # Each alignment estimator's label, colour and marker.
 _STYLES = {
@@ -112,4 +112,4 @@ def save_matches(alignment: SceneAlignment, path: Path) -> None:
     )
     if max(counts) > _MOST_LINES:
         caption += f"; at most {_MOST_LINES} of each are drawn"
-    add_footer(figure, caption).savefig(path, dpi=180, pil_kwargs={"compress_level": 1})
+    save_png(add_footer(figure, caption), path, dpi=180)

@@ -261,18 +261,18 @@ def cost_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
         yield _chart(name, caption, labelled_figure, part, [panel(each, part) for each in part])
 
 
-def _paired_panel(group: ResultGroup, metric: MetricRecord, methods: Sequence[str]) -> PairedPanel | None:
-    if metric not in paired_metrics(group):
-        return None
-    found, against = pairs(group), group.against
-    quantity = f"Gap to {against.label}{symbols(against.marks)} in {heading(metric)}"
-    return group.label, quantity, [found.get((method, metric.name)) for method in methods]
-
-
 def paired_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
-    paired = [group for group in groups if pairs(group)]
+    found = {group.key: pairs(group) for group in groups}
+
+    def panel(group: ResultGroup, metric: MetricRecord, methods: Sequence[str]) -> PairedPanel | None:
+        if metric not in paired_metrics(group):
+            return None
+        quantity = f"Gap to {group.against.label}{symbols(group.against.marks)} in {heading(metric)}"
+        return group.label, quantity, [found[group.key].get((method, metric.name)) for method in methods]
+
+    paired = [group for group in groups if found[group.key]]
     for stem, part in in_parts(f"paired_{file_name(groups[0].protocol.name)}", paired, _MOST_PANELS):
-        series, with_pairs = _series(part), {method for group in part for method, _ in pairs(group)}
+        series, with_pairs = _series(part), {method for group in part for method, _ in found[group.key]}
         compared = [method for method in series if method in with_pairs]
         ticks = "scenes" + ", each with its takes averaged" * any(group.has_takes for group in part)
         caption = (
@@ -282,5 +282,5 @@ def paired_drawings(groups: Sequence[ResultGroup]) -> Iterator[Drawing]:
         # Parts split by method must not get the same file name as parts split by dataset.
         prefix = f"{stem}_methods" if len(compared) > _MOST_PAIRS else stem
         for name, methods in in_parts(prefix, compared, _MOST_PAIRS):
-            panels = [[_paired_panel(group, metric, methods) for metric in _metrics(part)] for group in part]
+            panels = [[panel(group, metric, methods) for metric in _metrics(part)] for group in part]
             yield _chart(name, caption, paired_figure, part, panels, [*map(series.get, methods)])

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -18,7 +17,7 @@ from l3fbench.reporting.choices import Inset
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.panels import Panel, choose_insets, focus_insets, guide_panel
 from l3fbench.reporting.figures.sheet import GAP, Label, Sheet, at_print_size
-from l3fbench.reporting.figures.style import paper_style
+from l3fbench.reporting.figures.style import as_image, paper_style
 from l3fbench.results.previews import DARK, REFERENCE, Image8, Preview
 
 _COLOURS = ("#E69F00", "#56B4E9")
@@ -220,16 +219,14 @@ class Animation(Drawing):
     def files(self) -> list[str]:
         return [f"figures/{self.name}.gif"]
 
+    @paper_style()
     def draw(self, folder: Path) -> None:
         (panels,) = self.arguments
         circuit = _circuit(len(panels[0].preview.rows), len(panels[0].preview.columns))
-        with paper_style():
-            canvas = FigureCanvasAgg(self.figure())
-            canvas.figure.set_dpi(_ANIMATION_DPI)
-            canvas.draw()
-            frames = [Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB") for _ in circuit]
-            tiles = [tile.get_window_extent().extents for tile in canvas.figure.axes[0].images]
-            del canvas
+        figure = self.figure()
+        blank = as_image(figure, _ANIMATION_DPI)
+        frames = [blank.copy() for _ in circuit]
+        tiles = [tile.get_window_extent().extents for tile in figure.axes[0].images]
         for panel, tile in zip(panels, tiles, strict=True):
             views, (left, bottom, right, top) = panel.preview.views(), np.rint(tile).astype(int).tolist()
             size = max(1, right - left), max(1, top - bottom)

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from l3fbench.reporting.figures.style import PAGE_WIDTH, PALETTE, paper_style, plain_label
+from l3fbench.reporting.figures.style import PAGE_WIDTH, PALETTE, paper_style, plain_label, save_png
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.training.card import Card
 
@@ -35,4 +35,4 @@ def save_loss_curve(card: Card, path: Path) -> None:
         row[-1].plot(best_step, dict(held_out)[best_step], "o", color="black", fillstyle="none", label="Kept")
         row[-1].legend()
     with atomic_file(path, durable=False) as scratch:
-        figure.savefig(scratch, dpi=200)
+        save_png(figure, scratch, dpi=200)

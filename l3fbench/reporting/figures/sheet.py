@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from l3fbench.reporting.figures.style import COLUMN_WIDTH, LINE, PAGE_WIDTH, PALETTE, wrap_text
+from l3fbench.reporting.figures.style import COLUMN_WIDTH, LINE, PAGE_WIDTH, PALETTE, PRINT_DPI, wrap_text
 from l3fbench.reporting.notation import Mark, symbols
 from l3fbench.results.previews import Image8
 
@@ -21,7 +21,6 @@ GAP = 0.03
 _MOST_COLUMNS = 6
 # Leaves room on a page for the caption.
 _TALLEST = 7.7
-_DPI = 300
 _BAR_HEIGHT = 0.44
 
 
@@ -55,7 +54,7 @@ def sheet_width(tiles: int) -> float:
 
 def at_print_size(image: NDArray[Any], width: float, height: float) -> NDArray[Any]:
     """Resize to `width` x `height` inches by averaging or repeating pixels, so the noise stays visible."""
-    size = max(1, round(width * _DPI)), max(1, round(height * _DPI))
+    size = max(1, round(width * PRINT_DPI)), max(1, round(height * PRINT_DPI))
     shrinks = size[0] < image.shape[1]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_NEAREST_EXACT)
 

@@ -9,16 +9,20 @@ from typing import Any
 from unicodedata import normalize
 
 import matplotlib.style
+import numpy as np
 from cycler import cycler
 from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
+from PIL import Image
 
 # Inches, as in IEEE's two-column journals.
 COLUMN_WIDTH = 3.5
 PAGE_WIDTH = 7.16
 FONT_SIZE = 8
+PRINT_DPI = 300
 # Okabe and Ito's colours, without the yellow, which is too faint on white.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 
@@ -49,7 +53,6 @@ _SETTINGS: dict[str, Any] = {
     "ytick.major.width": 0.6,
     "xtick.major.size": 2.5,
     "ytick.major.size": 2.5,
-    "savefig.dpi": 300,
 }
 
 # Inches from one line to the next.
@@ -89,14 +92,26 @@ def plain_label(text: str) -> str:
     return ("\u200b" if shown.startswith("_") else "") + shown.replace("$", r"\$")
 
 
+def as_image(figure: Figure, dpi: int) -> Image.Image:
+    """Draw the figure as an RGB image, which is both smaller and quicker to save than matplotlib's RGBA."""
+    figure.set_dpi(dpi)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def save_png(figure: Figure, path: Path, dpi: int) -> None:
+    as_image(figure, dpi).save(path, dpi=(dpi, dpi), compress_level=2)
+
+
 @paper_style()
 def save_figure(path: Path, build: Callable[..., Figure], *arguments: object) -> None:
-    """Write the figure `build(*arguments)` to `path` + .pdf and .png, always with the same bytes."""
+    """Write the figure `build(*arguments)` to `path` + .png and .pdf, always with the same bytes."""
     figure = build(*arguments)
-    figure.savefig(f"{path}.pdf", metadata={"CreationDate": None})
-    # The layout is settled; solving it again would cost as much as the drawing.
-    figure.set_layout_engine("none")
-    figure.savefig(f"{path}.png", pil_kwargs={"compress_level": 3})
+    save_png(figure, Path(f"{path}.png"), PRINT_DPI)
+    # The layout is settled. With a layout engine, `savefig` would solve it again and draw twice.
+    figure.set_layout_engine(None)
+    figure.savefig(f"{path}.pdf", dpi=PRINT_DPI, metadata={"CreationDate": None})
 
 
 @cache
