@@ -14,10 +14,10 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.lightfield import Grid, StoredViews
+from l3fbench.lightfield import Grid
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.training.config import require_window, sorted_pairs
-from l3fbench.training.data import PatchPlace, mapped_pair
+from l3fbench.training.data import Pair, draw_patch, mapped_pair
 from l3fbench.wording import grid_text
 
 
@@ -76,7 +76,7 @@ class PatchDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         return scenes
 
     @cached_property
-    def _pairs(self) -> list[tuple[StoredViews, StoredViews]]:
+    def _pairs(self) -> list[Pair]:
         return [mapped_pair(dataset, scene, self.views, self.rings) for dataset, scene in self._scenes]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -91,8 +91,7 @@ class PatchDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         # A DataLoader seeds PyTorch for each worker and epoch. The index sets equally seeded ranks apart.
         rng = np.random.default_rng([index, int(torch.randint(2**62, (), device="cpu")) if training else 0])
         colours = rng.permutation(3) if training and self.colour_permutation else np.arange(3)
-        dark, reference = self._pairs[index % len(self._scenes)]
-        place = PatchPlace.draw(reference, self.views, self.size, rng, flips=training and self.flips)
-        patches = place.cut(dark, reference, colours)
-        tensors = [torch.from_numpy(each).movedim(-1, -3).contiguous() for each in patches]
-        return tensors[0], tensors[1]
+        pair, shape = self._pairs[index % len(self._scenes)], (*self.views, self.size, self.size)
+        patch = draw_patch(pair, shape, colours, rng, flips=training and self.flips)
+        dark, reference = (torch.from_numpy(each).movedim(-1, -3).contiguous() for each in patch.as_floats())
+        return dark, reference

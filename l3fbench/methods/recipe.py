@@ -100,12 +100,10 @@ class Recipe:
                 raise UsageError(f"{name} must be a number of at least {least}, not {value}.")
             if (name.endswith("_share") or name == "adam_beta2") and value >= 1:
                 raise UsageError(f"{name} must be below 1, not {value}.")
-        if not self.learning_rate:
-            raise UsageError("learning_rate must be above 0.")
+            if name in ("learning_rate", "step_share", "step_factor") and not value:
+                raise UsageError(f"{name} must be above 0.")
         if self.min_learning_rate > self.learning_rate:
             raise UsageError("min_learning_rate must not be above learning_rate.")
-        if not (self.step_share and self.step_factor):
-            raise UsageError("step_share and step_factor must be above 0.")
         if not any(getattr(self, name) for name in _LOSS_WEIGHTS):
             raise UsageError(f"One of {', '.join(_LOSS_WEIGHTS)} must be above 0.")
 

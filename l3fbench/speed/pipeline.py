@@ -27,7 +27,7 @@ from l3fbench.metrics.registry import METRICS
 from l3fbench.results.previews import save_preview
 from l3fbench.speed.scenes import generated_pairs
 from l3fbench.speed.timing import VIEW_SIZE, SpeedCase, largest_difference
-from l3fbench.training.data import Batch, PatchPlace, PatchSource, TrainingScene
+from l3fbench.training.data import Batch, PatchSource, TrainingScene, draw_patch
 
 # The views that L3Fnet restores and is scored on.
 _WINDOW = (8, 8)
@@ -141,8 +141,8 @@ def batch_cases(quick: bool) -> Iterator[SpeedCase]:
         """Cut the dark and reference patches that `source` draws at this step."""
         rng = np.random.default_rng([source.seed, step])
         (colours,) = rng.permuted(np.arange(3)[None], axis=1)
-        place = PatchPlace.draw(scene.reference, source.block, source.side, rng, flips=True)
-        return [each[None] for each in place.cut(scene.dark, scene.reference, colours)]
+        patch = draw_patch((dark, reference), (*_WINDOW, side, side), colours, rng, flips=True)
+        return [each[None] for each in patch.as_floats()]
 
     def last_batch(cut: Callable[[int], object]) -> object:
         return deque(map(cut, range(steps)), maxlen=1).pop()

@@ -134,11 +134,7 @@ class TrainingPlan:
     @property
     def settings(self) -> dict[str, Any]:
         """All that the user changed and that bears on training, as a card holds it."""
-        changed = {
-            name: value
-            for name, value in self.parameters.items()
-            if value != self.method.parameters[name] and name not in self.network.inference_parameters
-        }
+        changed = {key: each for key, each in self.parameters.items() if each != self.method.parameters[key]}
         # Spelling out a recipe's own value must not cost a second training.
         own = self._unchanged_recipe.flat()
         changed |= {
@@ -146,7 +142,12 @@ class TrainingPlan:
             for name, value in self.recipe_changes.items()
             if value != own.get(name) and (name != "validation_interval" or self.recipe.keep == "best")
         }
-        return json.loads(json.dumps(changed))
+        return self.as_on_card(changed)
+
+    def as_on_card(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return named values as JSON holds them, without the parameters that only inference uses."""
+        trained = {key: each for key, each in values.items() if key not in self.network.inference_parameters}
+        return json.loads(json.dumps(trained))
 
     @property
     def path(self) -> Path:
@@ -251,8 +252,6 @@ def make_plan(
     if seed is not None and not 0 <= seed < 2**63:
         raise UsageError(f"A seed is a whole number from 0 to 2^63 - 1, not {seed}.")
     ordered = sorted({dataset.folder: dataset for dataset in datasets}.values(), key=lambda each: each.name)
-    if not ordered:
-        raise UsageError(f"Name a dataset to train {method.name} on.")
     for dataset in ordered:
         require_window(dataset, views)
     init = None if config.init is None else FirstWeights.read(config.init)

@@ -6,7 +6,7 @@ A batch depends only on the seed and the step, so training can resume at any ste
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cv2
@@ -29,6 +29,9 @@ _BATCHES_AHEAD = 4
 # Range of the log dimming factor: down to 1/5. Values above 0 leave a quarter of the patches undimmed.
 _LOG_DIMMING = (-1.6, 0.53)
 
+# A dark light field and its reference.
+Pair = tuple[StoredViews, StoredViews]
+
 
 @dataclass(frozen=True)
 class TrainingScene:
@@ -42,16 +45,11 @@ class TrainingScene:
     # network learns the references' tone.
     gain: float
     teaches_tone: bool
-    # Recorded by `synth`; None for real pairs.
-    planted: Darkening | None = None
-
-    @property
-    def darkening(self) -> Darkening | None:
-        """How the reference was darkened, apart from the noise. None if that is unknown or it is relit."""
-        return self.planted if self.teaches_tone else None
+    # How `synth` darkened the reference, apart from the noise. None for real pairs, and for relit ones.
+    darkening: Darkening | None = None
 
 
-def mapped_pair(dataset: Dataset, scene: Scene, views: Grid, rings: int) -> tuple[StoredViews, StoredViews]:
+def mapped_pair(dataset: Dataset, scene: Scene, views: Grid, rings: int) -> Pair:
     """The central `views` of the dark capture, with `rings`, and of the reference, mapped from the cache."""
     dark = dataset.cached_views(scene, "dark", (views[0] + 2 * rings, views[1] + 2 * rings))
     reference = dataset.cached_views(scene, "reference", views)
@@ -73,10 +71,12 @@ def load_scenes(plan: TrainingPlan) -> list[TrainingScene]:
         darks, references = colours[[seen.dataset == dataset.name for seen in plan.scenes]].swapaxes(0, 1)
         learn_tone = tone_carries_over(darks, references) if tone == "auto" else tone == "reference"
         of_dataset[dataset.name] = mean_gain(darks, references), learn_tone
-    return [
-        TrainingScene(*pair, seen.held_out, *of_dataset[seen.dataset], _planted_darkening(scene))
-        for pair, seen, (_, scene) in zip(windows, plan.scenes, plan.pairs, strict=True)
-    ]
+    scenes = []
+    for pair, seen, (_, scene) in zip(windows, plan.scenes, plan.pairs, strict=True):
+        gain, learn_tone = of_dataset[seen.dataset]
+        darkening = _planted_darkening(scene) if learn_tone else None
+        scenes.append(TrainingScene(*pair, seen.held_out, gain, learn_tone, darkening))
+    return scenes
 
 
 def _planted_darkening(scene: Scene) -> Darkening | None:
@@ -97,7 +97,7 @@ class Batch:
     scenes: NDArray[np.intp]
     colours: NDArray[np.intp]
     # None if the patches are augmented floats already. Otherwise they are the stored integers, and this holds
-    # each one's `PatchPlace.line_order`, which `on` applies on the device.
+    # each one's `Patch.line_order`, which `on` applies on the device.
     line_orders: Tensor | None = None
 
     def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -130,70 +130,47 @@ def fitted_side(scenes: Sequence[TrainingScene], patch: int, multiple: int) -> i
     return max(multiple, min(patch, smallest) // multiple * multiple)
 
 
-Pair = tuple[NDArray[np.float32], NDArray[np.float32]]
-
-
 @dataclass(frozen=True)
-class PatchPlace:
-    """Where a patch lies in a reference, along (row, column, y, x), and how it is flipped."""
+class Patch:
+    """The same place in a dark capture and in its reference. No pixel is copied until `as_floats`."""
 
-    starts: NDArray[np.int64]
-    lengths: NDArray[np.int64]
-    # -1 flips a view axis together with its image axis; flipping only one would reverse the parallax.
-    down: int
-    across: int
+    # (row, column, y, x, RGB) in the stored type, flipped on every axis but x. The dark one keeps its rings.
+    dark: StoredViews
+    reference: StoredViews
+    # The indices that flip a line of (x, RGB) values and order its colours. One gather along each line is
+    # several times faster than strides over an axis of three.
+    line_order: NDArray[np.intp]
+    # The gain whose tone the reference takes, and the factor that then dims both. None keeps its own tone.
+    relighting: tuple[float, np.float32] | None = None
 
-    @classmethod
-    def draw(
-        cls, reference: StoredViews, block: Grid, side: int, rng: np.random.Generator, *, flips: bool
-    ) -> "PatchPlace":
-        lengths = np.array([*block, side, side])
-        starts = rng.integers(reference.shape[:4] - lengths + 1)
-        down, across = rng.choice((1, -1), 2) if flips else (1, 1)
-        return cls(starts, lengths, down, across)
-
-    def windows(self, dark: StoredViews, reference: StoredViews) -> list[StoredViews]:
-        """Return both patches without copying, flipped on every axis but x. The dark one keeps its rings."""
-
-        def window(views: StoredViews) -> StoredViews:
-            rings = grid_of(views)[0] - grid_of(reference)[0]
-            ends = self.starts + self.lengths + (rings, rings, 0, 0)
-            return views[tuple(map(slice, self.starts, ends))][:: self.down, :: self.across, :: self.down]
-
-        return [window(dark), window(reference)]
-
-    def line_order(self, colours: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The indices that flip a line of (x, RGB) values and order its `colours`.
-
-        One gather along each line is several times faster than strides over an axis of three.
-        """
-        return (3 * np.arange(self.lengths[3])[:: self.across, None] + colours).ravel()
-
-    def cut(self, dark: StoredViews, reference: StoredViews, colours: NDArray[np.intp]) -> Pair:
-        """Return both patches as floats in [0, 1], flipped, with their channels in the order `colours`."""
-        order = self.line_order(colours)
-        dark_patch, reference_patch = (
-            to_float(each.reshape(*each.shape[:3], -1).take(order, axis=-1)).reshape(each.shape)
-            for each in self.windows(dark, reference)
+    def as_floats(self) -> list[NDArray[np.float32]]:
+        """Return the augmented dark and reference patches, in [0, 1]."""
+        dark, reference = (
+            to_float(each.reshape(*each.shape[:3], -1).take(self.line_order, axis=-1)).reshape(each.shape)
+            for each in (self.dark, self.reference)
         )
-        return dark_patch, reference_patch
+        if self.relighting is None:
+            return [dark, reference]
+        gain, dimming = self.relighting
+        return [dimming * dark, dimming * with_tone_of_gain(reference, dark, gain)]
 
 
-@dataclass(frozen=True)
-class _Patch:
-    """The random choices for one patch of a batch."""
+def draw_patch(
+    pair: Pair, shape: Sequence[int], colours: NDArray[np.intp], rng: np.random.Generator, *, flips: bool
+) -> Patch:
+    """Choose a random patch of `shape`, (rows, columns, y, x), with its channels in the order `colours`."""
+    dark, reference = pair
+    starts = rng.integers(np.subtract(reference.shape[:4], shape) + 1)
+    # -1 flips a view axis together with its image axis; flipping only one would reverse the parallax.
+    down, across = rng.choice((1, -1), 2) if flips else (1, 1)
 
-    scene: TrainingScene
-    place: PatchPlace
-    colours: NDArray[np.intp]
-    # The factor that dims a relit pair. None if the reference keeps its own tone.
-    dimming: np.float32 | None
+    def window(views: StoredViews) -> StoredViews:
+        rings = grid_of(views)[0] - grid_of(reference)[0]
+        ends = starts + shape + (rings, rings, 0, 0)
+        return views[tuple(map(slice, starts, ends))][::down, ::across, ::down]
 
-    def cut(self) -> Pair:
-        dark, reference = self.place.cut(self.scene.dark, self.scene.reference, self.colours)
-        if self.dimming is None:
-            return dark, reference
-        return self.dimming * dark, self.dimming * with_tone_of_gain(reference, dark, self.scene.gain)
+    line_order = (3 * np.arange(shape[3])[::across, None] + colours).ravel()
+    return Patch(window(dark), window(reference), line_order)
 
 
 @dataclass(frozen=True)
@@ -222,12 +199,10 @@ class PatchSource:
         drawn = [self._draw(self.scenes[at], order, rng) for at, order in zip(scenes, colours, strict=True)]
         patches = drawn[self.share]
         if self._device_can_finish(patches):
-            pairs: Sequence[Sequence[NDArray[Any]]] = [
-                each.place.windows(each.scene.dark, each.scene.reference) for each in patches
-            ]
-            orders = self._stack([each.place.line_order(each.colours) for each in patches])
+            pairs = [[each.dark, each.reference] for each in patches]
+            orders = self._stack([each.line_order for each in patches])
         else:
-            pairs, orders = [each.cut() for each in patches], None
+            pairs, orders = [each.as_floats() for each in patches], None
         dark, reference = map(self._stack, zip(*pairs, strict=True))
         return Batch(dark, reference, scenes[self.share], colours[self.share], orders)
 
@@ -240,22 +215,21 @@ class PatchSource:
                     coming.append(cutter.submit(self.batch, step + _BATCHES_AHEAD))
                 yield coming.popleft().result()
 
-    def _draw(self, scene: TrainingScene, colours: NDArray[np.intp], rng: np.random.Generator) -> _Patch:
-        place = PatchPlace.draw(scene.reference, self.block, self.side, rng, flips=self.recipe.flips)
+    def _draw(self, scene: TrainingScene, colours: NDArray[np.intp], rng: np.random.Generator) -> Patch:
+        shape = (*self.block, self.side, self.side)
+        patch = draw_patch((scene.dark, scene.reference), shape, colours, rng, flips=self.recipe.flips)
+        if scene.teaches_tone:
+            return patch
         # Dim at random: a gain applies at any brightness, but a network trained at one level crushes darker
         # shadows.
-        dimming = None if scene.teaches_tone else np.float32(min(1, np.exp(rng.uniform(*_LOG_DIMMING))))
-        return _Patch(scene, place, colours, dimming)
+        dimming = np.float32(min(1, np.exp(rng.uniform(*_LOG_DIMMING))))
+        return replace(patch, relighting=(scene.gain, dimming))
 
-    def _device_can_finish(self, patches: Sequence[_Patch]) -> bool:
+    def _device_can_finish(self, patches: Sequence[Patch]) -> bool:
         """Return whether a GPU can be sent the stored integers, which are quicker to cut and to upload."""
-        types, *others = {(each.scene.dark.dtype, each.scene.reference.dtype) for each in patches}
-        return (
-            self.device.type != "cpu"
-            and not others
-            and all(each in (np.uint8, np.uint16) for each in types)
-            and all(each.dimming is None for each in patches)
-        )
+        types, *others = {(each.dark.dtype, each.reference.dtype) for each in patches}
+        is_integer = not others and all(each in (np.uint8, np.uint16) for each in types)
+        return self.device.type != "cpu" and is_integer and not any(each.relighting for each in patches)
 
     def _stack(self, arrays: Sequence[NDArray[Any]]) -> Tensor:
         """Stack the arrays. For CUDA they go into pinned memory, which uploads asynchronously."""

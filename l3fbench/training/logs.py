@@ -41,7 +41,7 @@ class TrainingLog:
     """Logs a training's progress, going on from `step` and the `curve` so far. Close it at the end."""
 
     def __init__(self, plan: TrainingPlan, curve: Sequence[CurvePoint], step: int) -> None:
-        self._plan, self._curve, self._writer = plan, list[CurvePoint](), None
+        self._plan, self._writer = plan, None
         self._line_at, self._line_step = perf_counter(), step
         if find_spec("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
@@ -55,22 +55,21 @@ class TrainingLog:
             self.add(point)
 
     def add(self, point: CurvePoint) -> None:
-        self._curve.append(point)
         if self._writer is not None:
             for name, value in _scalars(point).items():
                 self._writer.add_scalar(name, value, point.step)
 
-    def tick(self, step: int, loss: float) -> None:
+    def tick(self, step: int, loss: float, curve: Sequence[CurvePoint]) -> None:
         """Call after each step. Now and then it renews the CSV and, where no bar is drawn, logs a line."""
         seconds = perf_counter() - self._line_at
         if seconds < SECONDS_BETWEEN_LINES:
             return
-        if self._curve:
-            write_log(self._plan.path, self._curve)
+        if curve:
+            write_log(self._plan.path, curve)
         if not progress.bars_are_drawn():
             steps = self._plan.recipe.steps
             left = timedelta(seconds=round(seconds * (steps - step) / (step - self._line_step)))
-            scores = [each.validation_psnr for each in self._curve if each.validation_psnr is not None]
+            scores = [each.validation_psnr for each in curve if each.validation_psnr is not None]
             validation = f", validation {scores[-1]:.2f} dB" if scores else ""
             log.info(f"{self._plan.name}: step {step} of {steps}, loss {loss:.4g}{validation}, {left} left.")
         self._line_at, self._line_step = perf_counter(), step

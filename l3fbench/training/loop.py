@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from l3fbench import progress
@@ -50,7 +50,7 @@ class TrainingState:
     step: int = 0
     module: dict[str, Any] | None = None
     optimiser: dict[str, Any] | None = None
-    curve: list[dict[str, Any]] = field(default_factory=list)
+    curve: list[CurvePoint] = field(default_factory=list)
     # Losses of the steps since the curve's last point.
     losses: list[float] = field(default_factory=list)
     # The sum of each named term over those steps.
@@ -64,10 +64,6 @@ class TrainingState:
     best_psnr: float = -math.inf
     best_module: dict[str, Any] | None = None
 
-    @property
-    def points(self) -> tuple[CurvePoint, ...]:
-        return tuple(CurvePoint(**point) for point in self.curve)
-
     def note_inputs(self, plan: TrainingPlan) -> None:
         if plan.method.user:
             used = {**plan.method.user.inputs, **used_inputs(recording.report(), plan.workspace)}
@@ -76,34 +72,22 @@ class TrainingState:
     def save(self, path: Path) -> None:
         # Serialise in memory first, since torch reports a full disk as an internal error.
         content = io.BytesIO()
-        torch.save(vars(self), content)
+        torch.save(vars(self) | {"curve": [point.model_dump() for point in self.curve]}, content)
         write_bytes(path, content.getvalue())
 
     @classmethod
     def resume(cls, path: Path, plan: TrainingPlan) -> "TrainingState":
         """Load the state in `path` if it is of this very training; otherwise return a new state."""
-        fingerprint = plan.fingerprint
         if not path.exists():
-            return cls(fingerprint)
-        state = cls(**torch.load(path, map_location="cpu", weights_only=True))
+            return cls(plan.fingerprint)
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        state = cls(**saved | {"curve": [CurvePoint(**point) for point in saved["curve"]]})
         now = hashes_now(state.inputs, plan.workspace)
-        if state.fingerprint != fingerprint or first_change(state.inputs, now):
+        if state.fingerprint != plan.fingerprint or first_change(state.inputs, now):
             log.info("Starting afresh: the data, code or recipe has changed since training was interrupted.")
-            return cls(fingerprint)
+            return cls(plan.fingerprint)
         log.info(f"Continuing from step {state.step}.")
         return state
-
-
-class PhaseLoss(nn.Module):
-    """A phase's loss as a `forward`, the only method that DistributedDataParallel synchronises."""
-
-    def __init__(self, objective: Objective, phase: Phase) -> None:
-        super().__init__()
-        self.network, self._objective, self._phase = objective.module, objective, phase
-
-    def forward(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        terms = self._objective.terms(self._phase, batch, step)
-        return {name: term.float().reshape(()).to(self._objective.device) for name, term in terms.items()}
 
 
 @dataclass
@@ -141,7 +125,7 @@ class Loop:
         ):
             if self.state.step > phase.steps.start and self.state.optimiser is not None:
                 optimisation.resume(self.state.optimiser, self.state.step - phase.steps.start)
-            loss: nn.Module = PhaseLoss(self.objective, phase)
+            loss: nn.Module = self.objective
             if self.processes.count > 1:
                 # Anew for each phase, since it takes note of which parameters learn.
                 loss = DistributedDataParallel(loss, find_unused_parameters=True)
@@ -149,22 +133,22 @@ class Loop:
                 began = perf_counter()
                 batch = next(batches)
                 self.state.waiting_seconds += perf_counter() - began
-                value = self._step(loss, optimisation, batch)
+                value = self._step(loss, phase, optimisation, batch)
                 self._extend_curve(phase)
                 self.state.seconds += perf_counter() - began
                 if self.report is not None:
-                    self.report.tick(self.state.step, value)
+                    self.report.tick(self.state.step, value, self.state.curve)
                     self._save_if_due(optimisation)
                 advance()
 
-    def _step(self, loss: nn.Module, optimisation: Optimisation, batch: Batch) -> float:
+    def _step(self, loss: nn.Module, phase: Phase, optimisation: Optimisation, batch: Batch) -> float:
         """Take one step, and return the loss of the whole batch."""
         step, module = self.state.step, self.objective.module
         # Reseed at every step, so that no RNG state has to be saved.
         torch.manual_seed(int(np.random.SeedSequence([self.patches.seed, step]).generate_state(1)[0]))
         module.zero_grad()
         with torch.autocast(self.objective.device.type, torch.bfloat16, enabled=self.bf16):
-            terms = loss(batch, step)
+            terms = loss(phase, batch, step)
         # Each process counts by its share of the patches, whereas DDP takes a plain mean of gradients.
         scalars = torch.stack(list(terms.values())) * (len(batch.scenes) / self.recipe.batch)
         (scalars.sum() * self.processes.count).backward()
@@ -201,7 +185,7 @@ class Loop:
             validation_ssim=scores.get("ssim"),
             terms={name: total / len(state.losses) for name, total in state.term_sums.items()},
         )
-        state.curve.append(point.model_dump())
+        state.curve.append(point)
         state.term_sums.clear()
         state.losses.clear()
         if self.report is not None:

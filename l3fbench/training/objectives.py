@@ -65,12 +65,16 @@ def apply_start(plan: TrainingPlan, module: nn.Module, scenes: Sequence[Training
     return own_gain if isinstance(own_gain, float) else gain
 
 
-class Objective:
-    """A network's phases, losses and optimisers. Making one calls its `configure_training`."""
+class Objective(nn.Module):
+    """A network's phases, losses and optimisers. Making one calls its `configure_training`.
+
+    The loss is its `forward`, since that is the only method that DistributedDataParallel synchronises.
+    """
 
     def __init__(
         self, plan: TrainingPlan, module: nn.Module, context: TrainingContext, device: torch.device
     ) -> None:
+        super().__init__()
         self.plan, self.module, self.context, self.device = plan, module, context, device
         configure = getattr(module, "configure_training", None)
         setup = None if configure is None else configure(context)
@@ -148,22 +152,19 @@ class Objective:
             return dark, reference
         return dark.contiguous(), reference.contiguous()
 
-    def restore(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Run the network. Return the restored images and their references, both (..., 3, H, W)."""
-        (dark, reference), predict = self.tensors(batch), self.setup.predict
+    def _recipe_step(self, dark: Tensor, reference: Tensor, step: int) -> Loss:
+        """The `training_step` of a network that has none: the recipe's loss on its output."""
+        predict = self.setup.predict
         result, reference = predict(dark, reference) if predict else (self.module(dark), reference)
-        return scored_output(self.plan.method, result, reference.shape), reference
+        return self.context.loss(scored_output(self.plan.method, result, reference.shape), reference, step)
 
     def part(self, phase: Phase) -> nn.Module:
         return self.module if phase.part is None else phase.part
 
-    def terms(self, phase: Phase, batch: Batch, step: int) -> dict[str, Tensor]:
+    def forward(self, phase: Phase, batch: Batch, step: int) -> dict[str, Tensor]:
         """Return the named scalars whose sum is the loss."""
-        training_step = phase.training_step or self._training_step
-        if training_step is None:
-            loss: Loss = self.context.loss(*self.restore(batch), step)
-        else:
-            loss = training_step(*self.tensors(batch), step)
+        training_step = phase.training_step or self._training_step or self._recipe_step
+        loss = training_step(*self.tensors(batch), step)
         terms = {str(name): loss[name] for name in loss} if isinstance(loss, Mapping) else {"loss": loss}
         if not terms or not all(isinstance(term, Tensor) and term.numel() == 1 for term in terms.values()):
             raise L3FBenchError(
@@ -177,7 +178,7 @@ class Objective:
         if self.plan.recipe.weight_penalty:
             size = torch.stack([each.abs().sum() for each in self.part(phase).parameters()]).sum()
             terms["weight_penalty"] = self.plan.recipe.weight_penalty * size + terms.get("weight_penalty", 0)
-        return terms
+        return {name: term.float().reshape(()).to(self.device) for name, term in terms.items()}
 
     @contextmanager
     def start_phase(self, phase: Phase) -> Iterator[Optimisation]:

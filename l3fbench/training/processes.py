@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -78,15 +78,6 @@ class Processes:
 
             distributed.all_gather_object(values, value)
         return values
-
-    def from_first(self, compute: Callable[[], Value]) -> Value:
-        """The result of `compute`, which only the first process runs."""
-        values: list[Any] = [compute() if self.is_first else None]
-        if self.count > 1:
-            from torch import distributed
-
-            distributed.broadcast_object_list(values)
-        return values[0]
 
     def wait(self) -> None:
         """Return when all have got here."""

@@ -37,11 +37,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def _training_settings(plan: TrainingPlan, device: torch.device) -> Iterator[None]:
-    """Within the block torch is seeded, cuDNN is deterministic, and a lack of memory is explained."""
+    """Make cuDNN deterministic, explain a lack of memory, and give the caller's random numbers back."""
     cudnn = torch.backends.cudnn
     before = cudnn.deterministic, cudnn.benchmark
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
-        torch.manual_seed(plan.seed)
         cudnn.deterministic, cudnn.benchmark = True, False
         try:
             yield
@@ -113,9 +112,9 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
                 f"so {plan.name} learns detail from the references and keeps the gain's tone."
             )
         state_path = scratch / "state.pt"
-        state = processes.from_first(lambda: TrainingState.resume(state_path, plan))
+        state = TrainingState.resume(state_path, plan)
         validation = Validation(plan, parameters, device) if processes.is_first else None
-        report = TrainingLog(plan, state.points, state.step) if processes.is_first else None
+        report = TrainingLog(plan, state.curve, state.step) if processes.is_first else None
         with closing(report) if report else nullcontext():
             Loop(objective, patches, bf16, state, state_path, processes, validation, report).run()
 
@@ -143,11 +142,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         scenes=plan.scenes,
         thumbnails=training_thumbnails(plan),
         inputs=state.inputs,
-        parameters={
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in parameters.items()
-            if name not in plan.network.inference_parameters
-        },
+        parameters=plan.as_on_card(parameters),
         patch=side,
         start_gain=start_gain,
         tone_from_gain=tuple(sorted(gain_toned)),
@@ -159,7 +154,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
             "precision": "bf16" if state.used_bf16 else "fp32",
             "processes": str(processes.count),
         },
-        curve=state.points,
+        curve=tuple(state.curve),
         val_scenes=plan.val_scenes,
         validated_whole=True,
         best_step=state.best_step,

@@ -103,12 +103,9 @@ def choose_weights(
 def _stored_cards(method: Method, paths: Iterator[Path]) -> Cards:
     """The method's weights among `paths`. A user's other files are passed over, but a damaged one raises."""
     own_folder, names = file_name(method.name), tuple(f"{budget}-" for budget in get_args(Budget))
-    cards = {
-        path: load_card(path)
-        for path in sorted(paths)
-        if path.name.startswith(names) and (path.parts[-3] == own_folder or read_card(path))
-    }
-    return {path: card for path, card in cards.items() if card.method == method.name}
+    named = (path for path in sorted(paths) if path.name.startswith(names))
+    cards = {path: load_card(path) if path.parts[-3] == own_folder else read_card(path) for path in named}
+    return {path: card for path, card in cards.items() if card and card.method == method.name}
 
 
 def _longest(cards: Cards) -> Path | None:
@@ -241,7 +238,8 @@ def train_weights(plan: TrainingPlan, *, force: bool = False, processes: Process
     scratch = plan.folder / ".unfinished" / plan.path.stem
     with _exclusive_use(plan, scratch) if processes.is_first else nullcontext():
         # Decided under the lock, since another command may have trained them meanwhile.
-        if processes.from_first(lambda: force or _stored_or_untrained(plan, "train").source == "untrained"):
+        is_due = processes.is_first and (force or _stored_or_untrained(plan, "train").source == "untrained")
+        if any(processes.gathered(is_due)):
             with _training_process(plan, processes) as (process, device):
                 process.call(_train, replace(plan, device=device), scratch, processes)
     processes.finish()
@@ -274,13 +272,11 @@ def _exclusive_use(plan: TrainingPlan, scratch: Path) -> Iterator[None]:
     """Hold the folder for this plan's unfinished work, once no other process is using it."""
     lock = folder_lock(scratch)
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         log.info(f"Waiting for another process that is training {plan.name}.")
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         for abandoned in scratch.glob(f"{PARTIAL_PREFIX}*"):
             abandoned.unlink()
         yield
-    finally:
-        lock.release()

@@ -56,7 +56,7 @@ def gigabytes(method):
             lambda x: saved.add(x.untyped_storage()), lambda x: x
         )
         with hooks:
-            objective.terms(phase, batch, 0)
+            objective(phase, batch, 0)
         return sum(storage.nbytes() for storage in saved - weights)
 
     return (max(map(saved_bytes, objective.phases)) + 4 * sum(each.nbytes() for each in weights)) / 1e9

@@ -202,7 +202,7 @@ def test_every_term_and_score_is_logged_once(dataset, tmp_path, monkeypatch, cap
 @pytest.fixture
 def precisions(dataset, tmp_path, monkeypatch):
     """Whether each step ran under autocast, on a device that has bf16. No step may allow TF32."""
-    seen, terms = [], trainer.Objective.terms
+    seen, terms = [], trainer.Objective.forward
 
     def watched(*arguments):
         assert torch.backends.cudnn.conv.fp32_precision == torch.backends.cuda.matmul.fp32_precision == "ieee"
@@ -211,7 +211,7 @@ def precisions(dataset, tmp_path, monkeypatch):
 
     train_in_this_process(monkeypatch)
     monkeypatch.setattr(trainer, "has_native_bf16", lambda device: True)
-    monkeypatch.setattr(trainer.Objective, "terms", watched)
+    monkeypatch.setattr(trainer.Objective, "forward", watched)
     add_network(tmp_path, OVERSHOOTING + 'PAPER_RECIPE = {"steps": 9}')
     return seen
 
