@@ -24,6 +24,7 @@ from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric
 from l3fbench.results.folder import ROW_KEY, SEED, Results, agree, read_results
 from l3fbench.results.run_record import DatasetRecord, MethodRecord
+from l3fbench.storage.tables import fold_name
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import listed
 
@@ -123,19 +124,28 @@ class Rescoring:
     rescored: int = 0
     # A sentence for each row whose numbers differ, by its dataset, protocol and name.
     differing: dict[tuple[str, str, str], str] = field(default_factory=dict)
-    # What could not be checked, and why.
+    # Why some scores cannot be computed again, although the workspace has their dataset.
+    unconfirmed: list[str] = field(default_factory=list)
+    # Anything else that was not checked, and why.
     unchecked: list[str] = field(default_factory=list)
 
 
 def _as_released(record: DatasetRecord, datasets: Sequence[Dataset], outcome: Rescoring) -> Dataset | None:
     """The dataset that has the record's scenes, under the record's names and with just those as its tests."""
     dataset, found = find_by_content(record, datasets)
-    if absent := [name for name in record.scenes if name not in found]:
-        outcome.unchecked.append(f"{record.name}: no dataset of this workspace has {listed(absent)}")
+    # Edited hashes must not make a dataset that is here look like one that is not.
+    claimed = {fold_name(name) for name in (record.name, record.published_as) if name}
+    here = {fold_name(name) for each in datasets for name in (each.name, each.manifest.published_as) if name}
+    if dataset is None and not claimed & here:
+        outcome.unchecked.append(f"{record.name}: no dataset of this workspace has {listed(record.scenes)}")
+    elif absent := listed(name for name in record.scenes if name not in found):
+        outcome.unconfirmed.append(
+            f"{record.name}: your copy of it lacks {absent}, or has other pixels there"
+        )
     if dataset is None:
         return None
     if len({each.take_group for each in found.values()}) != len(set(map(record.take_group, found))):
-        outcome.unchecked.append(f"the means on {record.name}: the release groups its takes otherwise")
+        outcome.unconfirmed.append(f"the means on {record.name}: the release groups its takes otherwise")
     matched = {scene.name for scene in found.values()}
     if others := [scene.name for scene in dataset.scenes("test") if scene.name not in matched]:
         outcome.unchecked.append(f"{record.name}: the release leaves out the test scenes {listed(others)}")
@@ -146,10 +156,7 @@ def _as_released(record: DatasetRecord, datasets: Sequence[Dataset], outcome: Re
 
 
 def _checkable(release: Results, setup: EvalSetup, protocol: str, outcome: Rescoring) -> EvalSetup:
-    """The setup with the release's metrics under `protocol`, except those that rest on what differs here.
-
-    The release's own word that a built-in metric or protocol was defined otherwise excuses no score.
-    """
+    """The setup with the release's metrics under `protocol`, except those that are defined otherwise here."""
     place, scores = (setup.dataset.name, protocol), release.scores
     own = (each for each in release.run.conditions if (each.dataset, each.protocol) == place)
     hashes = {(each.metric, each.scene): each.sha256 for each in own}
@@ -162,11 +169,15 @@ def _checkable(release: Results, setup: EvalSetup, protocol: str, outcome: Resco
         with suppress(L3FBenchError):
             metrics.append(open_metric(name, setup.workspace))
     setup = build_setup(setup.dataset, setup.workspace, protocol, metrics, setup.folder)
+    # Only these rest on the workspace. The others are compared, whatever version the release claims.
     local = [each for each in setup.metrics if each.inputs or each.name == "niqe-fit"]
     unlike = [m for m in local if hashes.get((m.name, None)) not in (None, setup.metric_conditions(m))]
-    same = tuple(each for each in setup.metrics if each not in unlike)
+    shown = {(each.name, each.label, each.higher_is_better) for each in release.run.metrics}
+    same = tuple(
+        m for m in setup.metrics if m not in unlike and (m.name, m.label, m.higher_is_better) in shown
+    )
     if others := listed(name for name in names if name not in {metric.name for metric in same}):
-        outcome.unchecked.append(f"{others} on {', '.join(place)}: not defined here, or defined otherwise")
+        outcome.unconfirmed.append(f"{others} on {', '.join(place)}: not defined here, or defined otherwise")
     # Under the release's spelling of the protocol, or none of its lines would be compared.
     return replace(setup, metrics=same, protocol=replace(setup.protocol, name=protocol))
 
@@ -188,7 +199,7 @@ def _compare(release: Results, setup: EvalSetup, outcome: Rescoring, share: floa
     # A metric may have no value here, as when its model cannot be downloaded.
     undefined = scores.value_here.isna() & scores.status_here.notna()
     for metric, status in scores[undefined][["metric", "status_here"]].drop_duplicates().to_numpy():
-        outcome.unchecked.append(f"{metric} on {', '.join(place)}: {status}")
+        outcome.unconfirmed.append(f"{metric} on {', '.join(place)}: {status}")
     outcome.rescored += int((~undefined).sum())
     views = _paired_lines(release.views, found.views, setup).dropna(subset=["value", "value_here"])
     for lines, part in ((scores[~undefined], ""), (views, "a view of ")):
@@ -215,7 +226,7 @@ def rescore(
                 setup = build_setup(dataset, workspace, protocol, (), folder)
                 setup = _checkable(release, setup, protocol, outcome)
             except L3FBenchError as error:
-                outcome.unchecked.append(f"{record.name}, {protocol}: {error}")
+                outcome.unconfirmed.append(f"{record.name}, {protocol}: {error}")
                 continue
             names = {scene.name: scene.name for scene in setup.scenes}
             here = (each for each in own if each.protocol == protocol and each.outputs)

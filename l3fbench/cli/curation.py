@@ -327,7 +327,9 @@ def release(**arguments: Any) -> None:
 
 @command(argument("folder", "OUT", "A release, or a copy of one.", Path), ROOT)
 def verify(folder: Path, root: Path) -> None:
-    """Check a release's checksums, and rescore its results. The exit status is 1 if anything differs.
+    """Check a release's checksums, and rescore its results on the datasets that the workspace has.
+
+    The exit status is 1 if anything differs, or if a score on such a dataset cannot be confirmed.
 
     \b
     Example:
@@ -335,14 +337,16 @@ def verify(folder: Path, root: Path) -> None:
     """
     result = l3fbench.verify(folder, root=root)
     differences = {"missing": result.missing, "changed": result.changed, "extra": result.extra}
-    differences |= {"differing": [*result.differing]} if result.differing else {}
+    differences |= {"differing": [*result.differing], "unconfirmed": [*result.unconfirmed]}
     for kind, names in (*differences.items(), ("not checked", result.unchecked)):
         for name in names:
             say(f"{kind}: {name}")
     if not result.passed:
-        tally = ", ".join(f"{len(names)} {kind}" for kind, names in differences.items())
-        say(f"{folder} differs from the release of {result.listed} files: {tally}.")
+        tally = ", ".join(f"{len(names)} {kind}" for kind, names in differences.items() if names)
+        say(f"{folder}, a release of {result.listed} files, does not pass: {tally}.")
         raise typer.Exit(1)
     say(f"All {result.listed} files of {folder} are as released.")
     if result.rescored:
         say(f"{result.rescored} scores were computed again, and agree.")
+    if skipped := result.stated - result.rescored:
+        say(f"NOT VERIFIED: {skipped} of its {result.stated} scores. Only their dataset can show them true.")

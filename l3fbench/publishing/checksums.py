@@ -24,16 +24,20 @@ class Verification:
     missing: list[str]
     changed: list[str]
     extra: list[str]
-    # For a release of results: how many scores were computed again, a sentence for each row whose numbers
-    # differ, and what could not be checked.
+    # For a release of results: how many scores it states, and how many of them were computed again.
+    stated: int = 0
     rescored: int = 0
+    # A sentence for each row whose numbers differ.
     differing: Sequence[str] = ()
+    # Why some scores cannot be computed again, although the workspace has their dataset.
+    unconfirmed: Sequence[str] = ()
+    # Anything else that was not checked, such as the scores on a dataset that the workspace lacks.
     unchecked: Sequence[str] = ()
 
     @property
     def passed(self) -> bool:
-        """Whether the copy has the released files, unchanged, and no others, and no number differs."""
-        return not (self.missing or self.changed or self.extra or self.differing)
+        """Whether the files are just the released ones, and every score on a dataset at hand agrees."""
+        return not (self.missing or self.changed or self.extra or self.differing or self.unconfirmed)
 
 
 def released_files(folder: Path, listed: Collection[str] = ()) -> list[str]:

@@ -24,7 +24,6 @@ from l3fbench.reporting.tables.plain import escape_markdown, to_markdown
 from l3fbench.wording import grid_text
 
 DATASHEET_NAME = "README.md"
-WRITTEN_BY = f"with l3fbench {__version__}."
 
 _LAYOUTS = {
     "tiled": "one image with the views side by side",
@@ -269,7 +268,7 @@ def credits_text(credits: Credits, summary: str) -> str:
     blocks = [
         _prose(credits.description or ""),
         _prose(summary),
-        f"Released on {date.today().isoformat()}{by}, {WRITTEN_BY}{at}",
+        f"Released on {date.today().isoformat()}{by}, with l3fbench {__version__}.{at}",
         "## Licence",
         _verbatim(credits.licence) if credits.licence else "None is stated. Ask the creators before reuse.",
         "## Citation",

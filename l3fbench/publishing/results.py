@@ -20,12 +20,12 @@ from l3fbench.errors import L3FBenchError
 from l3fbench.progress import track
 from l3fbench.publishing.checksums import Verification, verify_checksums, write_checksums
 from l3fbench.publishing.contents import Credits
-from l3fbench.publishing.datasheet import WRITTEN_BY, credits_text
+from l3fbench.publishing.datasheet import credits_text
 from l3fbench.publishing.models import copy_models
 from l3fbench.publishing.privacy import Privacy
 from l3fbench.reporting.choices import Choices
 from l3fbench.reporting.load import ALIGNMENT, STATISTICS, ReportInput, load_folder, with_default_records
-from l3fbench.reporting.report import Report
+from l3fbench.reporting.report import AMPLIFICATION, Report
 from l3fbench.reporting.tables.plain import escape_markdown, to_markdown
 from l3fbench.reporting.tables.scores import metrics_table
 from l3fbench.results.folder import SEED_KEY, Results, read_results, require_no_links_out, row_keys
@@ -213,18 +213,26 @@ def verify_results(folder: Path, workspace: Workspace) -> Verification:
     if checked.missing or any(name.startswith("outputs/") for name in checked.changed):
         return replace(checked, unchecked=["the scores: files are missing or damaged"])
     # The lines are cleaned as for a report, so that what a table would show is what is checked.
-    release, unchecked, differing = with_default_records(read_results(folder)), [], []
+    release, unchecked = with_default_records(read_results(folder)), []
     try:
         datasets = usable_datasets(folder, workspace)
     except L3FBenchError as error:
         datasets, unchecked = [], [f"the scores: {error}"]
+    # A network reports this of itself, so no output can confirm it.
+    reported = {(each.name,) for each in release.run.metrics if each.label.lower() == AMPLIFICATION}
+    scored = release.without(["metric"], reported)
     with TemporaryDirectory(prefix="l3fbench-") as scratch:
-        outcome = rescore(release, datasets, workspace, Path(scratch))
-    readme = (folder / "README.md").read_text("utf-8", "replace") if (folder / "README.md").exists() else ""
-    if WRITTEN_BY not in readme:
-        unchecked.append("the tables of README.md: another version of l3fbench wrote them")
-    elif _tables(release) not in readme:
-        differing.append("the tables of README.md are not those of scores.csv")
-    unchecked += [*outcome.unchecked, "the costs, and that the methods made these outputs: no method was run"]
-    differing[:0] = outcome.differing.values()
-    return replace(checked, rescored=outcome.rescored, differing=differing, unchecked=unchecked)
+        outcome = rescore(scored, datasets, workspace, Path(scratch))
+    differing, readme = list(outcome.differing.values()), folder / "README.md"
+    if not readme.exists() or _tables(release) not in readme.read_text("utf-8", "replace"):
+        differing.append("the tables of README.md are not those that this l3fbench makes of scores.csv")
+    unchecked += outcome.unchecked
+    unchecked += ["costs and amplifications, and that the methods made these outputs: no method was run"]
+    return replace(
+        checked,
+        stated=len(scored.scores),
+        rescored=outcome.rescored,
+        differing=differing,
+        unconfirmed=outcome.unconfirmed,
+        unchecked=unchecked,
+    )

@@ -16,6 +16,7 @@ from l3fbench.storage.hashing import hash_file
 from l3fbench.training.card import load_card
 from tests.benchmark.running import COUNTING, NETWORK, add_method, calls, run
 from tests.benchmark.test_user_metrics import add_metric
+from tests.training.workspaces import SMALL_L3FNET
 
 MAE = "HIGHER_IS_BETTER = False\nLABEL = 'MAE'\ndef score(a, b): return abs(a - b).mean()"
 LOOKUP = """
@@ -148,17 +149,49 @@ def test_an_edit_with_its_checksum_mended_fails(author, tmp_path, fraud):
     assert found.differing[0].startswith("the tables of README" if fraud == "readme" else "'net")
 
 
-def test_verify_says_what_it_cannot_check_and_runs_none_of_the_releases_code(author, tmp_path):
+@pytest.mark.parametrize("fraud", ["one hash", "all hashes", "metric", "label", "protocol", "takes"])
+def test_an_edit_that_keeps_scores_from_being_computed_again_fails(author, tmp_path, cli, fraud):
     release = shutil.copytree(author / "paper", tmp_path / "paper")
-    found = l3fbench.verify(release, root=tmp_path)
-    assert found.passed and not found.rescored and "no dataset" in found.unchecked[0]
+    record = json.loads((release / "run.json").read_text())
+    (dataset,) = record["datasets"]
+    for scene in {"one hash": ["test-01"], "all hashes": list(dataset["scenes"])}.get(fraud, ()):
+        dataset["scenes"][scene] = dataset["pixels"][scene] = "0" * 64
+    dataset["take_of"] = {"test-02": "test-01"} if fraud == "takes" else {}
+    edit(release, "run.json", lambda _: json.dumps(record))
+    words = {"metric": ("ssim", "ssim2"), "label": ("SSIM", "LPIPS"), "protocol": ("3x3", "ours")}
+    for name in ("run.json", "scores.csv", "views.csv", "README.md") if fraud in words else ():
+        edit(release, name, lambda text: text.replace(*words[fraud]))
+    finished = cli("verify", release, "--root", author)
+    assert finished.status == 1 and "unconfirmed: " in finished.output, finished.output
 
+
+def test_without_the_dataset_the_scores_are_called_not_verified(author, tmp_path, cli):
+    release = shutil.copytree(author / "paper", tmp_path / "paper")
+    finished = cli("verify", release)
+    assert finished.status == 0 and "no dataset" in finished.output
+    assert finished.output.splitlines()[-1].startswith("NOT VERIFIED: 12 of its 12 scores")
+    # Naming another version excuses no edit of the tables.
+    edit(
+        release, "README.md", lambda text: text.replace("l3fbench 0.", "l3fbench 9.").replace("| net", "| a")
+    )
+    assert cli("verify", release).status == 1
+
+
+def test_verify_runs_none_of_the_releases_code(author, tmp_path):
+    release = shutil.copytree(author / "paper", tmp_path / "paper")
     shutil.copytree(author / "datasets", release / "datasets")
     add_metric(release, "ssim2", f"open({str(tmp_path / 'ran')!r}, 'w')\n{MAE}")
     edit(release, "scores.csv", lambda text: text.replace("ssim", "ssim2"))
     assert "inside the release" in l3fbench.verify(release, root=release).unchecked[0]
-    assert "ssim2" in l3fbench.verify(release, root=author).unchecked[0]
+    assert "ssim2" in l3fbench.verify(release, root=author).unconfirmed[0]
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_amplification_that_a_network_reports_does_not_keep_a_release_from_passing(tiny):
+    run(tiny, ["l3fnet-gamma"], steps=1, settings=SMALL_L3FNET, protocol="single")
+    found = l3fbench.verify(l3fbench.release("reports/results", tiny / "paper", root=tiny), root=tiny)
+    assert "amplification" in (tiny / "paper" / "scores.csv").read_text()
+    assert found.passed and found.rescored == found.stated == 2
 
 
 def test_names_in_a_release_lead_nowhere_outside_it(author, stranger):
@@ -245,7 +278,7 @@ def test_seeds_and_a_metric_of_the_authors_are_released(tiny):
     assert list(again.seed) == [0, 1] and list(again.value) == pytest.approx(list(scores.value), abs=1e-5)
 
     add_metric(tiny, "mae", MAE + " * 2")
-    assert "defined otherwise" in l3fbench.verify(release, root=tiny).unchecked[0]
+    assert "defined otherwise" in l3fbench.verify(release, root=tiny).unconfirmed[0]
     add_metric(tiny, "mae", f"{MAE}  # see {tiny}/notes")
     with pytest.raises(l3fbench.L3FBenchError, match=r"stands in metrics/mae\.py"):
         l3fbench.release("reports/results", tiny / "second", models=True, root=tiny)
