@@ -100,12 +100,12 @@ class Captures:
         return Source(path=copy.relative_to(self._folder).as_posix(), sha256=sha256, options=options)
 
     def released_scene(self, dataset: Dataset, scene: Scene) -> Scene:
-        """The scene with its copies, by their paths in the release. An excluded scene may have none."""
-        absent = {"path": f"{dataset_place(dataset.name)}/excluded"}
-        copies = {
-            role: self._copies.get(_content(source)) or source.model_copy(update=absent)
-            for role, source in scene.files.items()
-        }
+        """The scene with its copies, by their paths from its manifest. An excluded scene may have none."""
+        copies, home = {}, f"/{dataset_place(dataset.name)}"
+        for role, source in scene.files.items():
+            copy = self._copies.get(_content(source))
+            path = posixpath.relpath(f"/{copy.path}", home) if copy else "excluded"
+            copies[role] = (copy or source).model_copy(update={"path": path})
         return scene.model_copy(update=copies)
 
 
@@ -126,7 +126,7 @@ class ReleasedDataset:
 
 
 def _released_manifest(dataset: Dataset, copies: Mapping[str, Scene], privacy: Privacy) -> Manifest:
-    home, manifest = f"/{dataset_place(dataset.name)}", dataset.manifest
+    manifest = dataset.manifest
     # A confirmation names the hashes of its files, which change where metadata is removed.
     hashes = {}
     for scene in manifest.scenes:
@@ -138,12 +138,7 @@ def _released_manifest(dataset: Dataset, copies: Mapping[str, Scene], privacy: P
         return change.model_copy(update={"action": action, "reason": privacy.redacted(change.reason)})
 
     def release_scene(scene: Scene) -> Scene:
-        update: dict[str, object] = {
-            role: source.model_copy(update={"path": posixpath.relpath(f"/{source.path}", home)})
-            for role, source in scene.files.items()
-        }
-        if scene.excluded:
-            update["excluded"] = privacy.redacted(scene.excluded)
+        update = {"excluded": privacy.redacted(scene.excluded)}
         if scene.planted:
             darkening = privacy.redacted(scene.planted.darkening)
             update["planted"] = scene.planted.model_copy(update={"darkening": darkening})
@@ -154,6 +149,7 @@ def _released_manifest(dataset: Dataset, copies: Mapping[str, Scene], privacy: P
 
 
 def _scene_row(dataset: Dataset, audit: SceneAudit, scene: Scene) -> dict[str, object]:
+    home = dataset_place(dataset.name)
     return {
         "dataset": dataset.name,
         "scene": scene.take_group,
@@ -161,7 +157,7 @@ def _scene_row(dataset: Dataset, audit: SceneAudit, scene: Scene) -> dict[str, o
         "split": scene.split,
         "exposure": scene.exposure or dataset.manifest.exposure,
         **dict.fromkeys(FILE_FIELDS),
-        **{role: source.path for role, source in scene.files.items()},
+        **{role: posixpath.normpath(f"{home}/{source.path}") for role, source in scene.files.items()},
         **dict(zip(("rows", "columns", "height", "width"), (*scene.oriented_grid, *scene.size), strict=True)),
         **scene_statistics(audit),
         "synthetic": dataset.manifest.synthetic,

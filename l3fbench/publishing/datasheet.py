@@ -19,7 +19,7 @@ from l3fbench.publishing.contents import SCENES_NAME, Credits, ReleasedDataset
 from l3fbench.publishing.croissant import CROISSANT_NAME
 from l3fbench.reporting.notation import count_text
 from l3fbench.reporting.tables.curation import alignment_summary, statistics_summary
-from l3fbench.reporting.tables.model import Cell, Column, Table
+from l3fbench.reporting.tables.model import Cell, Table, text_column
 from l3fbench.reporting.tables.plain import escape_markdown, to_markdown
 from l3fbench.wording import grid_text
 
@@ -38,12 +38,9 @@ _CORRECTIONS = {
 }
 
 
-def _table(titles: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> str:
-    columns = [
-        Column(Cell(title), [Cell(str(value)) for value in values], words=True)
-        for title, values in zip(titles, zip(*rows, strict=True), strict=True)
-    ]
-    return to_markdown(Table("", caption, columns))
+def _table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    columns = zip(titles, zip(*rows, strict=True), strict=True)
+    return to_markdown(Table("", "", [text_column(title, list(map(str, own))) for title, own in columns]))
 
 
 def _verbatim(text: str) -> str:

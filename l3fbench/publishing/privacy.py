@@ -23,7 +23,7 @@ class Privacy:
     """Removes this user's name and any absolute path. With `relative`, the workspace's become relative."""
 
     def __init__(self, workspace: Workspace, datasets: Sequence[Dataset], *, relative: bool = False) -> None:
-        self.workspace, self.datasets, self._relative = workspace, datasets, relative
+        self.workspace, self._relative = workspace, relative
         scenes = [(dataset, scene) for dataset in datasets for scene in dataset.manifest.scenes]
         self.captures = {dataset.path(source) for dataset, scene in scenes for source in scene.files.values()}
         # These name data, methods and metrics, even where a user is called the same.

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
 from time import perf_counter
@@ -27,7 +28,7 @@ from l3fbench.storage.atomic import write_bytes
 from l3fbench.training.card import CurvePoint
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.data import Batch, PatchSource
-from l3fbench.training.logs import TrainingLog
+from l3fbench.training.logs import EventLog, write_log
 from l3fbench.training.objectives import Objective
 from l3fbench.training.optimisers import Optimisation
 from l3fbench.training.processes import Processes
@@ -102,7 +103,7 @@ class Loop:
     processes: Processes
     # None in all processes but the first, which alone validates, reports and saves.
     validation: Validation | None
-    report: TrainingLog | None
+    events: EventLog | None
 
     @property
     def recipe(self) -> Recipe:
@@ -136,9 +137,9 @@ class Loop:
                 value = self._step(loss, phase, optimisation, batch)
                 self._extend_curve(phase)
                 self.state.seconds += perf_counter() - began
-                if self.report is not None:
-                    self.report.tick(self.state.step, value, self.state.curve)
-                    self._save_if_due(optimisation)
+                if self.processes.is_first and perf_counter() - self._saved_at >= SECONDS_BETWEEN_SAVES:
+                    self._report_progress(value)
+                    self._save(optimisation)
                 advance()
 
     def _step(self, loss: nn.Module, phase: Phase, optimisation: Optimisation, batch: Batch) -> float:
@@ -188,8 +189,8 @@ class Loop:
         state.curve.append(point)
         state.term_sums.clear()
         state.losses.clear()
-        if self.report is not None:
-            self.report.add(point)
+        if self.events is not None:
+            self.events.add(point)
 
     def _validate_if_due(self) -> dict[str, float]:
         state, module = self.state, self.objective.module
@@ -201,10 +202,20 @@ class Loop:
             state.best_module = {name: one.to("cpu", copy=True) for name, one in module.state_dict().items()}
         return scores
 
-    def _save_if_due(self, optimisation: Optimisation) -> None:
-        if perf_counter() - self._saved_at >= SECONDS_BETWEEN_SAVES:
-            self.state.module = self.objective.module.state_dict()
-            self.state.optimiser = optimisation.state_dict()
-            self.state.note_inputs(self.objective.plan)
-            self.state.save(self.state_path)
-            self._saved_at = perf_counter()
+    def _report_progress(self, loss: float) -> None:
+        """Renew the curve's CSV and, where no bar is drawn, log a line."""
+        plan, state, steps = self.objective.plan, self.state, self.recipe.steps
+        if state.curve:
+            write_log(plan.path, state.curve)
+        if not progress.bars_are_drawn():
+            left = timedelta(seconds=round(state.seconds * (steps - state.step) / state.step))
+            scores = [each.validation_psnr for each in state.curve if each.validation_psnr is not None]
+            validation = f", validation {scores[-1]:.2f} dB" if scores else ""
+            log.info(f"{plan.name}: step {state.step} of {steps}, loss {loss:.4g}{validation}, {left} left.")
+
+    def _save(self, optimisation: Optimisation) -> None:
+        self.state.module = self.objective.module.state_dict()
+        self.state.optimiser = optimisation.state_dict()
+        self.state.note_inputs(self.objective.plan)
+        self.state.save(self.state_path)
+        self._saved_at = perf_counter()

@@ -25,7 +25,7 @@ from l3fbench.methods.networks.checkpoints import build_network, load_network, s
 from l3fbench.training.card import Card, write_readable_card
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.data import PatchSource, TrainingScene, fitted_side, load_scenes
-from l3fbench.training.logs import TrainingLog, write_log
+from l3fbench.training.logs import EventLog, write_log
 from l3fbench.training.loop import Loop, TrainingState
 from l3fbench.training.objectives import ImageLoss, Objective, apply_start
 from l3fbench.training.processes import Processes
@@ -114,9 +114,9 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         state_path = scratch / "state.pt"
         state = TrainingState.resume(state_path, plan)
         validation = Validation(plan, parameters, device) if processes.is_first else None
-        report = TrainingLog(plan, state.curve, state.step) if processes.is_first else None
-        with closing(report) if report else nullcontext():
-            Loop(objective, patches, bf16, state, state_path, processes, validation, report).run()
+        events = EventLog(plan.path, state.curve) if processes.is_first else None
+        with closing(events) if events else nullcontext():
+            Loop(objective, patches, bf16, state, state_path, processes, validation, events).run()
 
     if not processes.is_first:
         return

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import l3fbench
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.training import logs, loop, trainer
+from l3fbench.training import loop, trainer
 from tests.data.trees import save_pairs
 from tests.training.workspaces import (
     TINY_NETWORK,
@@ -180,7 +180,6 @@ def test_test_scenes_never_stand_in_for_validation(dataset, tmp_path, settings):
 
 def test_every_term_and_score_is_logged_once(dataset, tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO", "l3fbench")
-    monkeypatch.setattr(logs, "SECONDS_BETWEEN_LINES", 0)
     stop_once(monkeypatch, at_step=5)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, "over", validation_interval=3)
