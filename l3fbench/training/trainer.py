@@ -113,6 +113,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
             )
         state_path = scratch / "state.pt"
         state = TrainingState.resume(state_path, plan)
+        processes.wait()  # or the first could finish, and delete the state, before the others have read it
         validation = Validation(plan, parameters, device) if processes.is_first else None
         events = EventLog(plan.path, state.curve) if processes.is_first else None
         with closing(events) if events else nullcontext():
