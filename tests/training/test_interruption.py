@@ -34,6 +34,11 @@ def train_mine(root):
     return train("mine", "tiny", settings={"validation_share": 0.5}, root=root)
 
 
+def is_counted(path):
+    """Whether a training needs this file to go on or to finish. The curve's CSV can always be made again."""
+    return "baselines" in path.parts and path.suffix != ".csv"
+
+
 def in_child(root, owner=None, function=None, call=None, stop=None):
     """Train, and send ourselves the signal `stop` at the `call`-th call of a function."""
     loop.SECONDS_BETWEEN_SAVES = 0
@@ -44,7 +49,7 @@ def in_child(root, owner=None, function=None, call=None, stop=None):
         original, calls = getattr(owner, function), []
 
         def stopping(*arguments):
-            if owner is loop.Loop or "baselines" in arguments[0].parts:
+            if owner is loop.Loop or is_counted(arguments[0]):
                 calls.append(None)
                 if len(calls) == call:
                     os.kill(os.getpid(), stop)
@@ -79,7 +84,7 @@ def leftovers(root):
     return [path for path in (root / "baselines").rglob(".unfinished/*/*") if path.name != ".lock"]
 
 
-# Renames 1 to 12 store the state after each step; then come the weights, their card and log, and their move.
+# Renames 1 to 12 store the state after each step; then come the weights, their card, and their move.
 @pytest.mark.parametrize(
     ("stops", "resumed_from"),
     [
@@ -87,7 +92,7 @@ def leftovers(root):
         ([(loop.Loop, "_step", 6, signal.SIGINT)], 5),
         ([(loop.Loop, "_extend_curve", 4, signal.SIGKILL), (Path, "replace", 5, signal.SIGKILL)], 7),
         ([(Path, "replace", 13, signal.SIGKILL)], 12),
-        ([(Path, "replace", 16, signal.SIGKILL)], 12),
+        ([(Path, "replace", 15, signal.SIGKILL)], 12),
     ],
 )
 def test_a_stopped_training_goes_on_to_the_same_file(
@@ -119,7 +124,7 @@ def fill_disk(monkeypatch, at_write):
     write, calls = Path.write_bytes, []
 
     def write_until_full(path, content):
-        calls.extend([None] * ("baselines" in path.parts))
+        calls.extend([None] * is_counted(path))
         if len(calls) < at_write:
             return write(path, content)
         write(path, content[: len(content) // 2])
