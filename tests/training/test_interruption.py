@@ -1,7 +1,6 @@
 """Training in real processes that are stopped at chosen moments."""
 
 import errno
-import multiprocessing
 import os
 import signal
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 from l3fbench.api.methods import train
 from l3fbench.training import loop
 from l3fbench.training.card import read_card
+from tests.training.conftest import skip_loss_figures
 from tests.training.workspaces import (
     SMALL_L3FNET,
     TINY_NETWORK,
@@ -43,6 +43,7 @@ def in_child(root, owner=None, function=None, call=None, stop=None):
     """Train, and send ourselves the signal `stop` at the `call`-th call of a function."""
     loop.SECONDS_BETWEEN_SAVES = 0
     train_in_this_process(pytest.MonkeyPatch())
+    skip_loss_figures(pytest.MonkeyPatch())
     # A shell leaves Ctrl-C ignored in its background jobs.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if owner is not None:
@@ -60,15 +61,9 @@ def in_child(root, owner=None, function=None, call=None, stop=None):
 
 
 @pytest.fixture(scope="module")
-def start():
-    # A server that has imported torch once gives new processes at little cost.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["l3fbench.api.methods", "l3fbench.training.trainer", "torch._dynamo", "torch.utils.tensorboard"]
-    )
-
+def start(forkserver):
     def started(*arguments):
-        process = context.Process(target=in_child, args=arguments)
+        process = forkserver.Process(target=in_child, args=arguments)
         process.start()
         return process
 

@@ -59,15 +59,21 @@ def test_patches_differ_by_worker_and_epoch_and_repeat_under_a_seed(dataset, sta
     patches = l3fbench.PatchDataset(dataset, size=8)
     assert len(pickle.dumps(patches)) < 20_000
 
-    def two_epochs(start):
+    def two_epochs(context):
         torch.manual_seed(1)
-        workers = {"num_workers": 2, "multiprocessing_context": start, "persistent_workers": start == "spawn"}
+        workers = {
+            "num_workers": 2,
+            "multiprocessing_context": context,
+            "persistent_workers": start == "spawn",
+        }
         loader = DataLoader(patches, sampler=[0] * 4, **(workers if start else {}))
         return torch.cat([dark for _ in range(2) for dark, _ in loader])
 
     drawn = two_epochs(start)
     assert len(drawn.unique(dim=0)) == 8
-    assert torch.equal(drawn, two_epochs(start))
+    # Forked workers start sooner, and must draw the same.
+    can_fork = "fork" in multiprocessing.get_all_start_methods()
+    assert torch.equal(drawn, two_epochs("fork" if can_fork else start))
 
 
 @pytest.mark.parametrize(

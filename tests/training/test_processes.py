@@ -1,7 +1,6 @@
 """One training shared by two CPU processes on loopback, against the same training in one."""
 
 import json
-import multiprocessing
 import os
 import shutil
 import signal
@@ -18,6 +17,7 @@ from l3fbench.errors import UsageError
 from l3fbench.training import loop
 from l3fbench.training.card import load_card
 from l3fbench.training.processes import Processes
+from tests.training.conftest import skip_loss_figures
 from tests.training.workspaces import SMALL_L3FNET, add_network, make_dataset
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
@@ -74,6 +74,7 @@ def as_rank(rank, port, root, method, options, killed_at):
     ranks = {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "2", "TORCHELASTIC_RUN_ID": "test"}
     os.environ.update(ranks, MASTER_ADDR="127.0.0.1", MASTER_PORT=port, GLOO_SOCKET_IFNAME="lo")
     torch.set_num_threads(1)
+    skip_loss_figures(pytest.MonkeyPatch())
     loop.SECONDS_BETWEEN_SAVES = 0
     take_step, steps, written = loop.Loop._step, [], []
 
@@ -94,15 +95,11 @@ def as_rank(rank, port, root, method, options, killed_at):
 
 
 @pytest.fixture(scope="module")
-def in_two():
-    context = multiprocessing.get_context("forkserver")
-    heavy = ["l3fbench.api.methods", "l3fbench.training.trainer", "torch._dynamo", "torch.utils.tensorboard"]
-    context.set_forkserver_preload(heavy)
-
+def in_two(forkserver):
     def train(root, method="mine", killed_at=None, **options):
         port = free_port()
         ranks = [
-            context.Process(target=as_rank, args=(rank, port, root, method, options, killed_at))
+            forkserver.Process(target=as_rank, args=(rank, port, root, method, options, killed_at))
             for rank in range(2)
         ]
         for process in ranks:
