@@ -1,5 +1,4 @@
 import multiprocessing
-from types import SimpleNamespace
 
 import pytest
 
@@ -8,9 +7,7 @@ from l3fbench.api import methods
 
 def skip_loss_figures(patch):
     """Drawing the curve takes longer than a tiny training."""
-    patch.setattr(
-        methods, "loss_figure", lambda *_, **__: SimpleNamespace(savefig=lambda file, dpi: file.touch())
-    )
+    patch.setattr(methods, "save_loss_curve", lambda card, path: None)
 
 
 @pytest.fixture(autouse=True)
