@@ -1,5 +1,6 @@
 import itertools
 import shutil
+import subprocess
 
 import matplotlib
 import numpy as np
@@ -12,17 +13,20 @@ from PIL import Image
 from l3fbench.api.report import report
 from l3fbench.geometry.disparity import search_range_of
 from l3fbench.lightfield import to_uint8
+from l3fbench.reporting import publish
 from l3fbench.reporting.choices import Choices, Selection
 from l3fbench.reporting.combine import combine
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.panels import choose_insets
 from l3fbench.reporting.figures.plan import all_drawings
-from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH, paper_style, wrap_text
+from l3fbench.reporting.figures.sheet import Label, PlacedImage, Sheet
+from l3fbench.reporting.figures.style import COLUMN_WIDTH, PAGE_WIDTH, paper_style, save_figure, wrap_text
 from l3fbench.reporting.load import load_folder
 from l3fbench.reporting.report import Report
 from l3fbench.results import previews
 from l3fbench.results.run_record import Conditions, MetricRecord, WeightsRecord
 from tests.geometry.planted import layered, texture
+from tests.programs import require_programs
 from tests.reporting.folders import Folder, awkward, generated, sliding_field
 
 KINDS = {
@@ -59,6 +63,10 @@ def drawn(drawing):
         return drawing.figure()
 
 
+def images_of(figure):
+    return [each.pixels for each in figure.findobj(PlacedImage)]
+
+
 def words(figure):
     return " ".join(text.get_text() for text in figure.findobj(Text))
 
@@ -67,7 +75,9 @@ def words(figure):
 def reported(tmp_path_factory):
     # The page has the command that makes it, so equal pages need the same place in their workspaces.
     root = tmp_path_factory.mktemp("figures")
-    return report(small_run(root / "results").save(), root=root)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(publish, "thread_count", lambda most: 1)
+        return report(small_run(root / "results").save(), root=root)
 
 
 def test_every_figure_is_vector_pdf_with_embedded_fonts_and_png_at_a_journals_width(reported):
@@ -77,6 +87,21 @@ def test_every_figure_is_vector_pdf_with_embedded_fonts_and_png_at_a_journals_wi
         assert b"/Type3" not in path.read_bytes()
         with Image.open(path.with_suffix(".png")) as image:
             assert round(image.width / 300, 2) in (COLUMN_WIDTH, PAGE_WIDTH)
+
+
+def test_an_image_is_upright_and_fills_its_place_in_both_files(tmp_path):
+    require_programs("pdftoppm")
+    quarters = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (0, 0, 0)]], np.uint8)
+    sheet = Sheet(2, [Label("")], 1)
+    sheet.place(quarters, 0.5, 0.2, 1, 0.6)
+    save_figure(tmp_path / "a", lambda: sheet.figure)
+    subprocess.run(["pdftoppm", "-r", "300", "-png", "-singlefile", "a.pdf", "pdf"], cwd=tmp_path, check=True)
+    for name in ("a.png", "pdf.png"):
+        with Image.open(tmp_path / name) as file:
+            image = np.array(file)
+        # Two pixels inside and outside the corners, which lie at x = 150 and 450, and y = 60 and 240.
+        assert np.array_equal(image[np.ix_([62, 237], [152, 447])], quarters)
+        assert (image[[57, 242]] == 255).all() and (image[:, [147, 452]] == 255).all()
 
 
 def test_figures_carry_their_caveats_and_the_amplification(reported):
@@ -100,7 +125,7 @@ def test_a_method_keeps_its_colour_whatever_is_hidden(reported):
 
 def test_a_given_inset_shows_those_pixels_and_the_epi_their_line(reported):
     figure = drawn(drawings_of(reported, insets={"s1": ((40, 8, 12),)})["comparison"])
-    _, inset, _, horizontal, _ = (np.asarray(image.get_array()) for image in figure.axes[0].images[-5:])
+    _, inset, _, horizontal, _ = images_of(figure)[-5:]
 
     def sampled(image, rows, columns):
         middles = [
@@ -121,7 +146,7 @@ def test_a_comparison_has_the_capture_one_amplified_input_and_boxes_on_one_panel
     previews.save_preview(folder, "d", "l3f", "s0", previews.DARK, dark, amplification=20)
     figure = drawn(drawings_of(folder)["comparison"])
     (axes,) = figure.axes
-    assert np.unique(axes.images[0].get_array()).tolist() == [4, 200]
+    assert np.unique(images_of(figure)[0]).tolist() == [4, 200]
     assert [text.get_text() for text in axes.texts if text.get_text()[0].isalpha()] == [
         "Input",
         "gain",
@@ -163,7 +188,7 @@ def test_depth_maps_share_the_references_scale(tmp_path):
     ramp = np.tile(np.linspace(-1, 1, 64, dtype=np.float32), (48, 1))
     for source, disparity in ((previews.REFERENCE, ramp), ("gain", ramp), ("net", ramp / 100)):
         previews.save_preview(folder, "d", "l3f", "s0", source, field, disparity=disparity)
-    gain, net, reference = (image.get_array() for image in drawn(drawings_of(folder)["depth"]).axes[0].images)
+    gain, net, reference = images_of(drawn(drawings_of(folder)["depth"]))
     assert np.array_equal(gain, reference)
     assert np.ptp(net[..., 1]) < 5 < 200 < np.ptp(reference[..., 1])
 
@@ -185,8 +210,8 @@ def test_depth_maps_show_their_scores_and_the_scored_pixels_of_one_estimator(tmp
     figure = drawn(drawing)
     assert "Depth MAE (px)" in drawing.caption and "BadPix" not in drawing.caption
     assert "gain 0.123 Ground truth 25% scored" in words(figure) and "net" not in words(figure)
-    for image in figure.axes[0].images:
-        line = image.get_array()[0].mean(axis=1)
+    for image in images_of(figure):
+        line = image[0].mean(axis=1)
         assert np.mean(line > line[0] + 50) == pytest.approx(0.75, abs=0.01)
 
 
@@ -197,7 +222,7 @@ def test_each_refocused_image_is_sharp_in_the_inset_of_its_own_plane(tmp_path):
     assert planes == pytest.approx((-1, 1), abs=0.05)
     for source in previews.REFERENCE, "gain":
         previews.save_preview(folder, "d", "l3f", "s0", source, field, focus=planes)
-    images = [image.get_array() for image in drawn(drawings_of(folder)["refocus"]).axes[0].images]
+    images = images_of(drawn(drawings_of(folder)["refocus"]))
     # The input and the other method were refocused at other planes, and are left out.
     assert len(images) == 2 * 6
     _, far_in_far, near_in_far, _, far_in_near, near_in_near = (
@@ -225,24 +250,22 @@ def test_single_flat_images_of_one_scene_get_the_figures_that_apply(tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_no_label_overlaps_another_or_leaves_the_figure_with_twenty_awkward_methods(tmp_path):
+def test_no_label_overlaps_another_or_leaves_the_figure_with_twenty_awkward_methods(tmp_path, monkeypatch):
     drawings = drawings_of(awkward(tmp_path).images(sliding_field(size=(32, 24)), scenes=2).save())
+    # Ticks beyond the limits are kept but never drawn, so the texts are gathered by drawing.
+    shown = []
+    monkeypatch.setattr(Text, "draw", lambda text, renderer: shown.append(text))
     for kind in KINDS - {"animation"}:
         with paper_style():
             figure = drawn(drawings[kind])
-            canvas, shown = FigureCanvasAgg(figure), []
-            canvas.draw()
-            # Ticks beyond the limits are kept but never drawn, so the texts are gathered by drawing.
-            for text in figure.findobj(Text):
-                text.draw = lambda renderer, text=text, shown=shown: shown.append(text)
-            figure.set_layout_engine("none")
-            canvas.draw()
+            shown.clear()
+            FigureCanvasAgg(figure).draw()
             boxes = [
                 (text.get_text(), text.get_window_extent().padded(-1.5))
                 for text in shown
                 if text.get_text() and text.get_visible()
             ]
-        assert figure.get_figheight() <= 8.3
+        assert boxes and figure.get_figheight() <= 8.3
         for name, box in boxes:
             assert figure.bbox.count_contains(box.corners()) == 4, (kind, name)
         for (name, box), (other_name, other) in itertools.combinations(boxes, 2):
@@ -263,5 +286,6 @@ def test_only_figures_whose_inputs_changed_are_drawn_again(reported, tmp_path, m
     assert redrawn == ["scenes_d_l3f", "contact_d"]
 
 
-def test_the_same_results_give_the_same_bytes(reported, tmp_path):
+def test_the_same_results_give_the_same_bytes_from_several_processes(reported, tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "thread_count", lambda most: 2)
     assert generated(report(small_run(tmp_path / "results").save(), root=tmp_path)) == generated(reported)

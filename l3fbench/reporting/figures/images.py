@@ -16,7 +16,7 @@ from PIL import Image
 from l3fbench.reporting.choices import Inset
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.panels import Panel, choose_insets, focus_insets, guide_panel
-from l3fbench.reporting.figures.sheet import GAP, Label, Sheet, at_print_size
+from l3fbench.reporting.figures.sheet import GAP, Label, PlacedImage, Sheet, at_print_size
 from l3fbench.reporting.figures.style import as_image, paper_style
 from l3fbench.results.previews import DARK, REFERENCE, Image8, Preview
 
@@ -226,7 +226,7 @@ class Animation(Drawing):
         figure = self.figure()
         blank = as_image(figure, _ANIMATION_DPI)
         frames = [blank.copy() for _ in circuit]
-        tiles = [tile.get_window_extent().extents for tile in figure.axes[0].images]
+        tiles = [tile.box.extents for tile in figure.findobj(PlacedImage)]
         for panel, tile in zip(panels, tiles, strict=True):
             views, (left, bottom, right, top) = panel.preview.views(), np.rint(tile).astype(int).tolist()
             size = max(1, right - left), max(1, top - bottom)

@@ -6,10 +6,14 @@ from math import ceil, isfinite
 from typing import Any
 
 import cv2
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 from numpy.typing import NDArray
 
 from l3fbench.reporting.figures.style import COLUMN_WIDTH, LINE, PAGE_WIDTH, PALETTE, PRINT_DPI, wrap_text
@@ -57,6 +61,25 @@ def at_print_size(image: NDArray[Any], width: float, height: float) -> NDArray[A
     size = max(1, round(width * PRINT_DPI)), max(1, round(height * PRINT_DPI))
     shrinks = size[0] < image.shape[1]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_NEAREST_EXACT)
+
+
+class PlacedImage(Artist):
+    """A (y, x, RGB) image at print size, in `box` of the canvas. `imshow` would resample it again, slowly."""
+
+    def __init__(self, pixels: Image8, box: TransformedBbox) -> None:
+        super().__init__()
+        self.pixels, self.box = pixels, box
+
+    def draw(self, renderer: RendererBase) -> None:
+        # Renderers take the bottom row first.
+        pixels, box = cv2.cvtColor(self.pixels[::-1], cv2.COLOR_RGB2RGBA), self.box.frozen()
+        if renderer.option_scale_image():
+            renderer.draw_image(renderer.new_gc(), box.x0, box.y0, pixels, Affine2D().scale(*box.size))
+        else:
+            corner, opposite = np.rint(box.get_points()).astype(int)
+            size = np.maximum(1, opposite - corner).tolist()
+            fitted = cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            renderer.draw_image(renderer.new_gc(), corner[0], corner[1], fitted)
 
 
 def _layout(
@@ -119,8 +142,8 @@ class Sheet:
     def place(
         self, image: Image8, left: float, top: float, width: float, height: float, outline: str = ""
     ) -> None:
-        pixels, extent = at_print_size(image, width, height), (left, left + width, top + height, top)
-        self.axes.imshow(pixels, extent=extent, aspect="auto", interpolation="none")
+        box = TransformedBbox(Bbox.from_bounds(left, top, width, height), self.axes.transData)
+        self.axes.add_artist(PlacedImage(at_print_size(image, width, height), box))
         if outline:
             self.frame(left, top, width, height, outline)
 
@@ -141,7 +164,7 @@ class Sheet:
     def frame(self, left: float, top: float, width: float, height: float, colour: str) -> None:
         inset = 0.4 / 72
         corner, size = (left + inset, top + inset), (width - 2 * inset, height - 2 * inset)
-        self.axes.add_patch(Rectangle(corner, *size, fill=False, edgecolor=colour, linewidth=0.8))
+        self.axes.add_artist(Rectangle(corner, *size, fill=False, edgecolor=colour, linewidth=0.8))
 
     def colour_bar(self, colours: ScalarMappable, title: str) -> None:
         length, bottom = 2.4 / self.width, (_BAR_HEIGHT - 0.08) / self.height
