@@ -14,7 +14,7 @@ from l3fbench.curation.findings import Finding, command, exclusion, without_advi
 from l3fbench.curation.leakage import find_copies, identify
 from l3fbench.curation.pairs import Region, changed_regions, pair_evidence
 from l3fbench.curation.photometry import Brightness, Problem
-from l3fbench.curation.signatures import POOLED_VIEWS, signature_of, stored_signature
+from l3fbench.curation.signatures import POOLED_VIEWS, capture_key, signature_of, stored_signature
 from l3fbench.curation.validation import COPY_CHECK, DECODING_THREADS, validation_findings
 from l3fbench.curation.view_order import own_order, step_problems, switches
 from l3fbench.data import l3f
@@ -54,7 +54,9 @@ class _Capture:
         self.brightness = photometry.measure_brightness(views, window)
         self.signature = stored_signature(dataset, scene, role, views)
         is_clearest = role == "reference" or not scene.reference
-        self.unequal_steps = step_problems(views, self.signature) if is_clearest else []
+        # Tracking is slow, and the datasets of a campaign share their references.
+        key, track_steps = capture_key(dataset, scene, role), partial(step_problems, views, self.signature)
+        self.unequal_steps = dataset.cache.value("view-steps", key, track_steps) if is_clearest else []
         self.centre = np.array(to_float(centre_view(views)))
         pooled = [view for row in central_views(views, POOLED_VIEWS) for view in row]
         total, others = sum(map(to_float, pooled), np.zeros_like(self.centre)), len(pooled) - 1

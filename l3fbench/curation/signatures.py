@@ -62,7 +62,7 @@ def signature_of(views: StoredViews) -> Signature:
     return Signature(*np.array([mean, *changes[:2], noise, *changes[2:]], np.float32))
 
 
-def _key(dataset: Dataset, scene: Scene, role: Role) -> str:
+def capture_key(dataset: Dataset, scene: Scene, role: Role) -> str:
     return hash_values(dataset.content_key(scene, role), code_version())
 
 
@@ -81,7 +81,7 @@ def stored_signature(
             stored_thumbnail(dataset, scene, decoded)  # while the file is decoded
         return np.array(signature_of(decoded))
 
-    return Signature(*np.array(dataset.cache.array("signatures", _key(dataset, scene, role), compute)))
+    return Signature(*np.array(dataset.cache.array("signatures", capture_key(dataset, scene, role), compute)))
 
 
 def clearest_signature(dataset: Dataset, scene: Scene) -> Signature:
@@ -116,4 +116,4 @@ def stored_thumbnail(dataset: Dataset, scene: Scene, views: StoredViews | None =
         mean = np.mean([grey(to_float(view)) for row in pooled for view in row], axis=0)
         return f"{encode_thumbnail(mean)}:{max(scene.size)}"
 
-    return str(dataset.cache.value("thumbnails", _key(dataset, scene, _clearest_role(scene)), compute))
+    return str(dataset.cache.value("thumbnails", capture_key(dataset, scene, _clearest_role(scene)), compute))

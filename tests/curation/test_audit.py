@@ -20,7 +20,7 @@ def found(dataset):
     return {(each.scene, each.check, each.severity): each.message for each in audit_dataset(dataset)[0]}
 
 
-def test_a_clean_dataset_gives_files_statistics_and_status_0(cli, tmp_path):
+def test_a_clean_dataset_gives_files_statistics_and_status_0(cli, tmp_path, figures):
     model = SensorModel((0.2, 0.2, 0.2), read=0.01)
     dark = darken(lit(0), model, np.random.default_rng(0))
     dataset = write_dataset(tmp_path, {"=a $x$": (dark, lit(0))}, exposure=5)
@@ -48,7 +48,7 @@ def test_noise_that_the_views_share_is_measured_and_is_no_movement(tmp_path):
     assert "movement" not in set(result.findings["check"])
 
 
-def test_an_error_gives_status_1_and_a_row_per_finding(cli, tmp_path):
+def test_an_error_gives_status_1_and_a_row_per_finding(cli, tmp_path, figures):
     write_dataset(tmp_path, {"a": (dim(lit(1)), lit(0)), "b": (dim(lit(0)), lit(1))})
     assert cli("audit", "night", "--out", "checked").status == 1
     table = pd.read_csv(tmp_path / "checked/audit.csv")
@@ -143,7 +143,7 @@ def test_another_view_of_a_training_scene_and_a_repeat_within_a_split_are_warnin
     assert set(findings) == {("b", "overlap", "warning"), ("c", "duplicate", "warning")}
 
 
-def test_a_dataset_without_references_is_audited(cli, tmp_path):
+def test_a_dataset_without_references_is_audited(cli, tmp_path, figures):
     views = lit(0).swapaxes(0, 1)
     write_dataset(tmp_path, {"a": (dim(views, 20), None)})
     finished = cli("audit", "night")
@@ -151,7 +151,7 @@ def test_a_dataset_without_references_is_audited(cli, tmp_path):
     assert "transposed view axes" in finished.output
 
 
-def test_a_lone_file_is_audited(cli, tmp_path):
+def test_a_lone_file_is_audited(cli, tmp_path, figures):
     write_field(tmp_path / "good.npy", lit(0))
     write_field(tmp_path / "bad.npy", lit(0)[::-1])
     assert cli("audit", "good.npy").status == 0

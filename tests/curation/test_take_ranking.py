@@ -87,7 +87,6 @@ def test_choosing_keeps_the_best_of_each_exposure_and_says_why(cli, tmp_path):
     assert len(l3fbench.load_dataset("night").scenes()) == 8
     table = pd.read_csv(tmp_path / "reports/night-takes/takes.csv")
     assert list(table.columns[:3]) == ["scene", "reference", "rank"] and winners(table) == best
-    assert (tmp_path / "reports/night-takes/figures/takes-01.png").exists()
 
     assert "2 of 8 takes are included" in cli("takes", "night", "--choose").output
     chosen = l3fbench.load_dataset("night").manifest
@@ -123,7 +122,7 @@ def test_a_lone_badly_exposed_take_is_no_exposure_of_its_own(tmp_path):
     assert table.exposure_stops["a_0"] == pytest.approx(-1, abs=0.15) and "exposure" in table.flaw["a_0"]
 
 
-def test_a_change_that_every_take_shows_does_not_decide(tmp_path):
+def test_a_change_that_every_take_shows_does_not_decide(tmp_path, figures):
     takes = {}
     for name, shift, side in (("a_steady", 0, 26), ("a_shaken", 1.5, 22)):
         views = inner(shaken(field(), shift, 0, 0))
@@ -132,9 +131,10 @@ def test_a_change_that_every_take_shows_does_not_decide(tmp_path):
     shoot(tmp_path, takes, {"a": 0})
     table = l3fbench.takes("night", root=tmp_path)
     assert winners(table) == {"a_steady"} and table.moved_share[0] > table.moved_share[1] > 0
+    assert (tmp_path / "reports/night-takes/figures/takes-01.png").stat().st_size > 10_000
 
 
-def test_takes_that_show_nothing_are_never_chosen(tmp_path, caplog):
+def test_takes_that_show_nothing_are_never_chosen(tmp_path, caplog, figures):
     black = np.zeros_like(take(0, 20))
     takes = {"a_1": black, "a_2": take(0, 20, 3), "a_3": take(5, 20), "b_1": black, "b_2": black}
     shoot(tmp_path, takes, {"a": 0, "b": 1})
