@@ -55,18 +55,13 @@ def smooth_labels(volume: Volume, guide: ImageArray, slide: float, jump: float, 
 
     across = along_first_axis(np.ascontiguousarray(volume.swapaxes(1, 2)), guide.T)
     total = along_first_axis(volume, guide)
-    for plane, transposed in zip(total, across, strict=True):
-        plane += cv2.transpose(transposed)
+    total += across.swapaxes(1, 2)
     return total
 
 
 def cheapest(volume: Volume) -> ImageArray:
     """Return the (y, x) index of each pixel's minimum cost, refined by a parabolic fit."""
-    index = np.zeros(volume.shape[1:], np.intp)
-    least = volume[0].copy()
-    for label, plane in enumerate(volume):  # argmin would copy the volume
-        index[plane < least] = label
-        np.minimum(least, plane, out=least)
+    index = volume.argmin(axis=0)
     inner = np.clip(index, 1, len(volume) - 2)
     before, at, after = (np.take_along_axis(volume, inner[None] + each, 0)[0] for each in (-1, 0, 1))
     offset = (before - after) / np.maximum(2 * (before + after - 2 * at), 1e-9)

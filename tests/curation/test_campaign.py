@@ -13,7 +13,7 @@ from tests.formats.fields import photographed
 
 def campaign(root, names=("abc", "cxy"), fields=None):
     """Datasets d0, d1, ... with the same references, in order, under the given names."""
-    fields = fields or [lit(seed) for seed in range(len(names[0]))]
+    fields = fields or [lit(seed)[1:3, 1:3] for seed in range(len(names[0]))]
     return [
         write_dataset(
             root,
