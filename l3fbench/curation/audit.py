@@ -59,9 +59,9 @@ class _Capture:
         self.unequal_steps = dataset.cache.value("view-steps", key, track_steps) if is_clearest else []
         self.centre = np.array(to_float(centre_view(views)))
         pooled = [view for row in central_views(views, POOLED_VIEWS) for view in row]
-        total, others = sum(map(to_float, pooled), np.zeros_like(self.centre)), len(pooled) - 1
+        total, others = sum(map(to_float, pooled), np.zeros_like(self.centre)), np.float32(len(pooled) - 1)
         # The mean of the central views, in which a scene shows through the noise.
-        self.mean = total / len(pooled)
+        self.mean = total / np.float32(len(pooled))
         # The mean of the views around the central one, if there are any. It is grey, since adjacent views
         # share most of their chroma noise, which would pass for texture.
         self.neighbours = np.dstack([grey(total - self.centre) / others] * 3) if others else None
