@@ -36,7 +36,6 @@ from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import grid_text, listed
 
 Names = str | Sequence[str]
-_TABLES = FINDINGS_NAME, STATISTICS_NAME
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,14 @@ class Audit:
         return not (self.findings["severity"] == "error").any()
 
 
+def _page_of(place: int) -> str:
+    return f"figures/thumbnails-{place // PANELS_PER_PAGE + 1:02}"
+
+
+def _output_names(scenes: int) -> list[str]:
+    return [FINDINGS_NAME, STATISTICS_NAME, *figure_files(map(_page_of, range(0, scenes, PANELS_PER_PAGE)))]
+
+
 def _write_audit(
     name: str,
     findings: list[Finding],
@@ -72,8 +79,7 @@ def _write_audit(
     for finding in findings:
         labels[finding.scene].append((finding.severity, finding.check))
     for place, (scene, panel) in enumerate(panels.items()):
-        page = f"figures/thumbnails-{place // PANELS_PER_PAGE + 1:02}"
-        pages[page].append(replace(panel, findings=labels[scene]))
+        pages[_page_of(place)].append(replace(panel, findings=labels[scene]))
 
     def write(staging: Path) -> None:
         write_csv(staging / FINDINGS_NAME, table)
@@ -86,12 +92,12 @@ def _write_audit(
         for page, shown in pages.items():
             save_figure(staging / page, audit_figure, f"{name}: {heading}", shown)
 
-    folder.write([*_TABLES, *figure_files(pages)], write)
+    folder.write(_output_names(len(panels)), write)
     return Audit(name, table, statistics, folder.path)
 
 
 def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Workspace) -> Audit:
-    folder.require_free(_TABLES)
+    folder.require_free(_output_names(len(dataset.scenes())))
     findings, examined = audit_dataset(dataset)
     findings += campaign_findings(dataset, other_datasets([dataset], workspace))
     panels = {}
@@ -106,6 +112,7 @@ def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Worksp
 
 
 def _run_field_audit(name: str, path: Path, options: ReadOptions, folder: OutputFolder) -> Audit:
+    folder.require_free(_output_names(1))
     views = read_stored(path, options).views
     brightness = measure_brightness(views, default_window(grid_of(views)))
     amplification = round(auditing.thumbnail_amplification(brightness))
