@@ -19,16 +19,9 @@ from l3fbench.losses import perceptual_loss
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec
-from l3fbench.methods.networks.layers import (
-    L1_AND_SSIM,
-    clip,
-    l1_and_ssim,
-    pass_colours,
-    same_size,
-    stack_views,
-    zero_biases,
-    zero_weights,
-)
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import same_size, stack_views
+from l3fbench.methods.networks.loss_terms import L1_AND_SSIM, l1_and_ssim
 
 WIDTH = 32
 LAYERS = 6
@@ -182,21 +175,21 @@ class DCUNet(nn.Module):
     @torch.no_grad()
     def start_as_gain(self, gain: float) -> None:
         """Initialise the first stage's prior to amplify, and every other update to be nearly nothing."""
-        zero_biases(self)
+        init.zero_biases(self)
         for layer in self.modules():
             if isinstance(layer, InteractionLayer):
-                zero_weights(layer.Conv_all)
+                init.zero_weights(layer.Conv_all)
         for stage in self.stages:
             stage.delta.fill_(0.25)
             stage.eta.fill_(1)
             stage.illum.gamma.fill_(1)
-            pass_colours(stage.gredient_conv0)
-            pass_colours(stage.gredient_dense.layers[-1].Conv_mixdence)
+            init.pass_colours(stage.gredient_conv0)
+            init.pass_colours(stage.gredient_dense.layers[-1].Conv_mixdence)
             for last in (stage.illum.conv1, stage.gredient_conv1, stage.denoise_conv1):
-                zero_weights(last)
+                init.zero_weights(last)
         first = self.stages[0]
         first.gredient_conv0.weight.mul_(gain)
-        pass_colours(first.gredient_conv1, scale=(1 / gain - 1) / 0.25)
+        init.pass_colours(first.gredient_conv1, scale=(1 / gain - 1) / 0.25)
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
         self.recipe = context.recipe
@@ -214,7 +207,7 @@ class DCUNet(nn.Module):
 
     def training_step(self, dark: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:
         recipe, restored = self.recipe, self(dark)
-        terms = l1_and_ssim(recipe, restored, reference, clip)
+        terms = l1_and_ssim(recipe, restored, reference)
         if recipe.perceptual_weight:
             error = perceptual_loss(restored, reference, vgg=recipe.vgg, layers=["relu1_2"], normalise=False)
             terms["perceptual"] = recipe.perceptual_weight * error

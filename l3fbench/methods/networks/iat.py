@@ -12,7 +12,8 @@ from torch.nn import functional
 from l3fbench.lightfield import LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
-from l3fbench.methods.networks.layers import bias_of, centre_input, depthwise, zero_weights
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import depthwise
 
 LOCAL_WIDTH, GLOBAL_WIDTH = 16, 64
 HEADS = 4
@@ -170,10 +171,10 @@ class IAT(nn.Module):
     @torch.no_grad()
     def start_as_gain(self, gain: float) -> None:
         local = self.local_net
-        centre_input(local.conv1, gain)
+        init.centre_input(local.conv1, gain)
         for end, value in ((local.mul_end[0], gain), (local.add_end[0], 0)):
             assert isinstance(end, nn.Conv2d)
-            bias_of(zero_weights(end)).fill_(value)
+            init.bias_of(init.zero_weights(end)).fill_(value)
         for block in local.modules():
             if isinstance(block, LocalBlock):
                 # From 1e-4, a short training would end before the branches count.

@@ -11,16 +11,8 @@ from torch import Tensor, nn
 from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
-from l3fbench.methods.networks.layers import (
-    MIDDLE_GREY,
-    bias_of,
-    centre_input,
-    convolution,
-    pass_colours,
-    rename_keys,
-    require_at_least,
-    residual_blocks,
-)
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import convolution, rename_keys, require_at_least, residual_blocks
 
 # (row, column) steps to the views that Stage II stacks, in order.
 NEIGHBOURS = ((0, 0), (-1, 0), (1, 0), (0, 1), (0, -1))
@@ -76,7 +68,7 @@ class Tail(nn.Module):
         self.doubling = nn.ConvTranspose2d(inputs, hidden, 2, stride=2)
         self.to_colour = convolution(hidden, 3)
         nn.init.normal_(self.doubling.weight, std=inputs**-0.5)
-        nn.init.zeros_(bias_of(self.doubling))
+        nn.init.zeros_(init.bias_of(self.doubling))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.to_colour(self.doubling(features))
@@ -88,7 +80,7 @@ def start_as_gain(stem: Stem, tail: Tail, gain: float) -> None:
     inputs = stem.wide.in_channels
     stem.wide.weight[:inputs] = 0
     stem.wide.weight[:inputs, :, 3, 3] = torch.eye(inputs)
-    centre_input(stem.wide, gain)
+    init.centre_input(stem.wide, gain)
     # Subtract the first view, which the long skip connection adds back.
     blend = torch.eye(3).repeat(1, inputs // 3) * 3 / inputs - torch.eye(3, inputs) / gain
     stem.halving.weight[:12] = 0
@@ -98,8 +90,8 @@ def start_as_gain(stem: Stem, tail: Tail, gain: float) -> None:
         carriers = slice(3 * phase, 3 * phase + 3)
         stem.halving.weight[carriers, :inputs, 1 + y, 1 + x] = blend
         tail.doubling.weight[carriers, :3, y, x] = torch.eye(3)
-    pass_colours(tail.to_colour)
-    bias_of(tail.to_colour).fill_(MIDDLE_GREY * (1 - 1 / gain))
+    init.pass_colours(tail.to_colour)
+    init.bias_of(tail.to_colour).fill_(init.MIDDLE_GREY * (1 - 1 / gain))
 
 
 def end_layer_rates(module: nn.Module, gain: float | None) -> dict[Tensor, float]:
@@ -171,7 +163,7 @@ class L3Fnet(nn.Module):
         """Initialise a new network, once, to output `gain` times the mean of a view and its neighbours."""
         start_as_gain(self.view_stem, self.view_tail, gain)
         if self.global_channels:
-            centre_input(self.global_stem.wide, gain)
+            init.centre_input(self.global_stem.wide, gain)
             self.global_tail.weight *= 0.3
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:

@@ -12,8 +12,9 @@ from torch.nn import functional
 from l3fbench.lightfield import LightField
 from l3fbench.methods.inference.devices import convolve, round_kernels
 from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
+from l3fbench.methods.networks import init
 from l3fbench.methods.networks.l3fnet import NEIGHBOURS, L3Fnet, Stem, Tail
-from l3fbench.methods.networks.layers import ResidualBlock, bias_of
+from l3fbench.methods.networks.layers import ResidualBlock
 
 BAND_ROWS = 64
 # Receptive radius of the stem's two convolutions. It is even, so the stride stays aligned in every band.
@@ -40,7 +41,8 @@ def fill_from_stem(out: Tensor, stem: Stem, rows_of: Callable[[slice], Tensor], 
     Bands stay in the cache, and Stage I's whole stack would be a second copy of the light field.
     """
     wide, halving = (
-        (_cast_kernels(layer.weight, dtype), bias_of(layer).to(dtype)) for layer in (stem.wide, stem.halving)
+        (_cast_kernels(layer.weight, dtype), init.bias_of(layer).to(dtype))
+        for layer in (stem.wide, stem.halving)
     )
     height = 2 * out.shape[1]
     for start in range(0, height, BAND_ROWS):
@@ -69,9 +71,9 @@ class FoldedTail:
         )
         self.weight, self.closing = _cast_kernels(weight, dtype), _cast_kernels(closing.weight, dtype)
         self.through_closing = _cast_kernels(functional.conv_transpose2d(weight, closing.weight), dtype)
-        self.closing_bias = torch.einsum("oiyx,i->oyx", weight, bias_of(closing)).unsqueeze(1)
-        self.doubling_bias = torch.einsum("oiyx,i->oyx", to_colour, bias_of(tail.doubling)).unsqueeze(1)
-        self.bias = bias_of(tail.to_colour)
+        self.closing_bias = torch.einsum("oiyx,i->oyx", weight, init.bias_of(closing)).unsqueeze(1)
+        self.doubling_bias = torch.einsum("oiyx,i->oyx", to_colour, init.bias_of(tail.doubling)).unsqueeze(1)
+        self.bias = init.bias_of(tail.to_colour)
 
     def offset(self, size: tuple[int, int]) -> Tensor:
         """Return the biases' contribution, (1, H, W, 3), which zero padding reduces at the border."""
@@ -158,7 +160,7 @@ class FastL3Fnet:
         own = features[..., : self.own]
         # In float32, since rounding the input and these few weights would tint the image.
         fill_from_stem(own, self.module.view_stem, lambda rows: stacks[:, :, rows], torch.float32)
-        hidden = convolve(own, self.own_half, bias_of(self.first).to(features.dtype), 1)
+        hidden = convolve(own, self.own_half, init.bias_of(self.first).to(features.dtype), 1)
         if shared:
             features[..., self.own :] = shared[0]
             hidden += shared[1]

@@ -16,16 +16,9 @@ from l3fbench.losses import ssim
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, plan_tiles
-from l3fbench.methods.networks.layers import (
-    L1_AND_SSIM,
-    bias_of,
-    centre_input,
-    clip,
-    convolution_at,
-    same_size,
-    zero_biases,
-    zero_weights,
-)
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import same_size
+from l3fbench.methods.networks.loss_terms import L1_AND_SSIM, clip
 
 # The windows of the spatial transformer need sides that are multiples of the first, and at least the second.
 MULTIPLE, LEAST_SIDE = 64, 128
@@ -235,12 +228,12 @@ class LRT(nn.Module):
     @torch.no_grad()
     def start_as_gain(self, gain: float) -> None:
         """Initialise the output to `gain` times the input as the first head sees it, at a quarter size."""
-        zero_biases(self)
+        init.zero_biases(self)
         for name in ("conv1.0", "shortcut.0"):
-            centre_input(convolution_at(self.spatial_block1, name), gain)
+            init.centre_input(init.convolution_at(self.spatial_block1, name), gain)
         for head in (self.noise, self.illum, self.res1, self.res2, self.hf):
-            zero_weights(convolution_at(head, "0"))
-        bias_of(convolution_at(self.illum, "0")).fill_(torch.tensor(1 / gain).logit(eps=1e-4))
+            init.zero_weights(init.convolution_at(head, "0"))
+        init.bias_of(init.convolution_at(self.illum, "0")).fill_(torch.tensor(1 / gain).logit(eps=1e-4))
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
         self.context, gain = context, context.start_gain

@@ -16,19 +16,9 @@ from l3fbench.lightfield import Grid, LightField, centre_view, to_float
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, split_axis
-from l3fbench.methods.networks.layers import (
-    L1_AND_SSIM,
-    OWN_VIEW,
-    clip,
-    convolution_at,
-    l1_and_ssim,
-    neighbourhoods,
-    pass_through,
-    same_size,
-    stack_views,
-    zero_biases,
-    zero_weights,
-)
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import OWN_VIEW, neighbourhoods, same_size, stack_views
+from l3fbench.methods.networks.loss_terms import L1_AND_SSIM, l1_and_ssim
 
 WIDTH = 32
 # The authors' tiles at test time: the side that is kept, and the pixels read around it.
@@ -83,7 +73,7 @@ class FirstStream(nn.Module):
 
     def pass_views(self, first_input: int) -> None:
         path = {"conv.0": first_input, "conv_last.0": 0, "conv_last.3": 0, "out.0": 0}
-        pass_through(self, path, convolution_at(self, "out.0").out_channels)
+        init.pass_through(self, path, init.convolution_at(self, "out.0").out_channels)
 
 
 class LaterStream(nn.Module):
@@ -107,11 +97,11 @@ class LaterStream(nn.Module):
     def forward(self, stack: Tensor, previous: Tensor) -> tuple[Tensor, Tensor]:
         """Return the restored views and the feature map."""
         features = in_chunks(self._features, stack, previous)
-        return convolution_at(self, self.last)(features).relu_(), features
+        return self.get_submodule(self.last)(features).relu_(), features
 
     def pass_views(self, first_input: int) -> None:
         path = {"encoder.0": first_input, "conv.0": WIDTH * self.previous_first, self.last: 0}
-        pass_through(self, path, convolution_at(self, self.last).out_channels)
+        init.pass_through(self, path, init.convolution_at(self, self.last).out_channels)
 
 
 class MSP(nn.Module):
@@ -162,10 +152,10 @@ class MSP(nn.Module):
             raise UsageError(
                 f"MSP can start as a gain on at most {WIDTH // 3} views a side. Set start=default."
             )
-        zero_biases(self)
+        init.zero_biases(self)
         for layer in self.modules():
             if isinstance(layer, Block):
-                zero_weights(convolution_at(layer, "body.2"))
+                init.zero_weights(init.convolution_at(layer, "body.2"))
         for streams in self._streams():
             for stream, first_input in zip(streams, (0, 0, OWN_VIEW), strict=True):
                 stream.pass_views(first_input)
@@ -189,7 +179,7 @@ class MSP(nn.Module):
     def training_step(self, dark: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:
         recipe = self.context.recipe
         *early, restored = self.stages(dark * self._training_amplification(dark))
-        terms = l1_and_ssim(recipe, restored, reference, clip)
+        terms = l1_and_ssim(recipe, restored, reference)
         for number, (weight, field) in enumerate(zip(_EARLY_STAGE_WEIGHTS, early, strict=True), start=1):
             terms[f"stage{number}"] = weight * recipe.l1_weight * functional.l1_loss(field, reference)
         return terms

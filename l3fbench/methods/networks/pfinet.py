@@ -25,20 +25,9 @@ from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.operations import trace_operations
 from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
-from l3fbench.methods.networks.layers import (
-    L1_AND_SSIM,
-    OWN_VIEW,
-    bias_of,
-    convolution_at,
-    l1_and_ssim,
-    neighbourhoods,
-    pass_colours,
-    pass_through,
-    same_size,
-    stack_views,
-    zero_biases,
-    zero_weights,
-)
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import OWN_VIEW, neighbourhoods, same_size, stack_views
+from l3fbench.methods.networks.loss_terms import L1_AND_SSIM, l1_and_ssim
 
 WIDTH = 32
 GROUPS = 4
@@ -69,7 +58,7 @@ class DenseBlock(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         # The layers are too narrow to be fast alone, so each map is convolved once for all that read it.
         maps, start = [features], 0
-        pending = torch.cat([bias_of(layer) for layer in self.layers])[:, None, None]
+        pending = torch.cat([init.bias_of(layer) for layer in self.layers])[:, None, None]
         for index in range(len(self.layers)):
             read = slice(start, start := start + maps[-1].shape[1])
             kernels = torch.cat([layer.weight[:, read] for layer in self.layers[index:]])
@@ -302,28 +291,28 @@ class PFInet(nn.Module):
 
         Only the angular representation can undo the exchange of planes, and it has too few channels for all.
         """
-        zero_biases(self)
+        init.zero_biases(self)
         encoder = self.SAI_stack1
-        pass_colours(encoder.SFENet1, OWN_VIEW).weight.mul_(gain)
+        init.pass_colours(encoder.SFENet1, OWN_VIEW).weight.mul_(gain)
         self.SAI_stack0.SFENet1.weight.mul_(gain)
-        pass_through(encoder, {"UPNet.0": 0, "UPNet.1": 0})
-        pass_through(self.fusion, {"0": WIDTH, "2": 0})
+        init.pass_through(encoder, {"UPNet.0": 0, "UPNet.1": 0})
+        init.pass_through(self.fusion, {"0": WIDTH, "2": 0})
         for name in ("SFENet2", "RDBs.5.LFF", "UPNet2.1", "UPNet4.1"):
-            convolution_at(encoder, name).weight[:3] = 0
+            init.convolution_at(encoder, name).weight[:3] = 0
         encoder.Up1.weight[:, :3] = 0
 
         cosines = dct(np.eye(self.side), axis=0, norm="ortho")[:_START_FREQUENCIES]
         # (component, plane), where the planes run over (row, column, colour).
         basis = torch.from_numpy(np.kron(np.kron(cosines, cosines), np.eye(3))).float()
-        count, to_spatial = len(basis), convolution_at(self.a2s, "0")
+        count, to_spatial = len(basis), init.convolution_at(self.a2s, "0")
         self.AFE.weight[:count] = 0
         self.AFE.weight[:count, :3] = basis.view(count, self.side, self.side, 3).movedim(-1, 1) / self.side
         to_spatial.weight[: basis.shape[1]] = 0
         to_spatial.weight[: basis.shape[1], :count, 0, 0] = basis.T * self.side / GROUPS
         for group in self.groups:
-            zero_weights(group.a_hv.conv1)
-            zero_weights(group.a_s_hv.conv1)
-        pass_colours(self.out_conv, scale=1 - 1 / gain)
+            init.zero_weights(group.a_hv.conv1)
+            init.zero_weights(group.a_s_hv.conv1)
+        init.pass_colours(self.out_conv, scale=1 - 1 / gain)
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
         self.recipe, gain = context.recipe, context.start_gain

@@ -13,7 +13,8 @@ from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
 from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
-from l3fbench.methods.networks.layers import bias_of, centre_input, depthwise, rename_keys, zero_weights
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import depthwise, rename_keys
 
 # Also the width of every head.
 WIDTH = 40
@@ -167,9 +168,9 @@ class Retinexformer(nn.Module):
 
     @torch.no_grad()
     def start_as_gain(self, gain: float) -> None:
-        centre_input(self.estimator.conv1, gain)
-        bias_of(zero_weights(self.estimator.conv2)).fill_(gain - 1)
-        zero_weights(self.mapping)
+        init.centre_input(self.estimator.conv1, gain)
+        init.bias_of(init.zero_weights(self.estimator.conv2)).fill_(gain - 1)
+        init.zero_weights(self.mapping)
         # Without a bias, only kernels that sum to zero give centred features, which train much faster.
         self.embedding.weight -= self.embedding.weight.mean(dim=(1, 2, 3), keepdim=True)
         self.embedding.weight *= 4

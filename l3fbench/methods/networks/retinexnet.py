@@ -9,14 +9,8 @@ from torch.nn import functional
 from l3fbench.errors import UsageError
 from l3fbench.lightfield import BT601_WEIGHTS
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
-from l3fbench.methods.networks.layers import (
-    MIDDLE_GREY,
-    bias_of,
-    centre_input,
-    convolution,
-    pass_colours,
-    zero_weights,
-)
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import convolution
 from l3fbench.methods.recipe import LOSS_SETTINGS
 
 WIDTH = 64
@@ -30,7 +24,7 @@ class Decomposition(nn.Module):
         super().__init__()
         self.wide = convolution(4, WIDTH, 9)
         self.hidden = nn.ModuleList(convolution(WIDTH, WIDTH, slope=0) for _ in range(5))
-        self.last = zero_weights(convolution(WIDTH, 4))
+        self.last = init.zero_weights(convolution(WIDTH, 4))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Reflectance (N, 3, H, W) and illumination (N, 1, H, W), both in (0, 1)."""
@@ -52,8 +46,8 @@ class Relighting(nn.Module):
         self.down = nn.ModuleList(convolution(WIDTH, WIDTH, stride=2, slope=0) for _ in range(3))
         self.up = nn.ModuleList(convolution(WIDTH, WIDTH, slope=0) for _ in range(3))
         self.fuse = convolution(3 * WIDTH, WIDTH, 1)
-        self.last = zero_weights(convolution(WIDTH, 1))
-        nn.init.constant_(bias_of(self.last), 0.5)
+        self.last = init.zero_weights(convolution(WIDTH, 1))
+        nn.init.constant_(init.bias_of(self.last), 0.5)
 
     def forward(self, reflectance: Tensor, illumination: Tensor) -> Tensor:
         skips = [self.first(torch.cat([reflectance, illumination], dim=1))]
@@ -90,13 +84,13 @@ class RetinexNet(nn.Module):
     def start_as_gain(self, gain: float) -> None:
         """Initialise the reflectance to about `gain` times the input, and the output illumination to 1."""
         decomposition = self.decomposition
-        centre_input(pass_colours(decomposition.wide, first_input=1), gain)
-        hidden = [pass_colours(cast(nn.Conv2d, layer)) for layer in decomposition.hidden]
+        init.centre_input(init.pass_colours(decomposition.wide, first_input=1), gain)
+        hidden = [init.pass_colours(cast(nn.Conv2d, layer)) for layer in decomposition.hidden]
         # The colours must be positive to pass the ReLUs.
-        bias_of(hidden[0])[:3] = MIDDLE_GREY
-        pass_colours(decomposition.last, scale=5)
-        bias_of(decomposition.last)[:3] = -2.5
-        bias_of(self.relighting.last).fill_(1)
+        init.bias_of(hidden[0])[:3] = init.MIDDLE_GREY
+        init.pass_colours(decomposition.last, scale=5)
+        init.bias_of(decomposition.last)[:3] = -2.5
+        init.bias_of(self.relighting.last).fill_(1)
 
     def forward(self, images: Tensor) -> Tensor:
         """Restore (N, 3, H, W) images. The output has the same shape."""

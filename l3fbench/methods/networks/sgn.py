@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from l3fbench.methods.networks.layers import AmplifyingNetwork, centre_input, convolution, zero_weights
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import AmplifyingNetwork, convolution
 
 
 def _conv_relu(inputs: int, outputs: int) -> nn.Sequential:
@@ -16,7 +17,9 @@ class GuidedHead(nn.Module):
 
     def __init__(self, inputs: int, width: int, guided: bool) -> None:
         super().__init__()
-        self.head = nn.Sequential(centre_input(convolution(inputs, width, slope=0)), nn.ReLU(inplace=True))
+        self.head = nn.Sequential(
+            init.centre_input(convolution(inputs, width, slope=0)), nn.ReLU(inplace=True)
+        )
         if guided:
             self.fuse = _conv_relu(width + width // 2, width)
 
@@ -30,7 +33,7 @@ class CoarseLevel(nn.Module):
         super().__init__()
         self.head = GuidedHead(inputs, width, guided)
         self.residual = nn.Sequential(
-            _conv_relu(width, width), _conv_relu(width, width), zero_weights(convolution(width, width))
+            _conv_relu(width, width), _conv_relu(width, width), init.zero_weights(convolution(width, width))
         )
         self.tail = _conv_relu(width, width)
 
@@ -46,7 +49,9 @@ class SGN(AmplifyingNetwork):
             CoarseLevel(3 * 4**depth, 32 * 2**depth, guided=depth < 3) for depth in (3, 2, 1)
         )
         self.head = GuidedHead(3, 32, guided=True)
-        self.body = nn.Sequential(_conv_relu(32, 32), _conv_relu(32, 32), zero_weights(convolution(32, 3)))
+        self.body = nn.Sequential(
+            _conv_relu(32, 32), _conv_relu(32, 32), init.zero_weights(convolution(32, 3))
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         """Restore (N, 3, H, W) images, where H and W are multiples of 8. The shape is kept."""

@@ -6,13 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from l3fbench.methods.networks.layers import (
-    AmplifyingNetwork,
-    bias_of,
-    centre_input,
-    convolution,
-    pass_colours,
-)
+from l3fbench.methods.networks import init
+from l3fbench.methods.networks.layers import AmplifyingNetwork, convolution
 
 WIDTHS = (32, 64, 128, 256, 512)
 SLOPE = 0.2
@@ -41,10 +36,10 @@ class SID(AmplifyingNetwork):
         )
         self.to_colour = convolution(WIDTHS[0], 3, 1)
         # Initialise the outermost skip connection to pass the amplified input through.
-        pass_colours(up[-1].first, first_input=WIDTHS[0])
+        init.pass_colours(up[-1].first, first_input=WIDTHS[0])
         for layer in (down[0].first, down[0].second, up[-1].second, self.to_colour):
-            pass_colours(layer)
-        nn.init.zeros_(bias_of(centre_input(down[0].first))[:3])
+            init.pass_colours(layer)
+        nn.init.zeros_(init.bias_of(init.centre_input(down[0].first))[:3])
 
     def forward(self, images: Tensor) -> Tensor:
         """Restore (N, 3, H, W) images, where H and W are multiples of 16. The shape is kept."""
