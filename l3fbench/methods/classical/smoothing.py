@@ -4,7 +4,6 @@ The weights span seven orders of magnitude from one pixel to the next, which def
 multigrid preconditioners. The multigrid used here merges each pixel with its most strongly coupled neighbour.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,15 +24,6 @@ _OVERCORRECTION = 1.5
 _MAX_ITERATIONS = 300
 
 
-@dataclass(frozen=True)
-class _Level:
-    matrix: Any
-    relaxation: Vector
-    # `merge` sums the nodes of each cluster; `clusters` holds each node's cluster.
-    merge: Any
-    clusters: NDArray[np.intp]
-
-
 def _cluster_by_strongest_edge(matrix: Any) -> tuple[int, NDArray[np.intp]]:
     size = matrix.shape[0]
     # Edges are negative entries, so the strongest is the minimum; an isolated node picks itself.
@@ -46,29 +36,31 @@ def _cluster_by_strongest_edge(matrix: Any) -> tuple[int, NDArray[np.intp]]:
 
 
 class _Multigrid:
-    def __init__(self, matrix: Any) -> None:
-        self.levels: list[_Level] = []
-        while (size := matrix.shape[0]) > _SOLVED_DIRECTLY_BELOW:
-            count, clusters = _cluster_by_strongest_edge(matrix)
-            if count == size:
-                break
-            spread = sparse.csr_array((np.ones(size), clusters, np.arange(size + 1)), shape=(size, count))
-            merge = spread.T.tocsr()
-            self.levels.append(_Level(matrix, _JACOBI_DAMPING / matrix.diagonal(), merge, clusters))
-            matrix = merge @ (matrix @ spread)
-        self.coarsest = splu(matrix.tocsc(), permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True})
+    """Approximately solves `matrix x = residual`, with a coarser `_Multigrid` on clusters of its nodes."""
 
-    def cycle(self, residual: Vector, depth: int = 0) -> Vector:
-        if depth == len(self.levels):
-            return self.coarsest.solve(residual)
-        level = self.levels[depth]
-        error = level.relaxation * residual
-        coarse_residual = level.merge @ (residual - level.matrix @ error)
-        correction = self.cycle(coarse_residual, depth + 1)
-        if depth + 1 < len(self.levels):
-            correction += self.cycle(coarse_residual - self.levels[depth + 1].matrix @ correction, depth + 1)
-        error += (_OVERCORRECTION * correction)[level.clusters]
-        error += level.relaxation * (residual - level.matrix @ error)
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.coarser = matrix, None
+        count = size = matrix.shape[0]
+        if size > _SOLVED_DIRECTLY_BELOW:
+            count, self.clusters = _cluster_by_strongest_edge(matrix)
+        if count == size:
+            self.direct = splu(matrix.tocsc(), permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True})
+            return
+        spread = sparse.csr_array((np.ones(size), self.clusters, np.arange(size + 1)), shape=(size, count))
+        # `merge` sums the nodes of each cluster.
+        self.merge, self.relaxation = spread.T.tocsr(), _JACOBI_DAMPING / matrix.diagonal()
+        self.coarser = _Multigrid(self.merge @ (matrix @ spread))
+
+    def cycle(self, residual: Vector) -> Vector:
+        if self.coarser is None:
+            return self.direct.solve(residual)
+        error = self.relaxation * residual
+        coarse_residual = self.merge @ (residual - self.matrix @ error)
+        correction = self.coarser.cycle(coarse_residual)
+        if self.coarser.coarser is not None:
+            correction += self.coarser.cycle(coarse_residual - self.coarser.matrix @ correction)
+        error += (_OVERCORRECTION * correction)[self.clusters]
+        error += self.relaxation * (residual - self.matrix @ error)
         return error
 
 

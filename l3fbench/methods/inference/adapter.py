@@ -5,13 +5,12 @@ import torch
 from torch import Tensor, nn
 
 from l3fbench.errors import L3FBenchError
-from l3fbench.lightfield import Grid, LightField, grid_of, to_float
+from l3fbench.lightfield import LightField, grid_of, to_float
 from l3fbench.methods.hooks import scored_output
 from l3fbench.methods.inference.devices import choose_device, exact_float32, is_out_of_memory, safe_layout
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, network_of
 from l3fbench.methods.spec import Method, require_precision, resolve
-from l3fbench.wording import grid_text
 
 
 def restore_with_network(
@@ -19,12 +18,11 @@ def restore_with_network(
 ) -> Restored:
     """Return the restored window (not clipped) and the network's measurements, such as its amplification.
 
-    `dark` is (row, column, y, x, RGB) and includes `method.rings` rings of views around the window.
+    `dark` is (row, column, y, x, RGB) and holds the weights' window, with `method.rings` rings around it.
     """
     network = network_of(method)
     require_precision(precision)
     place, dtype = choose_device(device), torch.bfloat16 if precision == "bf16" else torch.float32
-    window = _window(method, loaded, dark)
     dark = dark if dark.dtype == np.float32 else to_float(dark)
     built_in = method.fidelity != "user"
     try:
@@ -37,41 +35,26 @@ def restore_with_network(
         ):
             if network.infer is not None:
                 return resolve(network.infer)(module, dark, runner)
-            return _call_module(method, module, dark, window, runner), {}
+            return _call_module(method, module, dark, runner), {}
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
         raise L3FBenchError(f"Device {place} has no room for the weights of {method.name}.") from None
 
 
-def _window(method: Method, loaded: LoadedNetwork, dark: LightField) -> Grid:
-    rows, columns = (count - 2 * method.rings for count in grid_of(dark))
-    if min(rows, columns) < 1:
-        raise L3FBenchError(
-            f"{method.name} needs {method.rings} ring of views around those that it restores."
-        )
-    if loaded.views is not None and loaded.views != (rows, columns):
-        raise L3FBenchError(
-            f"These weights of {method.name} restore {grid_text(loaded.views)} views, not "
-            f"{rows}x{columns}. Use that window, or train the network for this one."
-        )
-    return rows, columns
-
-
-def _call_module(
-    method: Method, module: nn.Module, dark: LightField, window: Grid, runner: Runner
-) -> LightField:
+def _call_module(method: Method, module: nn.Module, dark: LightField, runner: Runner) -> LightField:
     network, rings = network_of(method), method.rings
+    rows, columns = (count - 2 * rings for count in grid_of(dark))
     takes_field, floats = network.takes == "field", network.floats_per_pixel
     if takes_field and floats is not None:
-        floats *= window[0] * window[1]
+        floats *= rows * columns
     tile_spec = TileSpec(network.multiple, network.receptive_radius, floats)
 
     def call(inputs: Tensor, *_: Tile) -> Tensor:
         result = module(inputs if network.channels_last else inputs.contiguous())
-        shape = (len(inputs), *(window if takes_field else ()), *inputs.shape[-3:])
+        shape = (len(inputs), *((rows, columns) if takes_field else ()), *inputs.shape[-3:])
         return scored_output(method, result, shape)
 
     if takes_field:
         return runner.map_fields(call, [dark], tile_spec, rings)
-    return runner.map_views(call, dark[rings : rings + window[0], rings : rings + window[1]], tile_spec)
+    return runner.map_views(call, dark[rings : rings + rows, rings : rings + columns], tile_spec)

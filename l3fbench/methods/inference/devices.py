@@ -139,11 +139,6 @@ def round_kernels(weight: Tensor) -> Tensor:
     return nearest.scatter_add_(2, smallest, lost).bfloat16().reshape(weight.shape)
 
 
-def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, padding: int, stride: int = 1) -> Tensor:
-    """`conv2d` on (N, H, W, C)."""
-    return functional.conv2d(images.permute(0, 3, 1, 2), weight, bias, stride, padding).permute(0, 2, 3, 1)
-
-
 class UntintedConvolutions(TorchFunctionMode):
     """Under autocast, stops a network's 2D convolutions from tinting the image.
 

@@ -28,7 +28,7 @@ def in_chunks(function: Callable[..., Tensor], *inputs: Tensor, dim: int = 0, ma
 
     Outside a `Runner` the input is taken whole: in training, autograd would keep every chunk's layers anyway.
     """
-    pool, length = ThreadPool.current(), inputs[0].shape[dim]
+    pool, length = _current.get(), inputs[0].shape[dim]
     values = CPU_CHUNK_VALUES if inputs[0].is_cpu else ACCELERATOR_CHUNK_VALUES
     count = ceil(max(each.numel() for each in inputs) / values)
     size = max(ceil(length / count), _LEAST_WITH_MARGINS - 2 * margin if margin else 1)
@@ -71,17 +71,13 @@ class ThreadPool:
     """Shares independent pieces among `threads`, each of which runs PyTorch on one core.
 
     PyTorch's own threads synchronise after every operation and then spin, so they do not mix with NumPy's
-    work. They are used only where there are too few pieces. Within `with`, the pool is the `current` one.
+    work. They are used only where there are too few pieces. Within `with`, `in_chunks` uses this pool.
     """
 
     def __init__(self, threads: int = 1, *, fast_layers: bool = True) -> None:
         self.threads, self._layers = threads, FastLayers if fast_layers else nullcontext
         self._executor: ThreadPoolExecutor | None = None
         self._closing = ExitStack()
-
-    @staticmethod
-    def current() -> "ThreadPool | None":
-        return _current.get()
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], most: int = MOST_THREADS
@@ -90,7 +86,7 @@ class ThreadPool:
         items = list(items)
         together = min(self.threads, most, MOST_THREADS, len(items))
         # A worker that waited for other workers could wait for ever, and autocast would not reach them.
-        may_share = self.current() is self and not torch.is_autocast_enabled("cpu")
+        may_share = _current.get() is self and not torch.is_autocast_enabled("cpu")
         # `FastLayers` makes a thread worth about two.
         if self._executor is None or not may_share or 2 * together <= self.threads:
             return map(function, items)

@@ -14,7 +14,6 @@ from torch.nn import functional
 
 from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
-from l3fbench.methods.inference.devices import convolve
 from l3fbench.methods.networks.cnn4d_colour import ColourCompensation
 from l3fbench.methods.networks.layers import AmplifyingNetwork
 
@@ -69,6 +68,11 @@ def mix(matrix: Tensor, stack: Tensor) -> Tensor:
     return (matrix @ stack.flatten(1)).unflatten(1, stack.shape[1:])
 
 
+def convolve(images: Tensor, kernels: Tensor) -> Tensor:
+    """Convolve zero-padded (N, H, W, inputs) images with (outputs, 3, 3, inputs) kernels."""
+    return functional.conv2d(images.movedim(-1, 1), kernels.movedim(-1, 1), padding=1).movedim(1, -1)
+
+
 class Convolution4d(nn.Module):
     """The zero-padded, bias-free 3x3x5x5 convolution of equation 3.
 
@@ -91,10 +95,7 @@ class Convolution4d(nn.Module):
         grid = features.shape[0], features.shape[1]
         of_views, of_taps, of_results = view_transforms(grid, features.device)
         kernels = mix(of_taps, self.weight.flatten(0, 1))
-        products = [
-            convolve(part, kernel.permute(0, 3, 1, 2), None, 1)
-            for part, kernel in zip(mix(of_views, features.flatten(0, 1)), kernels, strict=True)
-        ]
+        products = list(map(convolve, mix(of_views, features.flatten(0, 1)), kernels))
         return mix(of_results, torch.stack(products)).unflatten(0, grid)
 
 
@@ -121,12 +122,7 @@ class CNN4D(AmplifyingNetwork):
     """
 
     def __init__(
-        self,
-        views: Grid,
-        gain: float | None = None,
-        colour: str = "auto",
-        saturation: float | None = None,
-        steepness: float | None = None,
+        self, views: Grid, gain: float | None, colour: str, saturation: float | None, steepness: float | None
     ) -> None:
         super().__init__(gain)
         self.block = min(views[0], PUBLISHED_SIDE), min(views[1], PUBLISHED_SIDE)

@@ -112,7 +112,7 @@ def fit_colour_step(
 
     def scene(dark: LightField, reference: LightField) -> tuple[LightField, LightField, LightField]:
         dark = _crops(take_views(dark, Window.central(grid_of(dark), module.block)))
-        restored, _ = restore_with_network(method, replace(loaded, views=None), dark, device=device)
+        restored, _ = restore_with_network(method, loaded, dark, device=device)
         return central_views(dark, 1), central_views(restored, 1), _crops(central_views(reference, 1))
 
     step = best_step((scene(*pair) for pair in pairs), loaded.parameters)

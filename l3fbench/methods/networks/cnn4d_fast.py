@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from l3fbench.lightfield import LightField
-from l3fbench.methods.inference.devices import convolve
 from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
 from l3fbench.methods.networks.cnn4d import (
     BLOCKS,
@@ -18,6 +17,7 @@ from l3fbench.methods.networks.cnn4d import (
     WIDTH,
     Convolution4d,
     NormalisedConvolution,
+    convolve,
     mix,
     view_transforms,
 )
@@ -36,21 +36,15 @@ def view_blocks(count: int, side: int) -> list[Span]:
     ]
 
 
-def _needed_region(tile: Tile, layers: int) -> tuple[slice, ...]:
-    """Return the region of the tile that its kept pixels still depend on after this many `layers`."""
+def _needed(span: Span, layers: int) -> slice:
+    """Return the pixels of `span` that its kept ones still depend on after this many `layers`."""
     margin = DEPTH - layers
-    return tuple(
-        slice(max(0, span.inner.start - margin), min(length, span.inner.stop + margin))
-        for span, length in zip((tile.y, tile.x), tile.size, strict=True)
-    )
+    return slice(max(span.read.start, span.kept.start - margin), min(span.read.stop, span.kept.stop + margin))
 
 
 def _region_within(tile: Tile, made_by: int, layers: int) -> tuple[slice, ...]:
     """Return the region that is needed after `layers`, relative to the output of layer number `made_by`."""
-    return tuple(
-        slice(inner.start - outer.start, inner.stop - outer.start)
-        for outer, inner in zip(_needed_region(tile, made_by), _needed_region(tile, layers), strict=True)
-    )
+    return tuple(Span(_needed(span, made_by), _needed(span, layers)).inner for span in (tile.y, tile.x))
 
 
 def _view_as(store: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -66,16 +60,14 @@ class FastCNN4D:
         self.of_views, self.of_taps, self.of_results = view_transforms(module.block, runner.device)
         products, views = self.of_views.shape
         # The extra eighth covers the kernels and the convolutions' own buffers.
-        self.tile_spec = TileSpec(
-            receptive_radius=DEPTH, floats_per_pixel=(products + 3 * views) * WIDTH * 9 // 8
-        )
+        floats = (products + 3 * views) * WIDTH * 9 // 8
+        self.tile_spec = TileSpec(receptive_radius=DEPTH, floats_per_pixel=floats)
 
     def __call__(self, views: Tensor, tile: Tile) -> Tensor:
         """Restore (views, y, x, 3). The shape is kept, but only the tile's kept pixels are computed."""
         module, shares = self.module, [len(self.of_views), *[len(views)] * 3]
-        spectrum, store, stem_store, earlier_store = views.new_empty(
-            sum(shares), prod(tile.size) * WIDTH
-        ).split(shares)
+        buffers = views.new_empty(sum(shares), prod(tile.size) * WIDTH)
+        spectrum, store, stem_store, earlier_store = buffers.split(shares)
         done = 0
 
         def step(layer: nn.Module, features: Tensor, into: Tensor) -> Tensor:
@@ -100,15 +92,11 @@ class FastCNN4D:
         """Apply `layer`, and write its `kept` pixels to the buffer `into`, which may also hold `features`."""
         kernels, shift = self._kernels(layer)
         shape = (*(part.stop - part.start for part in kept), kernels.shape[1])
-        inputs, results, out = (
-            _view_as(spectrum, features.shape[1:]),
-            _view_as(spectrum, shape),
-            _view_as(into, shape),
-        )
+        inputs, results = _view_as(spectrum, features.shape[1:]), _view_as(spectrum, shape)
+        out = _view_as(into, shape)
 
         def one_product(index: int) -> None:
-            image, kernel = inputs[index, None].to(kernels.dtype), kernels[index].permute(0, 3, 1, 2)
-            results[index] = convolve(image, kernel, None, 1)[0][kept]
+            results[index] = convolve(inputs[index, None].to(kernels.dtype), kernels[index])[0][kept]
 
         torch.mm(self.of_views, features.flatten(1), out=inputs.flatten(1))
         list(self.runner.workers.map(one_product, range(len(kernels))))

@@ -95,18 +95,15 @@ class InteractionLayer(nn.Module):
         return in_chunks(self._join_branches, features, *maps)
 
 
-class Stack(nn.Module):
+class Stack(nn.Sequential):
     """Layers that each read the input and all earlier outputs."""
 
     def __init__(self, views: Grid) -> None:
-        super().__init__()
-        self.layers = [InteractionLayer(WIDTH * (index + 1), views) for index in range(LAYERS)]
-        for index, layer in enumerate(self.layers):
-            self.add_module(str(index), layer)
+        super().__init__(*(InteractionLayer(WIDTH * (index + 1), views) for index in range(LAYERS)))
 
-    def forward(self, features: Tensor) -> Tensor:
-        outputs = [features]
-        for layer in self.layers:
+    def forward(self, input: Tensor) -> Tensor:
+        outputs = [input]
+        for layer in self:
             outputs.append(layer(outputs))
         return outputs[-1]
 
@@ -184,7 +181,7 @@ class DCUNet(nn.Module):
             stage.eta.fill_(1)
             stage.illum.gamma.fill_(1)
             init.pass_colours(stage.gredient_conv0)
-            init.pass_colours(stage.gredient_dense.layers[-1].Conv_mixdence)
+            init.pass_colours(init.convolution_at(stage.gredient_dense[-1], "Conv_mixdence"))
             for last in (stage.illum.conv1, stage.gredient_conv1, stage.denoise_conv1):
                 init.zero_weights(last)
         first = self.stages[0]

@@ -7,7 +7,7 @@ from l3fbench.methods.networks.layers import AmplifyingNetwork, convolution, res
 
 
 class DID(AmplifyingNetwork):
-    def __init__(self, gain: float | None = None) -> None:
+    def __init__(self, gain: float | None) -> None:
         super().__init__(gain)
         self.head = init.centre_input(init.pass_colours(convolution(3, 64)))
         self.blocks = residual_blocks(32, 64, slope=0.2)

@@ -13,7 +13,7 @@ from l3fbench.lightfield import LightField
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks import init
-from l3fbench.methods.networks.layers import depthwise
+from l3fbench.methods.networks.layers import depthwise, without_autocast
 
 LOCAL_WIDTH, GLOBAL_WIDTH = 16, 64
 HEADS = 4
@@ -145,10 +145,9 @@ class GlobalBranch(nn.Module):
     def tone(self, attended: Tensor) -> tuple[Tensor, Tensor]:
         """Return the colour matrices, (N, 3, 3), and the gammas, (N, 1, 1, 1)."""
         # An error here tints the whole image.
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            tokens = self.generator.attn.proj(
-                rearrange(attended.float(), "n head token c -> n token (head c)")
-            )
+        with without_autocast(attended):
+            tokens = rearrange(attended.float(), "n head token c -> n token (head c)")
+            tokens = self.generator.attn.proj(tokens)
             tokens = tokens + self.generator.mlp(self.generator.norm2(tokens))
             colour = self.color_base + self.color_linear(tokens[:, 1:]).reshape(-1, 3, 3)
             return colour, self.gamma_base + self.gamma_linear(tokens[:, :1])[..., None]
@@ -172,9 +171,8 @@ class IAT(nn.Module):
     def start_as_gain(self, gain: float) -> None:
         local = self.local_net
         init.centre_input(local.conv1, gain)
-        for end, value in ((local.mul_end[0], gain), (local.add_end[0], 0)):
-            assert isinstance(end, nn.Conv2d)
-            init.bias_of(init.zero_weights(end)).fill_(value)
+        for end, value in (("mul_end.0", gain), ("add_end.0", 0)):
+            init.bias_of(init.zero_weights(init.convolution_at(local, end))).fill_(value)
         for block in local.modules():
             if isinstance(block, LocalBlock):
                 # From 1e-4, a short training would end before the branches count.
@@ -223,7 +221,7 @@ def restore_field(module: IAT, dark: LightField, runner: Runner) -> Restored:
         for tile in runner.tiles_of(views[index], _GLOBAL_TILES):
             # Not padded, as the network takes any size.
             pixels = torch.tensor(views[index][None, tile.y.read, tile.x.read], device=runner.device)
-            with torch.autocast(runner.device.type, enabled=False):
+            with without_autocast(pixels):
                 parts.append(branch.attend(pixels.movedim(-1, 1), tile.own_part(4, 4)))
         means, log_weights = map(torch.stack, zip(*parts, strict=True))
         return (log_weights.softmax(dim=0) * means).sum(dim=0)

@@ -1,6 +1,5 @@
 """L3Fnet (Lamba, Rachavarapu and Mitra 2021), with the channel order of the authors' checkpoints."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,6 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.networks import init
@@ -18,16 +16,16 @@ from l3fbench.methods.networks.layers import convolution, rename_keys, require_a
 NEIGHBOURS = ((0, 0), (-1, 0), (1, 0), (0, 1), (0, -1))
 # The first and last layers have no activation to damp an update, and train better at a lower rate.
 _END_LAYER_RATE_FACTOR = 0.2
-_RELEASED_PREFIXES = {
-    "conv_pre_process_hidd.0.": "global_stem.wide.",
-    "conv_pre_process_hidd.1.": "global_stem.halving.",
-    "hidd_res_blocks.": "global_blocks.",
-    "conv_post_process_hidd.0.": "global_tail.",
-    "conv_pre_process_ind.0.": "view_stem.wide.",
-    "conv_pre_process_ind.1.": "view_stem.halving.",
-    "res_blocks.": "view_blocks.",
-    "deconv.0.": "view_tail.doubling.",
-    "deconv.1.": "view_tail.to_colour.",
+_RENAMED = {
+    r"^conv_pre_process_hidd\.0\.": "global_stem.wide.",
+    r"^conv_pre_process_hidd\.1\.": "global_stem.halving.",
+    r"^hidd_res_blocks\.": "global_blocks.",
+    r"^conv_post_process_hidd\.0\.": "global_tail.",
+    r"^conv_pre_process_ind\.0\.": "view_stem.wide.",
+    r"^conv_pre_process_ind\.1\.": "view_stem.halving.",
+    r"^res_blocks\.": "view_blocks.",
+    r"^deconv\.0\.": "view_tail.doubling.",
+    r"^deconv\.1\.": "view_tail.to_colour.",
 }
 
 
@@ -133,12 +131,7 @@ class L3Fnet(nn.Module):
     """
 
     def __init__(
-        self,
-        views: Grid,
-        stage1_blocks: int = 4,
-        stage2_blocks: int = 6,
-        channels: int = 128,
-        transposed_channels: int = 128,
+        self, views: Grid, stage1_blocks: int, stage2_blocks: int, channels: int, transposed_channels: int
     ) -> None:
         super().__init__()
         require_at_least(0, stage1_blocks=stage1_blocks)
@@ -171,9 +164,7 @@ class L3Fnet(nn.Module):
 
     def convert_checkpoint(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
         """Rename the authors' keys to ours."""
-        return rename_keys(
-            state, {f"^{re.escape(theirs)}": ours for theirs, ours in _RELEASED_PREFIXES.items()}
-        )
+        return rename_keys(state, _RENAMED)
 
     def encode(self, window: Tensor) -> Tensor:
         """Stage I: (N, rows, columns, 3, H, W) to (N, C / 2, H / 2, W / 2)."""
@@ -186,10 +177,6 @@ class L3Fnet(nn.Module):
         Returns (N, rows, columns, 3, H, W), or (N, K, 3, H, W) if `chosen` holds K row-major view indices.
         """
         rows, columns = self.views
-        if field.shape[1:3] != (rows + 2, columns + 2):
-            raise UsageError(
-                f"This L3Fnet reads {rows + 2}x{columns + 2} views, not {field.shape[1]}x{field.shape[2]}."
-            )
         indices = torch.arange(rows * columns) if chosen is None else torch.as_tensor(chosen)
         row, column = indices // columns + 1, indices % columns + 1
         stacks = torch.cat([field[:, row + down, column + right] for down, right in NEIGHBOURS], dim=2)

@@ -1,5 +1,7 @@
 """L3Fnet preceded by the histogram module, which adapts it to the light level (equations 8 and 9)."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,9 +11,9 @@ from l3fbench.lightfield import Grid, LightField, StoredViews, to_float
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.operations import trace_operations
 from l3fbench.methods.inference.tiler import Restored, Runner
+from l3fbench.methods.networks import l3fnet_fast
 from l3fbench.methods.networks.l3fnet import L3Fnet, sampled_views_setup
-from l3fbench.methods.networks.l3fnet_fast import FastL3Fnet
-from l3fbench.methods.networks.layers import require_at_least
+from l3fbench.methods.networks.layers import require_at_least, without_autocast
 
 LAWS = ("linear", "power")
 
@@ -19,7 +21,7 @@ LAWS = ("linear", "power")
 class L3FnetGamma(nn.Module):
     """Predicts a factor gamma from the scene's histogram, amplifies the input by it, and runs L3Fnet."""
 
-    def __init__(self, views: Grid, law: str = "linear", bins: int = 256, **sizes: int) -> None:
+    def __init__(self, views: Grid, law: str, bins: int, **sizes: int) -> None:
         super().__init__()
         if law not in LAWS:
             raise unknown_choice("law", law, LAWS)
@@ -63,7 +65,7 @@ class L3FnetGamma(nn.Module):
 
     def gamma(self, histogram: Tensor) -> Tensor:
         """Map (N, 3, bins) histograms to N positive factors, always in float32: each scales a scene."""
-        with torch.autocast(histogram.device.type, enabled=False):
+        with without_autocast(histogram):
             return self.log_gamma(histogram.flatten(1)).squeeze(1).exp()
 
     def amplify(self, dark: Tensor, gamma: Tensor) -> Tensor:
@@ -77,5 +79,5 @@ class L3FnetGamma(nn.Module):
 def restore_field(module: L3FnetGamma, dark: LightField, runner: Runner) -> Restored:
     """Restore a light field with one gamma, from the histogram of its whole window."""
     gamma = module.gamma(module.histogram(dark[1:-1, 1:-1])[None].to(runner.device))
-    fast = FastL3Fnet(module.l3fnet, runner, lambda views: module.amplify(views, gamma))
-    return fast.restore(dark), {"amplification": gamma.item()}
+    restored, _ = l3fnet_fast.restore_field(module.l3fnet, dark, runner, partial(module.amplify, gamma=gamma))
+    return restored, {"amplification": gamma.item()}

@@ -1,6 +1,7 @@
 """Layers that networks share. A field is (N, rows, columns, channels, H, W)."""
 
 import re
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from einops import rearrange
@@ -17,6 +18,11 @@ OWN_VIEW = 12
 def same_size(inputs: int, outputs: int, size: int = 3, *, stride: int = 1, bias: bool = True) -> nn.Conv2d:
     """A zero-padded convolution with PyTorch's default initialisation."""
     return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=bias)
+
+
+def without_autocast(like: Tensor) -> AbstractContextManager[object]:
+    """Turn autocast off on the device of `like`. The meta device, where operations are counted, has none."""
+    return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)
 
 
 def stack_views(field: Tensor, images: str, channels: str) -> Tensor:

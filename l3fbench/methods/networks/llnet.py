@@ -43,7 +43,7 @@ def _cut_into_patches(images: Tensor) -> Tensor:
 
 
 class LLNet(AmplifyingNetwork):
-    def __init__(self, gain: float | None = None, stride: int = 3) -> None:
+    def __init__(self, gain: float | None, stride: int) -> None:
         super().__init__(gain)
         if not 1 <= stride <= PATCH:
             raise UsageError(f"stride must be from 1 to {PATCH}, not {stride}.")

@@ -17,7 +17,7 @@ from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.thread_pool import in_chunks
 from l3fbench.methods.inference.tiler import Restored, Runner, TileSpec, plan_tiles
 from l3fbench.methods.networks import init
-from l3fbench.methods.networks.layers import same_size
+from l3fbench.methods.networks.layers import depthwise, same_size
 from l3fbench.methods.networks.loss_terms import L1_AND_SSIM, clip
 
 # The windows of the spatial transformer need sides that are multiples of the first, and at least the second.
@@ -66,10 +66,8 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, *, halving: bool = False) -> None:
         super().__init__()
         self.halving = halving
-        self.conv1, self.conv2 = (
-            _conv_norm(inputs, outputs, stride=1 + halving),
-            _conv_norm(outputs, outputs),
-        )
+        self.conv1 = _conv_norm(inputs, outputs, stride=1 + halving)
+        self.conv2 = _conv_norm(outputs, outputs)
         self.shortcut = nn.Identity() if inputs == outputs else _conv_norm(inputs, outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -139,13 +137,8 @@ class SpatialTransformer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.att, self.norm = SpatialAttention(), nn.LayerNorm(_DEEPEST)
-        self.mlp = nn.ModuleDict(
-            {
-                "fc1": nn.Linear(_DEEPEST, _DEEPEST),
-                "dwconv": nn.Conv2d(_DEEPEST, _DEEPEST, 3, padding=1, groups=_DEEPEST),
-                "fc2": nn.Linear(_DEEPEST, _DEEPEST),
-            }
-        )
+        first, local, last = nn.Linear(_DEEPEST, _DEEPEST), depthwise(_DEEPEST), nn.Linear(_DEEPEST, _DEEPEST)
+        self.mlp = nn.ModuleDict({"fc1": first, "dwconv": local, "fc2": last})
 
     def forward(self, features: Tensor) -> Tensor:
         pixels = features.movedim(1, -1).contiguous()
@@ -237,10 +230,8 @@ class LRT(nn.Module):
 
     def configure_training(self, context: TrainingContext) -> TrainingSetup:
         self.context, gain = context, context.start_gain
-        rates: dict[Tensor, float] = {}
-        if gain:
-            # The noise head works in the dark field's units.
-            rates = dict.fromkeys(self.noise.parameters(), 1 / gain)
+        # The noise head works in the dark field's units.
+        rates: dict[Tensor, float] = dict.fromkeys(self.noise.parameters(), 1 / gain) if gain else {}
         return TrainingSetup(uses=[*L1_AND_SSIM, "sampled_views"], rate_factors=rates)
 
     def training_step(self, dark: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:

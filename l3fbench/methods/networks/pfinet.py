@@ -19,7 +19,6 @@ from scipy.fft import dct
 from torch import Tensor, nn
 from torch.nn import functional
 
-from l3fbench.errors import UsageError
 from l3fbench.lightfield import Grid, LightField
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.inference.operations import trace_operations
@@ -43,6 +42,10 @@ _leaky = partial(functional.leaky_relu_, negative_slope=SLOPE)
 
 def _concatenate(*features: Tensor) -> Tensor:
     return torch.cat(features, dim=1)
+
+
+def _pointwise(inputs: int, outputs: int = WIDTH) -> nn.Conv2d:
+    return same_size(inputs, outputs, 1, bias=False)
 
 
 class DenseBlock(nn.Module):
@@ -74,12 +77,8 @@ class Gate(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         few = channels // 16
-        squeeze = [
-            same_size(channels, few, 1, bias=False),
-            nn.ReLU(),
-            same_size(few, channels, 1, bias=False),
-        ]
-        self.ca = nn.ModuleDict({"fc": nn.Sequential(*squeeze)})
+        squeeze = nn.Sequential(_pointwise(channels, few), nn.ReLU(), _pointwise(few, channels))
+        self.ca = nn.ModuleDict({"fc": squeeze})
         self.sa = nn.ModuleDict({"conv1": same_size(2, 1, 7, bias=False)})
 
     def forward(self, features: Tensor) -> Tensor:
@@ -121,10 +120,6 @@ class Representations(NamedTuple):
     spatial: Tensor
     horizontal: Tensor
     vertical: Tensor
-
-
-def _pointwise(inputs: int, outputs: int = WIDTH) -> nn.Conv2d:
-    return same_size(inputs, outputs, 1, bias=False)
 
 
 def _angular_convolution(side: int) -> nn.Conv2d:
@@ -247,21 +242,16 @@ class PFInet(nn.Module):
 
     def forward(self, field: Tensor) -> Tensor:
         """Restore (N, rows, columns, 3, H, H), where 4 divides H. The output has the same shape."""
-        rows, columns, _, height, width = field.shape[1:]
-        if height != width or height % 4:
-            raise UsageError(
-                f"PFInet takes square views whose side is a multiple of 4, not {height}x{width}."
-            )
+        rows, columns = field.shape[1:3]
         if rows != columns:
             down, across = (np.pad(range(n), (0, self.side - n), "reflect").tolist() for n in (rows, columns))
             field = field[:, down][:, :, across]
         return (field + self._residual(self._macro_pixels(field)))[:, :rows, :columns]
 
     def _macro_pixels(self, field: Tensor) -> Tensor:
+        shared = self.SAI_stack0(stack_views(field, "n", "row column c"))
         # The released code tiles this along the batch, which gives views the features of other samples.
-        shared = self.SAI_stack0(stack_views(field, "n", "row column c")).repeat_interleave(
-            self.side**2, dim=0
-        )
+        shared = shared.repeat_interleave(self.side**2, dim=0)
         own = in_chunks(self.SAI_stack1, neighbourhoods(field))
         features = self.fusion(_concatenate(shared.contiguous(memory_format=torch.channels_last), own))
         pattern = "(n row column) c y x -> n (y row) (x column) c"

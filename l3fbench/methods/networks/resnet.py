@@ -2,12 +2,11 @@
 
 from contextlib import nullcontext
 
-import torch
 from torch import Tensor, nn
 
 from l3fbench.methods.hooks import TrainingContext, TrainingSetup
 from l3fbench.methods.networks.l3fnet import RevivingReLU, Stem, Tail, end_layer_rates, start_as_gain
-from l3fbench.methods.networks.layers import residual_blocks
+from l3fbench.methods.networks.layers import residual_blocks, without_autocast
 
 
 class ResNet(nn.Module):
@@ -26,11 +25,7 @@ class ResNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """Restore (N, 3, H, W) images, where H and W are even. The shape is kept."""
         # The ends carry the image itself, which bf16 would tint. Training can make up for that.
-        exact = (
-            nullcontext()
-            if self.training or images.is_meta
-            else torch.autocast(images.device.type, enabled=False)
-        )
+        exact = nullcontext() if self.training else without_autocast(images)
         with exact:
             features = self.stem(images)
         features = self.blocks(features)

@@ -10,7 +10,7 @@ from l3fbench.errors import UsageError
 from l3fbench.lightfield import BT601_WEIGHTS
 from l3fbench.methods.hooks import Phase, TrainingContext, TrainingSetup
 from l3fbench.methods.networks import init
-from l3fbench.methods.networks.layers import convolution
+from l3fbench.methods.networks.layers import convolution, without_autocast
 from l3fbench.methods.recipe import LOSS_SETTINGS
 
 WIDTH = 64
@@ -31,7 +31,7 @@ class Decomposition(nn.Module):
         features = self.wide(torch.cat([images.amax(dim=1, keepdim=True), images], dim=1))
         first, *others = self.hidden
         # This layer's bias adds middle grey to the colours, which bf16 would round by up to 1e-3.
-        with torch.autocast(images.device.type, enabled=False):
+        with without_autocast(images):
             features = first(features.to(images.dtype)).relu_()
         for layer in others:
             features = layer(features).relu_()

@@ -43,7 +43,7 @@ class CoarseLevel(nn.Module):
 
 
 class SGN(AmplifyingNetwork):
-    def __init__(self, gain: float | None = None) -> None:
+    def __init__(self, gain: float | None) -> None:
         super().__init__(gain)
         self.coarse = nn.ModuleList(
             CoarseLevel(3 * 4**depth, 32 * 2**depth, guided=depth < 3) for depth in (3, 2, 1)

@@ -25,7 +25,7 @@ class Level(nn.Module):
 
 
 class SID(AmplifyingNetwork):
-    def __init__(self, gain: float | None = None) -> None:
+    def __init__(self, gain: float | None) -> None:
         super().__init__(gain)
         down = [Level(inputs, outputs) for inputs, outputs in pairwise((3, *WIDTHS))]
         up = [Level(wide, narrow) for wide, narrow in pairwise(reversed(WIDTHS))]

@@ -13,6 +13,7 @@ from l3fbench.methods.inference.devices import choose_device
 from l3fbench.methods.inference.operations import count_operations
 from l3fbench.methods.inference.tiler import Runner, TileSpec, plan_tiles
 from l3fbench.methods.networks.checkpoints import LoadedNetwork
+from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import Method, Network
 from tests.methods.networks.specimens import (
     METHODS,
@@ -225,9 +226,9 @@ def test_a_users_field_network_must_drop_its_ring():
         run_own(nn.Identity(), dark, rings=1, takes="field")
 
 
-def test_weights_for_another_window_are_refused():
-    with pytest.raises(L3FBenchError, match="restore 1x2 views, not 1x1"):
-        restore("l3fnet", published("l3fnet")[0], noise((1, 1), (4, 4), rings=1))
+def test_weights_for_a_smaller_window_are_refused():
+    with pytest.raises(L3FBenchError, match="restore 1x2 views, fewer than the 2x2"):
+        Model(METHODS["l3fnet"], (2, 2)).window((1, 2))
 
 
 def test_tf32_is_off_while_restoring_and_a_users_code_can_still_use_its_switches():

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from l3fbench.errors import UsageError
-from l3fbench.methods.inference.operations import count_operations
+from l3fbench.methods.inference.operations import count_operations, trace_operations
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
 from l3fbench.methods.networks.l3fnet import RevivingReLU
 from l3fbench.methods.networks.pseudo_l3fnet import from_pseudo_field, to_pseudo_field
@@ -95,12 +95,12 @@ def test_histogram_has_a_bin_for_each_8_bit_level_in_any_stored_type():
 @pytest.mark.parametrize("size", [(1, 1), (20, 30), (23, 9)])
 def test_pseudo_field_loses_nothing(size):
     images = torch.rand(2, 3, *size)
-    assert torch.equal(from_pseudo_field(to_pseudo_field(images, 10), size), images)
+    assert torch.equal(from_pseudo_field(to_pseudo_field(images, 10)[:, 1:-1, 1:-1], size), images)
 
 
 def test_pseudo_views_are_subsampled_images_ringed_by_adjacent_pixels():
-    images = torch.rand(1, 3, 40, 30)
-    field = to_pseudo_field(images, 10, rings=1)
+    images = torch.rand(1, 3, 40, 60)
+    field = to_pseudo_field(images, 10)
     assert torch.equal(field[:, 1 + 3, 1 + 7], images[..., 3::10, 7::10])
     assert torch.equal(field[:, 0, 1, :, 1:], images[..., 9:-1:10, 0::10])
 
@@ -152,6 +152,13 @@ def operations(name, views, size):
     return count_operations(
         METHODS[name], LoadedNetwork(shapes_only(name, views), {}, views, None), views, size
     )
+
+
+@pytest.mark.parametrize("name", ["retinexnet", "resnet", "iat"])
+def test_operations_are_counted_where_a_network_turns_autocast_off(name):
+    module = build_network(METHODS[name], {}, (1, 1)).eval()
+    traced, real = (trace_operations(module, (1, 3, 16, 24), real=each) for each in (False, True))
+    assert traced == real > 0
 
 
 def test_operations_are_weights_times_the_pixels_that_they_meet():
