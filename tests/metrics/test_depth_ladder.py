@@ -114,14 +114,11 @@ def median_parallax(views, reference):
     return np.median(found)
 
 
-# The aim is 3%. toy2, whose parallax is a tenth of a pixel, reaches 4%, and is held there.
-@pytest.mark.parametrize(
-    ("name", "limit"), [("book1", 0.03), ("book2", 0.03), ("toy1", 0.03), ("toy2", 0.05)]
-)
-def test_lfmerge_keeps_the_inputs_parallax(real_pairs, name, limit):
+@pytest.mark.parametrize("name", PAIRS)
+def test_lfmerge_keeps_the_inputs_parallax(real_pairs, name):
     given, kept, lit = (median_parallax(views, real_pairs[name][2]) for views in real_pairs[name])
     print(f"{name}: input {given:.3f}, LFMerge {kept:.3f}, reference {lit:.3f}")
-    assert kept == pytest.approx(given, rel=limit)
+    assert kept == pytest.approx(given, rel=0.03)
 
 
 # The limits are the measured values, less 0.02 dB and 0.002 for another processor's rounding.

@@ -16,7 +16,7 @@ _LFMERGE = Method(
     "LFMerge",
     "Merges all views along the dark field's own disparity, denoises the rest, and amplifies.",
     fidelity="ours",
-    version=4,
+    version=5,
     needs_true_parallax=True,
     parameters={"strength": 1.0, "gain": None},
     rings=1,

@@ -99,7 +99,7 @@ def test_a_hot_pixel_is_averaged_away(view):
 
 
 def test_the_output_does_not_depend_on_the_threads():
-    dark, before, outputs = noisy(fence((7, 7))[0], 0.05), cv2.getNumThreads(), []
+    dark, before, outputs = noisy(fence((7, 7), (64, 64))[0], 0.05), cv2.getNumThreads(), []
     try:
         for threads in (1, 3):
             cv2.setNumThreads(threads)
@@ -142,9 +142,18 @@ def test_unevenly_spaced_and_shifted_views_stay_where_they_are():
 
 
 def test_noise_does_not_move_views_off_an_even_grid():
-    field, truth = layered((5, 5), [(texture(0, (96, 128)), 1, 0.4)])
+    # With the noise's seed, the first view's noise would be a displaced copy of the texture.
+    field, truth = layered((5, 5), [(texture(1, (96, 128)), 1, 0.4)])
     offsets = measure_offsets(noisy(field, 0.5), truth, np.ones((5, 5), np.float32))
     assert np.abs(offsets @ [0.4, 1, 48, 64]).max() < 0.05
+
+
+@pytest.mark.parametrize("disparity", [0.05, 0.1])
+def test_offsets_add_no_parallax_to_a_small_disparity(disparity):
+    field, truth = layered((5, 5), [(texture(0, (64, 96)), 1, disparity)])
+    shifts = measure_offsets(field, truth, np.ones((5, 5), np.float32)) @ [disparity, 1, 32, 48]
+    steps = np.array(list(view_steps((5, 5)))).reshape(5, 5, 2)
+    assert abs(np.sum(shifts * steps) / np.sum(steps**2)) < 0.01 * disparity
 
 
 @pytest.mark.parametrize("grid", [(5, 5), (4, 4), (1, 5), (5, 1), (2, 3), (1, 2)])

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import map_coordinates
 
-from l3fbench.geometry.warping import ImageArray, Step, pixel_grid, sample_view, view_steps, warp_view
+from l3fbench.geometry.warping import ImageArray, Step, pixel_grid, view_steps, warp_view
 from l3fbench.lightfield import LightField, grey, grid_of
 from l3fbench.threads import threaded
 
@@ -43,6 +44,11 @@ def _band_pass(view: ImageArray) -> ImageArray:
     """The luma without its finest detail, which is mostly noise, or its coarsest, which is vignetted."""
     smooth = cv2.GaussianBlur(grey(view), (0, 0), 1.0)
     return smooth - cv2.blur(smooth, (9, 9))
+
+
+def _sample_smoothly(band: ImageArray, points: ImageArray) -> ImageArray:
+    """Sample at (y, x) `points` by a B-spline. Linear sampling would overstate shifts well under a pixel."""
+    return map_coordinates(band, points, order=3, mode="nearest", prefilter=False)
 
 
 def _best_points(slopes: ImageArray, disparity: ImageArray, reach: int) -> tuple[NDArray[np.intp], ...]:
@@ -99,10 +105,8 @@ def measure_offsets(field: LightField, disparity: ImageArray, brightness: NDArra
         products = (rows[:, None] * rows).reshape(64, -1)
         damping, found = np.eye(8) * 0.01 * strength.sum(), np.zeros((len(steps), 2, 4))
         for _ in range(_ITERATIONS):
-            at = (own_even + found.astype(np.float32) @ own_terms)[:, :, None]
-            residuals = np.array(
-                [sample_view(*each, cv2.INTER_LINEAR)[0] for each in zip(bands, at, strict=True)]
-            )
+            at = own_even + found.astype(np.float32) @ own_terms
+            residuals = np.array(list(map(_sample_smoothly, bands, at)))
             residuals -= residuals.mean(axis=0)
             squares, half = residuals**2, residuals.shape[1] // 2
             # Neither noise nor half a pixel of misalignment marks a point as occluded.
