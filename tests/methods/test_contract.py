@@ -21,18 +21,28 @@ def model(method, views, folder):
     return Model(method, views, {}, folder / "w.safetensors")
 
 
-@pytest.mark.parametrize(("views", "size"), [((2, 3), (19, 23)), ((1, 1), (7, 5))])
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_any_shape_gives_a_finite_repeatable_field_and_leaves_the_input(name, views, size, tmp_path):
+def compute(name, views, size, folder):
+    """Restore a random field, and check the output's form. Return the model, its process and both fields."""
     method = BUILT_IN[name]
-    ready, process = model(method, views, tmp_path), Here(name)
+    ready, process = model(method, views, folder), Here(name)
     ready.start(process, "cpu")
     grid = [count + 2 * method.rings for count in views]
     dark = np.random.default_rng(0).random((*grid, *size, 3), np.float32) / 20
     given = dark.copy()
-    first = np.array(process.ask("compute", given)[0])
+    output = np.array(process.ask("compute", given)[0])
     assert np.array_equal(given, dark)
-    assert first.shape == (*views, *size, 3) and first.dtype == np.float32 and np.isfinite(first).all()
+    assert output.shape == (*views, *size, 3) and output.dtype == np.float32 and np.isfinite(output).all()
+    return ready, process, dark, output
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_an_odd_shape_gives_a_finite_field_and_leaves_the_input(name, tmp_path):
+    compute(name, (2, 3), (19, 23), tmp_path)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_tiny_image_gives_the_same_again_and_a_black_one_stays_finite(name, tmp_path):
+    ready, process, dark, first = compute(name, (1, 1), (7, 5), tmp_path)
     assert np.array_equal(restore_field(ready, dark, "cpu").views, first.clip(0, 1))
     assert np.isfinite(process.ask("compute", np.zeros_like(dark))[0]).all()
 

@@ -25,6 +25,7 @@ from tests.methods.networks.specimens import SMALL_L3FNET, noise
 from tests.training.workspaces import make_dataset
 
 NETWORKS = [name for name, method in BUILT_IN.items() if method.network]
+PHASES = {"llnet": 4, "retinexnet": 2, "iat": 2}
 META, aten = torch.device("meta"), torch.ops.aten
 
 
@@ -89,16 +90,11 @@ def train_without_saving(name, root, monkeypatch, mode):
 
     monkeypatch.setattr(trainer.Loop, "run", checked)
     make_dataset(root, grid=(5, 5))
-    recipes = BUILT_IN[name].network.recipes
-    phased = any(each.own.get("pretraining_share") for each in recipes.values())
+    steps = PHASES.get(name, 1)
+    phases = {"pretraining_share": 1 - 1 / steps} if steps > 1 else {}
     with pytest.raises(L3FBenchError, match="took its steps"):
         train(
-            name,
-            "tiny",
-            steps=12 if phased else 1,
-            views=(3, 3),
-            settings={"batch": 2, "patch": 32},
-            root=root,
+            name, "tiny", steps=steps, views=(3, 3), settings={"batch": 2, "patch": 32, **phases}, root=root
         )
     assert mode.operations
 

@@ -89,7 +89,7 @@ def tiles(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "parameters", "size"),
     [
-        ("l3fnet", SMALL_L3FNET, (151, 47)),
+        ("l3fnet", SMALL_L3FNET, (47, 51)),
         ("l3fnet-gamma", SMALL_L3FNET | {"law": "power"}, (51, 47)),
         ("pseudo-l3fnet", SMALL_L3FNET | {"block": 2}, (9, 101)),
         ("resnet", {}, (3, 141)),

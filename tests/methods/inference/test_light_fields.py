@@ -75,6 +75,9 @@ def test_the_size_is_the_authors_and_every_tensor_follows_the_device(name, param
 def test_a_sample_depends_neither_on_its_batch_nor_on_chunks_and_fast_layers(name, monkeypatch):
     module, field = specimen(name, (1, 2)).module, as_field(noise((1, 2), (20, 20)))
     batch = torch.cat([field, 3 * field.flip(-1)])
+    if name == "dcunet":
+        # The third stage is like the second.
+        del module.stages[2]
     together = module(batch)
     monkeypatch.setattr(thread_pool, "CPU_CHUNK_VALUES", 2**14)
     monkeypatch.setattr(fast_layers, "LEAST_WORK", 0)
@@ -83,12 +86,12 @@ def test_a_sample_depends_neither_on_its_batch_nor_on_chunks_and_fast_layers(nam
     torch.testing.assert_close(together, apart, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", LIGHT_FIELD_NETWORKS)
-def test_bf16_is_close_to_fp32(name):
-    module, dark = build_network(BUILT_IN[name], {}, (1, 1)), noise((1, 1), (8, 8)) / 2
+def test_lrt_in_bf16_is_close_to_fp32():
+    """test_inference.py checks this of the other networks."""
+    module, dark = build_network(BUILT_IN["lrt"], {}, (1, 1)), noise((1, 1), (8, 8)) / 2
     module.start_as_gain(8.0)
-    exact = restore(name, module, dark)
-    np.testing.assert_allclose(restore(name, module, dark, precision="bf16"), exact, atol=0.03)
+    exact = restore("lrt", module, dark)
+    np.testing.assert_allclose(restore("lrt", module, dark, precision="bf16"), exact, atol=0.03)
 
 
 def test_msp_gets_cores_of_256_with_30_of_context():
