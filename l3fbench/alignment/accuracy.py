@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import fft
-from scipy.signal.windows import tukey
 
 from l3fbench.alignment.estimate import DISAGREEMENT_PIXELS, OK
 from l3fbench.alignment.sift import PAPER_AMPLIFICATION
@@ -41,6 +40,8 @@ def fourier_warp(views: LightField, motion: Rigid) -> LightField:
     A rotation is three shears, and each shear shifts lines by Fourier phase, which adds no blur or bias.
     Content from outside the view is mirrored, for displacements up to 16 px.
     """
+    from scipy.signal.windows import tukey  # slow to import, and `align` does not need it
+
     height, width = views.shape[2:4]
     tall, wide = (fft.next_fast_len(side + 2 * _PADDING, real=True) for side in (height, width))
     ys = np.arange(tall) - _PADDING - (height - 1) / 2

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
-from scipy.signal.windows import tukey
 
 from l3fbench.alignment.dense import Planes, estimate_dense, match_tone
 from l3fbench.alignment.estimate import OK
@@ -72,6 +71,8 @@ def _motion(dark: StoredViews, reference: StoredViews, size: Size) -> tuple[Rigi
 
 def _weights(size: Size, ignored: Sequence[Region]) -> Image:
     """Return (y, x) weights that fall smoothly from 1 to 0 at the view's edges and around `ignored`."""
+    from scipy.signal.windows import tukey  # slow to import, and `audit` does not need it
+
     height, width = size
     covered = np.zeros(size, np.float32)
     for box in ignored:
