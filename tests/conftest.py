@@ -16,6 +16,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ[variable] = "1"
 
+# No test cuts the power, and waiting for the disk takes a tenth of a small run's time.
+os.fsync = lambda descriptor: None
+
 
 def pytest_collection_finish():
     # Otherwise each full collection walks through all that the libraries and the tests' parameters hold.
@@ -78,11 +81,13 @@ def cli(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def _tiny_workspace(tmp_path_factory):
+    from l3fbench.curation.validation import validate
     from l3fbench.data.generate import write_demo_datasets
     from l3fbench.storage.workspace import Workspace
 
     root = tmp_path_factory.mktemp("tiny")
-    write_demo_datasets(Workspace.at(root), size=(48, 64), train_scenes=2, test_scenes=2)
+    for dataset in write_demo_datasets(Workspace.at(root), size=(48, 64), train_scenes=2, test_scenes=2):
+        validate(dataset)  # each copy then finds the scenes' signatures in its cache
     return root
 
 
