@@ -9,7 +9,6 @@ from l3fbench.cli.options import (
     OUT,
     READER_OPTIONS,
     REQUIRED,
-    ROOT,
     SETTINGS,
     VIEW_ORDER_OPTIONS,
     Parameter,
@@ -51,18 +50,15 @@ def _parse_seeds(text: str | None) -> list[int] | None:
     option("--name", "ROW", "Save the weights under this variant name."),
     option("--init", "FILE", "Fine-tune these weights, or `authors`, into a new file."),
     switch("--force", "Replace these weights if they exist."),
-    ROOT,
 )
 def train(**arguments: Any) -> None:
     """Train a network on the training split. Repeat the command to resume after an interruption.
 
-    \b
-    Examples:
-      l3fbench train l3fnet --dataset L3F-100
-      l3fbench train l3fnet --dataset L3F-100 --budget paper --device cuda
-      l3fbench train l3fnet-gamma --dataset L3F-20,L3F-50,L3F-100
-      l3fbench train sid --dataset L3F-100 --steps 5000 --set learning_rate=2e-4
-      torchrun --nproc-per-node 4 -m l3fbench train sid --dataset L3F-100 --budget paper
+    l3fbench train l3fnet --dataset L3F-100
+    l3fbench train l3fnet --dataset L3F-100 --budget paper --device cuda
+    l3fbench train l3fnet-gamma --dataset L3F-20,L3F-50,L3F-100
+    l3fbench train sid --dataset L3F-100 --steps 5000 --set learning_rate=2e-4
+    torchrun --nproc-per-node 4 -m l3fbench train sid --dataset L3F-100 --budget paper
     """
     from l3fbench.training.processes import Processes
 
@@ -99,7 +95,6 @@ def train(**arguments: Any) -> None:
     option("--scheduler", "ADDRESS", "Use this Dask cluster."),
     _REPORT,
     OUT,
-    ROOT,
 )
 def run(**arguments: Any) -> None:
     """Benchmark methods on datasets, and write a report.
@@ -108,14 +103,12 @@ def run(**arguments: Any) -> None:
     first trained on the quick budget. Results accumulate in the output
     folder, and an interrupted run resumes where it stopped.
 
-    \b
-    Examples:
-      l3fbench run --methods l3fnet,sid --seeds 0,1,2
-      l3fbench run --methods gain,lime --datasets L3F-100 --set lime.gamma=0.8
-      l3fbench run --methods l3fnet --weights l3fnet=authors --protocol 5x5
-      l3fbench run --methods gain,sid --protocol 5x5,+matched,+aligned
-      l3fbench run --methods sid --train-on L3F-20 --set gain=tested
-      l3fbench run l3fnet-table3 --budget paper
+    l3fbench run --methods l3fnet,sid --seeds 0,1,2
+    l3fbench run --methods gain,lime --datasets L3F-100 --set lime.gamma=0.8
+    l3fbench run --methods l3fnet --weights l3fnet=authors --protocol 5x5
+    l3fbench run --methods gain,sid --protocol 5x5,+matched,+aligned
+    l3fbench run --methods sid --train-on L3F-20 --set gain=tested
+    l3fbench run l3fnet-table3 --budget paper
     """
     print_scores(l3fbench.run(**arguments), arguments["root"])
 
@@ -131,16 +124,13 @@ def run(**arguments: Any) -> None:
     _REPORT,
     OUT,
     *READER_OPTIONS,
-    ROOT,
 )
 def score(**arguments: Any) -> None:
     """Score another program's outputs, or a release's, and add them to the results.
 
-    \b
-    Examples:
-      l3fbench score my-outputs --dataset L3F-100 --method MyNet
-      l3fbench score PFInet/results --dataset L3F-20 --method PFInet --protocol pfinet
-      l3fbench score their-release --metrics psnr,lpips --out reports/theirs
+    l3fbench score my-outputs --dataset L3F-100 --method MyNet
+    l3fbench score PFInet/results --dataset L3F-20 --method PFInet --protocol pfinet
+    l3fbench score their-release --metrics psnr,lpips --out reports/theirs
     """
     print_scores(l3fbench.score(**arguments), arguments["root"])
 
@@ -157,16 +147,13 @@ def score(**arguments: Any) -> None:
     DEVICE,
     *READER_OPTIONS,
     *VIEW_ORDER_OPTIONS,
-    ROOT,
 )
 def restore(**arguments: Any) -> None:
     """Restore a light field, or a folder of scenes.
 
-    \b
-    Examples:
-      l3fbench restore dark.jpg restored.png --method lfmerge --views 8x8
-      l3fbench restore dark.jpg restored.npy --method l3fnet --weights authors
-      l3fbench restore shots restored --method sid --dataset L3F-100
+    l3fbench restore dark.jpg restored.png --method lfmerge --views 8x8
+    l3fbench restore dark.jpg restored.npy --method l3fnet --weights authors
+    l3fbench restore shots restored --method sid --dataset L3F-100
     """
     restored = l3fbench.restore(**arguments)
     what = (
@@ -177,15 +164,13 @@ def restore(**arguments: Any) -> None:
     say(f"Wrote {what} to {arguments['output']}")
 
 
-@command(_JOBS, ROOT)
+@command(_JOBS)
 def demo(**arguments: Any) -> None:
     """Run the whole pipeline on generated scenes, in a few minutes.
 
     Writes three synthetic datasets, then audits, aligns, trains, runs and reports. It downloads nothing.
 
-    \b
-    Example:
-      l3fbench demo
+    l3fbench demo
     """
     scores = l3fbench.demo(**arguments)
     print_scores(scores, arguments["root"])
@@ -239,19 +224,16 @@ def _parse_insets(texts: list[str] | None) -> dict[str, list[tuple[int, int, int
     option("--notes", "LEVEL", "short (at most 25 words; the default), full or none. notes.md has all."),
     option("--cost-axis", "AXIS", "The cost figure's axis: seconds, gmac or params."),
     switch("--reset", "Discard the saved report options."),
-    ROOT,
 )
 def report(folders: list[Path] | None, **options: Any) -> None:
     """Turn results into LaTeX tables, figures, an HTML page and a paper, without rerunning anything.
 
     The options are saved in the folder's report.json, and also apply to later runs into that folder.
 
-    \b
-    Examples:
-      l3fbench report --pdf
-      l3fbench report --methods gain,sid,l3fnet --rename "l3fnet=L3Fnet (ours)" --against sid
-      l3fbench report --quoted others.csv --bib mine.bib --latex-label 'mynet=\\textbf{Ours}'
-      l3fbench report reports/quick reports/L3F-100-align --out reports/paper
+    l3fbench report --pdf
+    l3fbench report --methods gain,sid,l3fnet --rename "l3fnet=L3Fnet (ours)" --against sid
+    l3fbench report --quoted others.csv --bib mine.bib --latex-label 'mynet=\\textbf{Ours}'
+    l3fbench report reports/quick reports/L3F-100-align --out reports/paper
     """
     folder = l3fbench.report(*(folders or []), **options)
     say(f"Report: {folder / 'index.html'}")
@@ -269,17 +251,16 @@ _SPEED_TITLES = {
     names_option("--stages", f"Any of {', '.join(STAGES)}, {RELEASES}."),
     switch("--quick", "Tiny data: checks agreement, not speed."),
     option("--against", "FOLDER", f"A checkout of another release, which the stage {RELEASES} runs.", Path),
+    uses_workspace=False,
 )
 def speed(stages: list[str] | None, quick: bool, against: Path | None) -> None:
     """Time each stage against a straightforward implementation, at L3F's full size.
 
     `scaling` instead runs each command on small scenes, and again with ten times the scenes or methods.
 
-    \b
-    Examples:
-      l3fbench speed
-      l3fbench speed --stages l3fnet,metrics
-      l3fbench speed --stages releases --against ../l3fbench-0.1.0
+    l3fbench speed
+    l3fbench speed --stages l3fnet,metrics
+    l3fbench speed --stages releases --against ../l3fbench-0.1.0
     """
     from l3fbench.speed.timing import measure_speed
 

@@ -11,7 +11,6 @@ from l3fbench.cli.options import (
     OUT,
     READER_OPTIONS,
     REQUIRED,
-    ROOT,
     VIEW_ORDER_OPTIONS,
     argument,
     command,
@@ -66,17 +65,14 @@ _TAKES = {
     argument("target", "DATASET", "A dataset's name or folder, or one light field."),
     OUT,
     *READER_OPTIONS,
-    ROOT,
 )
 def audit(**arguments: Any) -> None:
     """Look for wrong pairs, train/test leakage, wrong view axes and other problems.
 
     Each finding comes with the command that fixes it. The exit status is 1 if any finding is an error.
 
-    \b
-    Examples:
-      l3fbench audit L3F-100
-      l3fbench audit shots/park.png --layout interleaved --grid 7x7
+    l3fbench audit L3F-100
+    l3fbench audit shots/park.png --layout interleaved --grid 7x7
     """
     result = l3fbench.audit(**arguments)
     if measured := dict(each for name, each in _STATISTICS.items() if result.statistics[name].notna().any()):
@@ -91,14 +87,12 @@ def audit(**arguments: Any) -> None:
         raise typer.Exit(1)
 
 
-@command(DATASET, switch("--choose", "Exclude all but the best take of each scene and exposure."), OUT, ROOT)
+@command(DATASET, switch("--choose", "Exclude all but the best take of each scene and exposure."), OUT)
 def takes(**arguments: Any) -> None:
     """Rank the dark captures that share a reference by shift, blur, moved objects and exposure.
 
-    \b
-    Examples:
-      l3fbench takes night
-      l3fbench takes night --choose
+    l3fbench takes night
+    l3fbench takes night --choose
     """
     table = l3fbench.takes(**arguments)
     print_frame("Takes, best first. Shift and blur are in pixels.", table, _TAKES, left=3)
@@ -117,24 +111,20 @@ def _print_split_sizes(dataset: "Dataset") -> None:
     )
 
 
-@command(DATASET, _SCENES, _REASON, ROOT)
+@command(DATASET, _SCENES, _REASON)
 def exclude(**arguments: Any) -> None:
     """Exclude scenes from training, scoring and alignment.
 
-    \b
-    Example:
-      l3fbench exclude night park gate --reason "a car drove through"
+    l3fbench exclude night park gate --reason "a car drove through"
     """
     _print_split_sizes(l3fbench.exclude(**arguments))
 
 
-@command(DATASET, _SCENES, _REASON, ROOT)
+@command(DATASET, _SCENES, _REASON)
 def include(**arguments: Any) -> None:
     """Include scenes that were excluded.
 
-    \b
-    Example:
-      l3fbench include night gate --reason "the car is in both shots"
+    l3fbench include night gate --reason "the car is in both shots"
     """
     _print_split_sizes(l3fbench.include(**arguments))
 
@@ -146,15 +136,12 @@ def include(**arguments: Any) -> None:
     argument("scenes", "[SCENE...]", "As the first dataset that has them names them.", list[str], None),
     option("--share", "F", "Instead of names: draw this share of the scenes.", float),
     option("--seed", "N", "Seed for the draw. Default: 0.", int),
-    ROOT,
 )
 def split(**arguments: Any) -> None:
     """Move scenes to the training, the validation or the test split.
 
-    \b
-    Examples:
-      l3fbench split night train park --reason "same bench as a training scene"
-      l3fbench split night-20,night-100 test --share 0.3 --reason "drawn before any training"
+    l3fbench split night train park --reason "same bench as a training scene"
+    l3fbench split night-20,night-100 test --share 0.3 --reason "drawn before any training"
     """
     for each in cast("list[Dataset]", l3fbench.split(**arguments)):
         _print_split_sizes(each)
@@ -165,17 +152,14 @@ def split(**arguments: Any) -> None:
     _REASON,
     argument("scenes", "[SCENE...]", "Default: all.", list[str], None, parse=lambda names: names or None),
     *VIEW_ORDER_OPTIONS,
-    ROOT,
 )
 def orient(**arguments: Any) -> None:
     """Correct the order of views, in dark captures and references alike.
 
     The flags apply to the stored order and replace any earlier correction. Give no flag to undo it.
 
-    \b
-    Examples:
-      l3fbench orient night --transpose --reason "our decoder writes columns first"
-      l3fbench orient night park --flip-rows --reason "the gantry ran upwards"
+    l3fbench orient night --transpose --reason "our decoder writes columns first"
+    l3fbench orient night park --flip-rows --reason "the gantry ran upwards"
     """
     _print_split_sizes(l3fbench.orient(**arguments))
 
@@ -185,14 +169,11 @@ def orient(**arguments: Any) -> None:
     argument("scene", "SCENE", "The scene, named after its reference."),
     option("--dark", "FILE", "Its correct dark capture.", Path, default=REQUIRED),
     _REASON,
-    ROOT,
 )
 def pair(**arguments: Any) -> None:
     """Fix a wrong pair by swapping the dark captures of two scenes.
 
-    \b
-    Example:
-      l3fbench pair night park --dark shots/low/gate.png --reason "named the wrong way round"
+    l3fbench pair night park --dark shots/low/gate.png --reason "named the wrong way round"
     """
     _print_split_sizes(l3fbench.pair(**arguments))
 
@@ -203,16 +184,13 @@ def pair(**arguments: Any) -> None:
     _REASON,
     option("--copy-of", "ID", "A training scene from elsewhere, as a refusal names it."),
     option("--published-as", "LEVEL", "The level of L3F that the dataset is, such as L3F-100."),
-    ROOT,
 )
 def confirm(**arguments: Any) -> None:
     """Accept an unverified pair, a test scene that training has seen, or a dataset as L3F.
 
-    \b
-    Examples:
-      l3fbench confirm night wall --reason "featureless, but shot seconds apart"
-      l3fbench confirm LOL 22 --reason "the public split has it on both sides"
-      l3fbench confirm copy --published-as L3F-100 --reason "from the authors' link"
+    l3fbench confirm night wall --reason "featureless, but shot seconds apart"
+    l3fbench confirm LOL 22 --reason "the public split has it on both sides"
+    l3fbench confirm copy --published-as L3F-100 --reason "from the authors' link"
     """
     _print_split_sizes(l3fbench.confirm(**arguments))
 
@@ -246,19 +224,16 @@ def _print_means(title: str, counted: str, means: "DataFrame") -> None:
     option("--points", "FILE", "A CSV saved from the inspection page.", Path),
     option("--export", "NAME", "Write a new dataset with the references aligned."),
     OUT,
-    ROOT,
 )
 def align(**arguments: Any) -> None:
     """Measure the misalignment of each dark capture from its reference.
 
     `sift` is the L3Fnet paper's procedure. `dense` pools many views and is far more accurate in the dark.
 
-    \b
-    Examples:
-      l3fbench align datasets/L3F-100
-      l3fbench align L3F-100 --views all
-      l3fbench align L3F-100 --points points.csv
-      l3fbench align L3F-100 --export L3F-100-aligned
+    l3fbench align datasets/L3F-100
+    l3fbench align L3F-100 --views all
+    l3fbench align L3F-100 --points points.csv
+    l3fbench align L3F-100 --export L3F-100-aligned
     """
     from l3fbench.alignment.table import central_rows, column_or_scene, has_take_rows, mean_motions
 
@@ -277,15 +252,12 @@ def align(**arguments: Any) -> None:
     option("--seed", "N", "Seed for the motions and the noise.", int, default=0),
     OUT,
     *READER_OPTIONS,
-    ROOT,
 )
 def align_accuracy(sources: list[Path], **arguments: Any) -> None:
     """Measure the errors of `align` on your own scenes, with known shifts at L3F's exposure levels.
 
-    \b
-    Examples:
-      l3fbench align-accuracy datasets/L3F-dataset/jpeg/test/1/*
-      l3fbench align-accuracy scene.png --layout interleaved --grid 7x7 --trials 18
+    l3fbench align-accuracy datasets/L3F-dataset/jpeg/test/1/*
+    l3fbench align-accuracy scene.png --layout interleaved --grid 7x7 --trials 18
     """
     from l3fbench.alignment.accuracy import summarise_accuracy
 
@@ -306,17 +278,14 @@ def align_accuracy(sources: list[Path], **arguments: Any) -> None:
     option("--url", "URL", "The data's home page."),
     switch("--keep-metadata", "Publish captures that hold names, places or paths."),
     switch("--models", "With a results folder: add the weights and your methods' files."),
-    ROOT,
 )
 def release(**arguments: Any) -> None:
     """Write datasets, or results with their outputs, as a self-contained folder that others can verify.
 
     Datasets get a datasheet, checksums and Croissant metadata.
 
-    \b
-    Examples:
-      l3fbench release reports/results paper-v1 --models
-      l3fbench release night-20,night-100 night-v1 --licence CC-BY-4.0 --citation paper.bib
+    l3fbench release reports/results paper-v1 --models
+    l3fbench release night-20,night-100 night-v1 --licence CC-BY-4.0 --citation paper.bib
     """
     from l3fbench.publishing.datasheet import DATASHEET_NAME
 
@@ -325,15 +294,13 @@ def release(**arguments: Any) -> None:
     say(f"Wrote {folder}. Read its {document} before you publish it.")
 
 
-@command(argument("folder", "OUT", "A release, or a copy of one.", Path), ROOT)
+@command(argument("folder", "OUT", "A release, or a copy of one.", Path))
 def verify(folder: Path, root: Path) -> None:
     """Check a release's checksums, and rescore its results on the datasets that the workspace has.
 
     The exit status is 1 if anything differs, or if a score on such a dataset cannot be confirmed.
 
-    \b
-    Example:
-      l3fbench verify night-v1
+    l3fbench verify night-v1
     """
     result = l3fbench.verify(folder, root=root)
     differences = {"missing": result.missing, "changed": result.changed, "extra": result.extra}

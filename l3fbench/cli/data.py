@@ -7,7 +7,6 @@ import l3fbench
 from l3fbench.cli.options import (
     READER_OPTIONS,
     REQUIRED,
-    ROOT,
     VIEW_ORDER_OPTIONS,
     argument,
     command,
@@ -25,15 +24,13 @@ _FOCUS_HELP = "The plane in focus, in pixels per view step; larger is nearer."
 _TEST = names_option("--test", "The test scenes; the others are for training.")
 
 
-@command(argument("name", "NAME", "The dataset: lrt."), ROOT)
+@command(argument("name", "NAME", "The dataset: lrt."))
 def download(**arguments: Any) -> None:
     """Fetch a small real dataset into datasets/NAME, and ingest it.
 
     Every file is checked by its hash. After an interruption, the same command fetches what is missing.
 
-    \b
-    Examples:
-      l3fbench download lrt
+    l3fbench download lrt
     """
     dataset = l3fbench.download(**arguments)
     say(f"{dataset.name} has {dataset.split_sizes}, in {dataset.folder}")
@@ -50,7 +47,6 @@ def download(**arguments: Any) -> None:
     option("--reference-key", "NAME", "The references' array, if not that of --key."),
     option("--dark-white", "N", "The dark captures' white, if not that of --white.", float),
     *READER_OPTIONS,
-    ROOT,
 )
 def ingest(**arguments: Any) -> None:
     """Pair and check captures, and register them as a dataset.
@@ -58,13 +54,11 @@ def ingest(**arguments: Any) -> None:
     Only datasets/NAME/manifest.json is written; the files stay where they are. Ingesting again keeps
     exclusions, split changes and axis corrections.
 
-    \b
-    Examples:
-      l3fbench ingest ~/Downloads/L3F-dataset
-      l3fbench ingest --name night --dark shots/low --reference shots/gt --test park,gate
-      l3fbench ingest --name wild --dark shots/night --layout interleaved --grid 7x7
-      l3fbench ingest --name video --pairs frames/pairs.csv
-      l3fbench ingest night
+    l3fbench ingest ~/Downloads/L3F-dataset
+    l3fbench ingest --name night --dark shots/low --reference shots/gt --test park,gate
+    l3fbench ingest --name wild --dark shots/night --layout interleaved --grid 7x7
+    l3fbench ingest --name video --pairs frames/pairs.csv
+    l3fbench ingest night
     """
     for dataset in l3fbench.ingest(**arguments):
         rows = [
@@ -96,16 +90,13 @@ def ingest(**arguments: Any) -> None:
     option("--rotation", "DEG", "Largest random rotation to apply.", float, default=0.0),
     option("--seed", "N", "Seed for noise, scales and motions.", int, default=0),
     *READER_OPTIONS,
-    ROOT,
 )
 def synth(sources: list[Path], **arguments: Any) -> None:
     """Make a paired dataset by darkening well-lit light fields.
 
-    \b
-    Examples:
-      l3fbench synth scenes/* --name dim-50 --exposure 50 --shift 1 --test park,gate
-      l3fbench synth scenes --name retinex --model retinex --views 5x5
-      l3fbench synth scenes --name more-night --like night
+    l3fbench synth scenes/* --name dim-50 --exposure 50 --shift 1 --test park,gate
+    l3fbench synth scenes --name retinex --model retinex --views 5x5
+    l3fbench synth scenes --name more-night --like night
     """
     dataset = l3fbench.synth(*sources, **arguments)
     rows = []
@@ -127,19 +118,16 @@ def synth(sources: list[Path], **arguments: Any) -> None:
     option("--bits", "N", "8, 16 or 32 (float) bits a sample.", int),
     switch("--mat73", "Write a .mat as v7.3."),
     *READER_OPTIONS,
-    ROOT,
 )
 def convert(**arguments: Any) -> None:
     """Convert a light field to another format.
 
     --layout, --key and --axes describe the input, or the output if they are valid only for its format.
 
-    \b
-    Examples:
-      l3fbench convert scene.jpg scene.npy
-      l3fbench convert scene.jpg scene-views --layout interleaved --grid 7x7
-      l3fbench convert scene-views scene.png --to-layout interleaved
-      l3fbench convert scene.png scene.mat --to-key lf --to-axes uvchw --bits 8
+    l3fbench convert scene.jpg scene.npy
+    l3fbench convert scene.jpg scene-views --layout interleaved --grid 7x7
+    l3fbench convert scene-views scene.png --to-layout interleaved
+    l3fbench convert scene.png scene.mat --to-key lf --to-axes uvchw --bits 8
     """
     say(f"Wrote {l3fbench.convert(**arguments)}")
 
@@ -152,18 +140,15 @@ def convert(**arguments: Any) -> None:
     _INDEX,
     *READER_OPTIONS,
     *VIEW_ORDER_OPTIONS,
-    ROOT,
 )
 def depth(**arguments: Any) -> None:
     """Estimate the disparity of a light field's central view.
 
     It is in pixels per view step, larger for nearer points, as in the HCI benchmark.
 
-    \b
-    Examples:
-      l3fbench depth scene.jpg scene.pfm
-      l3fbench depth hci/cotton cotton.pfm --confidence cotton-confidence.pfm
-      l3fbench depth scene.png scene.pfm --layout interleaved --grid 7x7
+    l3fbench depth scene.jpg scene.pfm
+    l3fbench depth hci/cotton cotton.pfm --confidence cotton-confidence.pfm
+    l3fbench depth scene.png scene.pfm --layout interleaved --grid 7x7
     """
     found = l3fbench.depth(**arguments)
     say(f"Wrote {', '.join(map(str, found.files))}")
@@ -182,17 +167,14 @@ def depth(**arguments: Any) -> None:
     _INDEX,
     *READER_OPTIONS,
     *VIEW_ORDER_OPTIONS,
-    ROOT,
 )
 def refocus(**arguments: Any) -> None:
     """Make an image of a light field that is in focus at one disparity.
 
     `l3fbench depth` shows which disparities the scene has.
 
-    \b
-    Examples:
-      l3fbench refocus scene.jpg near.png --disparity 0.8
-      l3fbench refocus hci/cotton far.png --disparity -1.2 --views 5x5
+    l3fbench refocus scene.jpg near.png --disparity 0.8
+    l3fbench refocus hci/cotton far.png --disparity -1.2 --views 5x5
     """
     l3fbench.refocus(**arguments)
     say(f"Wrote {arguments['target']}")
@@ -202,16 +184,13 @@ def refocus(**arguments: Any) -> None:
     argument(
         "topic", "[TOPIC]", "methods, metrics, protocols, experiments, datasets or a method.", str, None
     ),
-    ROOT,
 )
 def list_choices(topic: str | None, root: Path) -> None:
     """Show the methods, metrics, protocols, experiments and datasets.
 
-    \b
-    Examples:
-      l3fbench list
-      l3fbench list protocols
-      l3fbench list l3fnet
+    l3fbench list
+    l3fbench list protocols
+    l3fbench list l3fnet
     """
     from l3fbench.api.workspace import TOPICS
 
@@ -222,16 +201,14 @@ def list_choices(topic: str | None, root: Path) -> None:
             say(f"\n{shown}: none")
 
 
-@command(switch("--clear", "Delete it. No score or weights are lost."), ROOT)
+@command(switch("--clear", "Delete it. No score or weights are lost."))
 def cache(clear: bool, root: Path) -> None:
     """Show or clear the cache of predictions and decoded views.
 
     L3FBENCH_CACHE_GB sets its size limit. The least recently used entries are deleted first.
 
-    \b
-    Examples:
-      l3fbench cache
-      l3fbench cache --clear
+    l3fbench cache
+    l3fbench cache --clear
     """
     from l3fbench.storage.workspace import Workspace
 

@@ -6,6 +6,7 @@ Each option is named after an argument of the command's API function, so the com
 import functools
 import inspect
 import re
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,16 +57,23 @@ class Parameter:
     parse: Parser | None = None
 
 
-def command(*parameters: Parameter) -> Callable[[Command], Command]:
-    """Give a command its options. It is called with their parsed values as keywords."""
+def command(*parameters: Parameter, uses_workspace: bool = True) -> Callable[[Command], Command]:
+    """Give a command its options, and --root. It is called with their parsed values as keywords.
+
+    Its docstring is its help, and ends with a paragraph of examples.
+    """
+    parameters += (option("--root", "DIR", "The workspace.", Path, Path()),) * uses_workspace
 
     def decorate(function: Command) -> Command:
-        @functools.wraps(function, assigned=("__name__", "__doc__"))
+        @functools.wraps(function, assigned=["__name__"])
         def call(**values: Any) -> None:
             function(
                 **values | {each.name: each.parse(values[each.name]) for each in parameters if each.parse}
             )
 
+        # A paragraph that starts with \b keeps its lines.
+        text, _, examples = (inspect.getdoc(function) or "").rpartition("\n\n")
+        call.__doc__ = f"{text}\n\n\b\nExamples:\n{textwrap.indent(examples, '  ')}"
         # typer reads the options from the signature.
         keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
         keywords = [keyword(each.name, default=each.declaration, annotation=each.kind) for each in parameters]
@@ -145,7 +153,6 @@ def datasets_argument(name: str) -> Parameter:
     return argument(name, "DATASET[,DATASET...]", "Names or folders of datasets.", parse=parse)
 
 
-ROOT = option("--root", "DIR", "The workspace.", Path, Path())
 OUT = option("--out", "DIR", "Where to write. Default: in reports/.", Path)
 DATASET = argument("dataset", "DATASET", "A dataset's name or folder.")
 DEVICE = option("--device", "D", "auto, cpu, cuda, cuda:N or mps.", default="auto")
