@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from l3fbench.alignment.blocks import BlockSums, deformation, measure_blocks, rigid_step
 from l3fbench.alignment.estimate import OK, MotionEstimate
@@ -71,7 +71,7 @@ def find_peak(dark: Image, reference: Image) -> tuple[Rigid, float, float]:
     height = max(float(surface[y, x]), 1e-20)
     # Bartlett's formula: by Parseval, the whole surface's energy depends on the two spectra alone.
     chance = np.sqrt(np.sum(cross_correlation(seen, rotated[best], dark.shape[:2]) ** 2) / dark.size)
-    local_maxima = surface == ndimage.maximum_filter(surface, 3)
+    local_maxima = surface == scipy.ndimage.maximum_filter(surface, 3)
     local_maxima[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = False
     motion = Rigid(float(x - radius), float(y - radius)).then(Rigid(theta_deg=_ANGLES_DEG[best]))
     return motion, float(height / max(chance, 1e-10)), float(surface[local_maxima].max(initial=0) / height)

@@ -1,5 +1,7 @@
 """The `l3fbench` command."""
 
+import atexit
+import gc
 import itertools
 import logging
 import sys
@@ -94,6 +96,10 @@ def start(
 
 
 def main() -> None:
+    # The libraries' objects live as long as the command. Searching them for garbage, during their imports and
+    # again at the exit, would take a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="l3fbench")
     except (L3FBenchError, OSError) as error:

@@ -5,7 +5,7 @@ it asks only whether the reference's own pattern is present, and adds up the evi
 """
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from l3fbench.alignment.dense import Planes
 from l3fbench.curation.pairs import Region
@@ -54,10 +54,10 @@ def lost_regions(darks: Planes, references: Planes, blur: float) -> list[Region]
     edge = int(_WINDOWS[-1])
     score = np.pad(np.max(scores, axis=0)[edge:-edge, edge:-edge], edge)
     # A pixel's evidence comes from the window around it.
-    reached = ndimage.binary_dilation(score > _EDGE, iterations=int(_WINDOWS[0]))
-    labels, (height, width) = ndimage.label(reached)[0], score.shape
+    reached = scipy.ndimage.binary_dilation(score > _EDGE, iterations=int(_WINDOWS[0]))
+    labels, (height, width) = scipy.ndimage.label(reached)[0], score.shape
     return [
         Region(x.start / width, y.start / height, (x.stop - x.start) / width, (y.stop - y.start) / height)
-        for y, x in ndimage.find_objects(labels)
+        for y, x in scipy.ndimage.find_objects(labels)
         if score[y, x].max() > _PEAK
     ]

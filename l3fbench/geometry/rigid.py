@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage, sparse
 
 from l3fbench.lightfield import Image, to_float
 
@@ -82,7 +82,7 @@ def _spline_taps(positions: NDArray[np.float64], length: int) -> tuple[NDArray[A
     return np.minimum(indices, period - indices), weights
 
 
-def _resampler(motion: Rigid, size: Size) -> sparse.csr_array:
+def _resampler(motion: Rigid, size: Size) -> "scipy.sparse.csr_array":
     """The matrix from a plane's spline coefficients to the moved plane, which all views share."""
     height, width = size
     pixels = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).reshape(-1, 2)
@@ -92,7 +92,9 @@ def _resampler(motion: Rigid, size: Size) -> sparse.csr_array:
     weights = y_weights[:, :, None] * x_weights[:, None, :]
     indices = ys[:, :, None] * width + xs[:, None, :]
     starts = np.arange(0, weights.size + 1, 16, dtype=np.int32)
-    return sparse.csr_array((weights.ravel(), indices.ravel(), starts), shape=(len(pixels), len(pixels)))
+    return scipy.sparse.csr_array(
+        (weights.ravel(), indices.ravel(), starts), shape=(len(pixels), len(pixels))
+    )
 
 
 def spline_mover(motion: Rigid, size: Size, planes: int) -> Callable[[Image], Image]:
@@ -105,7 +107,7 @@ def spline_mover(motion: Rigid, size: Size, planes: int) -> Callable[[Image], Im
         return lambda coefficients: (matrix @ coefficients.ravel()).reshape(size)
     back = motion.inverse()
     turn, offset = back.rotation[::-1, ::-1], back.apply((0, 0), size)[::-1]
-    return lambda coefficients: ndimage.affine_transform(
+    return lambda coefficients: scipy.ndimage.affine_transform(
         coefficients, turn, offset, order=3, mode="mirror", prefilter=False
     )
 
@@ -125,6 +127,8 @@ def warp_rigid(views: NDArray[Any], motion: Rigid) -> NDArray[np.float32]:
     for index in np.ndindex(views.shape[:-3]):
         image, target = to_float(views[index]), moved[index]
         for channel in range(channels):
-            target[..., channel] = move(ndimage.spline_filter(image[..., channel], 3, np.float32, "mirror"))
+            target[..., channel] = move(
+                scipy.ndimage.spline_filter(image[..., channel], 3, np.float32, "mirror")
+            )
         np.clip(target, image.min(), image.max(), out=target)
     return moved

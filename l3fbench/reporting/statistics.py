@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
 
 LEVEL = 0.05
 # With five scenes the smallest two-sided p is 2/32, which is above the level.
@@ -66,7 +66,8 @@ class Gap:
         Each mean's own t interval is added in quadrature, which holds the level whatever the variances.
         Welch's approximation does not with two or three seeds: if they agree by chance, it is too narrow.
         """
-        return math.hypot(*(stdtrit(freedom, 1 - level / 2) * error for error, freedom in self._errors))
+        errors, freedoms = np.transpose(self._errors)
+        return math.hypot(*scipy.special.stdtrit(freedoms, 1 - level / 2) * errors)
 
     def estimate(self) -> MeanEstimate:
         with np.errstate(invalid="ignore"):

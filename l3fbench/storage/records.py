@@ -17,7 +17,7 @@ FormatVersion = Annotated[Literal[1, 2, 3], AfterValidator(lambda _: 3)]
 class Record(BaseModel):
     """Base class of the JSON records. It is immutable, and an unknown or misspelt key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants", defer_build=True)
 
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)

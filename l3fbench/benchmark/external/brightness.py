@@ -4,13 +4,13 @@ A method that errs in an image's broad shading errs about as much in its mean. A
 error of the mean is gone.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.fft import dctn
-from scipy.special import betainc, erf
 
 from l3fbench.geometry.similarity import gaussian_blur
 from l3fbench.lightfield import BT601_WEIGHTS, Image, StoredViews, to_float
@@ -23,7 +23,7 @@ _FALSE_ALARMS = 1e-3
 
 def _low_frequencies(plane: Image) -> NDArray[np.float64]:
     """The lowest DCT coefficients of a (y, x) image, scaled so that the first is its mean."""
-    spectrum = dctn(plane.astype(np.float64), norm="ortho")
+    spectrum = scipy.fft.dctn(plane.astype(np.float64), norm="ortho")
     return spectrum[:_FREQUENCIES, :_FREQUENCIES].ravel() / np.sqrt(plane.size)
 
 
@@ -50,7 +50,7 @@ def mean_error_chances(output: StoredViews, reference: StoredViews) -> list[floa
         floor = np.hypot(rounding, 0.03 * np.sqrt(np.mean(explained**2)))  # the fit is only approximate
         # Saving may have truncated the values to 8 bits, and clipped them.
         for lost in product((0, 0.5 / 255), (0, (clipped @ weights).mean())):
-            chances.append(float(erf(np.hypot(spectrum[0] + sum(lost), floor) / (2**0.5 * spread + 1e-12))))
+            chances.append(math.erf(np.hypot(spectrum[0] + sum(lost), floor) / (2**0.5 * spread + 1e-12)))
     return chances
 
 
@@ -58,5 +58,5 @@ def are_matched_to_means(chances: Sequence[Sequence[float]]) -> bool:
     """Judge the scenes' `mean_error_chances`: all of them, or two thirds, as clipping spoils some."""
     count = len(chances)
     ranks = np.array([[count], [count - count // 3]])
-    together = betainc(ranks, count + 1 - ranks, np.sort(chances, axis=0)[ranks[:, 0] - 1])
+    together = scipy.special.betainc(ranks, count + 1 - ranks, np.sort(chances, axis=0)[ranks[:, 0] - 1])
     return bool(together.min() * 2 * len(_WEIGHTS) < _FALSE_ALARMS)

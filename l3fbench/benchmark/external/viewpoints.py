@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from l3fbench.benchmark.external.placement import Placed
 from l3fbench.curation import view_order
@@ -181,7 +181,7 @@ def order_fault(found: ViewPositions, assumed: ViewPositions, error: float) -> t
     if scatter > 0.5 and error < 0.3 and _are_shuffled(found):
         return "has its views in another order than row by row", spacing
     # Random positions reach this spacing with a probability of `_CHANCE`.
-    chance = max(-stdtrit(freedom, _CHANCE) * scatter, 4 * error, 1e-9) / length
+    chance = max(-scipy.special.stdtrit(freedom, _CHANCE) * scatter, 4 * error, 1e-9) / length
     if spacing < max(chance, 0.3):
         return None, 0
     if correction := view_order.judge_order(fits, chance / CERTAIN_LEAD).correction:
