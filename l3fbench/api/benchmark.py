@@ -24,11 +24,10 @@ from l3fbench.benchmark.experiment import (
 )
 from l3fbench.benchmark.planning import Plan, plan_rows, prepare_rows
 from l3fbench.benchmark.protocols import protocol_names
-from l3fbench.benchmark.provenance import row_inputs
 from l3fbench.benchmark.rescoring import plan_scoring, usable_datasets
 from l3fbench.benchmark.rows import RowSpec, resolve_rows, shared_protocol
 from l3fbench.benchmark.setup import build_setup
-from l3fbench.benchmark.staleness import current_results
+from l3fbench.benchmark.staleness import current_results, row_inputs
 from l3fbench.benchmark.user_metrics import open_metric
 from l3fbench.benchmark.workers import Workers
 from l3fbench.data.captures import require_outside_captures

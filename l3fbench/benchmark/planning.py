@@ -11,9 +11,10 @@ from pathlib import Path
 
 from l3fbench import progress
 from l3fbench.benchmark.experiment import Experiment
-from l3fbench.benchmark.provenance import row_inputs, weights_record
+from l3fbench.benchmark.records import weights_record
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import MISORDERED, EvalSetup
+from l3fbench.benchmark.staleness import row_inputs
 from l3fbench.benchmark.workers import Slot, Workers, keep_busy
 from l3fbench.curation.leakage import confirm_command, split_overlaps
 from l3fbench.curation.validation import validate

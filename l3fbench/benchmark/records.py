@@ -4,18 +4,32 @@ import math
 import platform
 from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from l3fbench.data import l3f
+from l3fbench.data.dataset import Dataset
+from l3fbench.data.manifest import Orientation
+from l3fbench.methods.recipe import deciding_fields
+from l3fbench.results.inputs import USED_KINDS, input_name, of_kinds
+from l3fbench.results.run_record import DatasetRecord, WeightsRecord
+from l3fbench.storage.hashing import hash_values
+from l3fbench.storage.workspace import Workspace
+from l3fbench.training.card import read_card
+from l3fbench.training.config import authors_trained_on
+from l3fbench.training.staleness import weights_change
+
+if TYPE_CHECKING:  # a report needs neither, and they are slow to import
+    from l3fbench.benchmark.rows import RowSpec
+    from l3fbench.benchmark.setup import EvalSetup
 from l3fbench import __version__
-from l3fbench.benchmark.provenance import dataset_record, training_inputs
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.benchmark.workers import usable_cores
 from l3fbench.lightfield import Window
 from l3fbench.results.folder import COSTS, DARKNESS, OK, SCORES, VIEWS, Results
-from l3fbench.results.inputs import USED_KINDS, merged_inputs, of_kinds, shared_inputs
+from l3fbench.results.inputs import merged_inputs, shared_inputs
 from l3fbench.results.run_record import (
     Conditions,
     MethodRecord,
@@ -25,11 +39,57 @@ from l3fbench.results.run_record import (
     seed_text,
 )
 from l3fbench.results.scene_result import SceneResult
-from l3fbench.storage.hashing import hash_values
 
 FAILED = "failed"
 _LIBRARIES = ("numpy", "scipy", "torch", "scikit-image", "opencv-python-headless")
 Lines = list[tuple[object, ...]]
+
+
+def weights_record(row: "RowSpec", workspace: Workspace) -> WeightsRecord | None:
+    """Describe the weights of a row, if it has any, for run.json."""
+    if (file := row.weights_file) is None:
+        origin = row.method.pretrained
+        return WeightsRecord(sha256="", budget="pretrained", authors_trained_on=origin) if origin else None
+    origin, sha256 = authors_trained_on(file), workspace.cache.file_hash(file)
+    if (card := read_card(file)) is None:
+        budget = "authors" if origin else "external"
+        return WeightsRecord(sha256=sha256, budget=budget, authors_trained_on=origin)
+    recipe, settings = sorted(deciding_fields(card.recipe).items()), sorted(card.settings.items())
+    scenes = sorted((scene.content, scene.held_out) for scene in (*card.scenes, *card.val_scenes))
+    return WeightsRecord(
+        sha256=sha256,
+        budget="external" if card.unrecorded_start else card.budget,
+        authors_trained_on=origin,
+        steps=card.steps,
+        short=card.short,
+        seed=card.seed,
+        precision=card.precision,
+        trained_on=card.datasets,
+        training_sha256=hash_values(recipe, settings, card.views, scenes, card.init_sha256),
+        tone_from_gain=card.tone_from_gain,
+        recipe=card.recipe,
+        outdated=weights_change(card, row.method, row.train_sets, workspace) is not None,
+    )
+
+
+def dataset_record(dataset: Dataset, workspace: Workspace) -> DatasetRecord:
+    manifest, tests = dataset.manifest, dataset.scenes("test")
+    all_tests = [scene for scene in manifest.scenes if scene.split == "test"]
+    assumed = [s for s in tests if (not s.l3f.recognised if s.l3f else manifest.published_as in l3f.LEVELS)]
+    return DatasetRecord(
+        name=manifest.name,
+        synthetic=manifest.synthetic,
+        published_as=manifest.published_as,
+        exposure=manifest.exposure,
+        scenes={scene.name: scene.score_key for scene in tests},
+        paper_names={scene.name: scene.l3f.name for scene in tests if scene.l3f},
+        unrecognised=tuple(scene.name for scene in assumed),
+        grid=dataset.grid if tests else None,
+        reordered=any(scene.orientation != Orientation() for scene in tests),
+        excluded={scene.name: scene.excluded for scene in all_tests if scene.excluded is not None},
+        take_of={scene.name: scene.take_of for scene in all_tests if scene.take_of},
+        folder=workspace.portable(dataset.folder),
+    )
 
 
 def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -> MethodRecord:
@@ -72,7 +132,7 @@ def _method_record(row: RowSpec, setup: EvalSetup, results: list[SceneResult]) -
 def _run_record(setup: EvalSetup, rows: list[RowSpec], results: list[SceneResult]) -> RunRecord:
     protocol, workspace = setup.protocol, setup.workspace
     dataset = dataset_record(setup.dataset, workspace).model_copy(update={"overlaps": setup.overlaps})
-    training = training_inputs([setup.dataset], workspace)
+    training = {input_name("training", str(dataset.folder)): setup.dataset.learning_key("train")}
     blank_views = {result.scene: result.blank_views for result in results if result.failure is None}
     metrics = [MetricRecord.model_validate(metric, from_attributes=True) for metric in setup.metrics]
     for name in sorted({name for result in results for name in result.measurements}):

@@ -1,21 +1,33 @@
-"""The restored light fields in a release of results: one tiled mosaic for each row and scene."""
+"""A release of results: a tiled mosaic for each row and scene, and finding those scenes by their content."""
 
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from l3fbench.benchmark.protocols import Protocol
+from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
+from l3fbench.lightfield import to_float
+from l3fbench.results.run_record import DatasetRecord
+from l3fbench.storage.hashing import hash_values
+
+if TYPE_CHECKING:  # a report needs neither, and they are slow to import
+    pass
+from l3fbench.benchmark.protocols import Protocol
 from l3fbench.formats.images import read_image
 from l3fbench.formats.mosaics import split_mosaic
 from l3fbench.formats.samples import checked_samples
 from l3fbench.formats.writing import write_field
 from l3fbench.isolation.restoring import truncate_to_8_bits
-from l3fbench.lightfield import LightField, StoredViews, Window, covers, grid_of, to_float
+from l3fbench.lightfield import LightField, StoredViews, Window, covers, grid_of
 from l3fbench.results.run_record import MethodRecord
-from l3fbench.storage.hashing import hash_file, hash_values
+from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.workspace import file_name
 
 
@@ -80,3 +92,40 @@ class ReleasedOutputs:
 
     def content_key(self, scene: Scene) -> str:
         return hash_values(hash_file(self.file(scene.name)), self.saved.views, self.saved.bounds)
+
+
+def pixels_hash(dataset: Dataset, scene: Scene) -> str:
+    """A hash of a scene's decoded views and true disparity, whatever its files' format and metadata."""
+
+    def decode_and_hash() -> str:
+        roles: Any = ("dark", "reference")[: len(scene.sources)]
+        digest = hashlib.sha256()
+        for view in (view for role in roles for row in dataset.views(scene, role) for view in row):
+            digest.update(to_float(view).data)
+        truth = scene.disparity and scene.disparity.sha256
+        return hash_values(digest.hexdigest(), scene.oriented_grid, truth)
+
+    return str(dataset.cache.value("pixels", scene.score_key, decode_and_hash))
+
+
+def find_by_content(
+    record: DatasetRecord, datasets: Sequence[Dataset]
+) -> tuple[Dataset | None, dict[str, Scene]]:
+    """Return the dataset with most of a release's test scenes, and those scenes by the release's names."""
+    best: tuple[Dataset | None, dict[str, Scene]] = None, {}
+    ordered = sorted(datasets, key=lambda each: each.name != record.name)
+    # Decoding takes time, so it comes only after the files' hashes have been tried.
+    for by_pixels, dataset in product((False, True), ordered):
+        known = {scene.score_key: scene for scene in dataset.scenes()}
+        for scene in dataset.scenes("test") if by_pixels else ():
+            with suppress(L3FBenchError):
+                known[pixels_hash(dataset, scene)] = scene
+        found = {
+            name: known.get(key) or known.get(record.pixels.get(name, ""))
+            for name, key in record.scenes.items()
+        }
+        if len(present := {name: scene for name, scene in found.items() if scene}) > len(best[1]):
+            best = dataset, present
+        if len(present) == len(record.scenes):
+            break
+    return best

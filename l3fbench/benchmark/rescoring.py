@@ -11,10 +11,10 @@ import pandas as pd
 from l3fbench.benchmark.evaluate import evaluate
 from l3fbench.benchmark.planning import Plan
 from l3fbench.benchmark.protocols import choose_protocol, protocol_names
-from l3fbench.benchmark.provenance import find_by_content, row_inputs
-from l3fbench.benchmark.released_outputs import ReleasedOutputs, can_be_cut, outputs_folder
+from l3fbench.benchmark.released_outputs import ReleasedOutputs, can_be_cut, find_by_content, outputs_folder
 from l3fbench.benchmark.rows import RowSpec
 from l3fbench.benchmark.setup import EvalSetup, build_setup
+from l3fbench.benchmark.staleness import row_inputs
 from l3fbench.benchmark.user_metrics import open_metric
 from l3fbench.benchmark.workers import Workers
 from l3fbench.data.dataset import Dataset

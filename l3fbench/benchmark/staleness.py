@@ -1,20 +1,36 @@
-"""Checking a results folder against its workspace, and the commands that renew its stale rows."""
+"""Why a row is stale, and the command that renews it.
+
+`row_inputs` hashes each thing that a row is made from, and run.json stores those hashes. `current_results`
+hashes the same things as they are now. A row is stale if one differs, and `first_change` names it.
+"""
 
 import os
 import re
 import shlex
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from l3fbench.benchmark.provenance import dataset_record, find_by_content, inputs_now
-from l3fbench.data.dataset import Dataset
-from l3fbench.data.index import DatasetIndex
+from l3fbench.alignment.manual_points import KEPT_NAME
+from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.errors import L3FBenchError
-from l3fbench.results.folder import SEED_KEY, Results, row_keys, without_repeated_seeds
-from l3fbench.results.inputs import first_change, input_name, of_kinds, shared_inputs
-from l3fbench.results.run_record import DatasetRecord, MethodRecord, RunRecord
+from l3fbench.methods.usage import hashes_now
+from l3fbench.results.inputs import USED_KINDS, Inputs, Kind, input_name, of_kinds
+from l3fbench.results.run_record import DatasetRecord
 from l3fbench.storage.workspace import Workspace
+from l3fbench.training.card import read_card
+
+if TYPE_CHECKING:  # a report needs neither, and they are slow to import
+    from l3fbench.benchmark.rows import RowSpec
+    from l3fbench.benchmark.setup import EvalSetup
+from l3fbench.benchmark.records import dataset_record
+from l3fbench.benchmark.released_outputs import find_by_content
+from l3fbench.data.index import DatasetIndex
+from l3fbench.results.folder import SEED_KEY, Results, row_keys, without_repeated_seeds
+from l3fbench.results.inputs import first_change, shared_inputs
+from l3fbench.results.run_record import MethodRecord, RunRecord
 from l3fbench.training.staleness import earlier_row_change
 from l3fbench.wording import listed, option_words
 
@@ -30,6 +46,62 @@ class Stale:
     reason: str
     row: MethodRecord | None = None
     metric: str | None = None
+
+
+def _points_hash(folder: Path, workspace: Workspace) -> str:
+    return workspace.cache.file_hash(folder / KEPT_NAME) if (folder / KEPT_NAME).is_file() else ""
+
+
+def row_inputs(row: "RowSpec", setup: "EvalSetup") -> Inputs:
+    """Hash all that a row is made from, apart from what a user's method turns out to use as it runs."""
+    workspace, method, weights = setup.workspace, row.method, row.weights
+
+    def named(kind: Kind, path: Path) -> str:
+        return input_name(kind, workspace.portable(path))
+
+    inputs = {input_name("scene", scene.name): scene.score_key for scene in setup.scenes}
+    if setup.protocol.aligned:
+        folder = workspace.alignment_folder(setup.dataset.name)
+        inputs[named("points", folder)] = _points_hash(folder, workspace)
+    if row.outputs:
+        files = row.outputs.files
+        return inputs | {named("file", file): source_hash(file, workspace.cache) for file in files}
+    for dataset in (*row.train_sets, *row.gain_sets):
+        inputs[named("training", dataset.folder)] = dataset.learning_key("train")
+    if weights and weights.path and row.weights_record:
+        inputs |= {named("validation", each.folder): each.learning_key("val") for each in row.train_sets}
+        # The authors' weights are pinned by hash, wherever they are kept.
+        if weights.source != "released":
+            name = named("file" if row.given_weights else "weights", weights.path)
+            inputs[name] = row.weights_record.sha256
+        # An edit to what only the training used, such as a loss, would give other weights.
+        if card := read_card(weights.path):
+            inputs |= hashes_now(card.inputs, workspace)
+    if method.user is None:
+        return inputs | {input_name("version", method.name): str(method.version)}
+    return inputs | of_kinds(method.user.inputs, *USED_KINDS)
+
+
+def _inputs_now(names: Collection[str], workspace: Workspace) -> Inputs:
+    """Hash these inputs as they are now. What is gone is left out, since no run could renew it.
+
+    So is a built-in method's version, which is compared only among rows: an upgrade makes nothing stale.
+    """
+    now = hashes_now(names, workspace)
+    for name in names:
+        kind, _, subject = name.partition(":")
+        path = workspace.root / subject
+        with suppress(L3FBenchError, OSError):
+            match kind:
+                case "file" | "weights":
+                    now[name] = source_hash(path, workspace.cache)
+                case "training":
+                    now[name] = Dataset.load(path, workspace.cache).learning_key("train")
+                case "validation":
+                    now[name] = Dataset.load(path, workspace.cache).learning_key("val")
+                case "points":
+                    now[name] = _points_hash(path, workspace)
+    return now
 
 
 def _workspace_of(results: Results, default: Workspace) -> Workspace | None:
@@ -73,7 +145,7 @@ def _with_present_inputs(results: Results, workspace: Workspace, present: dict[s
         return now.model_copy(update={"name": record.name, "overlaps": overlaps})
 
     datasets = tuple(current(each) if each.name in present else each for each in run.datasets)
-    update = {"datasets": datasets, "inputs": run.inputs | inputs_now(sorted(names), workspace)}
+    update = {"datasets": datasets, "inputs": run.inputs | _inputs_now(sorted(names), workspace)}
     return replace(results, run=run.model_copy(update=update))
 
 

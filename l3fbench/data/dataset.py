@@ -141,6 +141,11 @@ class Dataset:
             self.verified_path(source)
         return scene.pair_key
 
+    def learning_key(self, split: Split) -> str:
+        """A hash of what a method learns from a split. Without training pairs, the gain is the exposure."""
+        keys = sorted(scene.pair_key for scene in self.scenes(split) if scene.reference)
+        return hash_values(self.manifest.exposure if split == "train" and not keys else keys)
+
     def views(self, scene: Scene, role: Role) -> StoredViews:
         """All views as (row, column, y, x, RGB) in their stored type, oriented. Decodes on each call."""
         source = self.source(scene, role)

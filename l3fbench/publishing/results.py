@@ -10,9 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from l3fbench.benchmark.protocols import choose_protocol
-from l3fbench.benchmark.provenance import pixels_hash
 from l3fbench.benchmark.recovery import stored_outputs
-from l3fbench.benchmark.released_outputs import outputs_folder, write_output
+from l3fbench.benchmark.released_outputs import outputs_folder, pixels_hash, write_output
 from l3fbench.benchmark.rescoring import rescore, usable_datasets
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.benchmark.staleness import current_results, datasets_of
