@@ -103,4 +103,4 @@ def _outside_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str,
     options: Any = {name: parsers.get(name, str)(text) for name, text in typed.items()}
     outputs = setup.saved_outputs(setup.workspace.root / path, read_options(options), saved_by)
     for scene in setup.scenes:
-        yield scene.name, as_scored(outputs.field(scene).clip(0, 1), setup.protocol)
+        yield scene.name, as_scored(outputs.field(scene), setup.protocol)

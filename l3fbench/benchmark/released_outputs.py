@@ -88,7 +88,7 @@ class ReleasedOutputs:
             raise L3FBenchError(f"{file} does not have the size of the scene {scene.name}.")
         sides = zip(held, self.wanted.area(scene.size), strict=True)
         area = (slice(inner.start - outer.start, inner.stop - outer.start) for outer, inner in sides)
-        return to_float(views[*Window.central(grid_of(views), self.wanted.views).slices, *area])
+        return to_float(views[*Window.central(grid_of(views), self.wanted.views).slices, *area]).clip(0, 1)
 
     def content_key(self, scene: Scene) -> str:
         return hash_values(hash_file(self.file(scene.name)), self.saved.views, self.saved.bounds)

@@ -180,7 +180,7 @@ class SceneScorer:
         """Add the metrics that the prediction's result lacks, and save it."""
         earlier, stored = prediction.result, prediction.views
         assert stored is not None
-        views = np.load(stored, "r") if isinstance(stored, Path) else stored.field(self.scene).clip(0, 1)
+        views = np.load(stored, "r") if isinstance(stored, Path) else stored.field(self.scene)
         comparison = replace(self.pair.comparison(as_scored(views, self.setup.protocol)), device=self.device)
         missing = self.setup.missing_metrics(self.scene, earlier)
         measured = {metric.name: self._measure(metric, comparison) for metric in missing}

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
+import cv2
 import numpy as np
 import scipy
 from numpy.typing import NDArray
@@ -29,14 +30,16 @@ def _low_frequencies(plane: Image) -> NDArray[np.float64]:
 
 def mean_error_chances(output: StoredViews, reference: StoredViews) -> list[float]:
     """For each way to scale and save, the chance that an unscaled output comes this near the true mean."""
-    truth, error, clipped = np.zeros((3, *output.shape[2:]), np.float32)
-    count = output.shape[0] * output.shape[1]
+    truth, error = np.zeros((2, *output.shape[2:]), np.float32)
+    count, clipped = output.shape[0] * output.shape[1], np.zeros(3)
     for place in np.ndindex(output.shape[:2]):
         ours, theirs = to_float(output[place]), to_float(reference[place])
-        truth += theirs / count
-        error += (ours - theirs) / count
+        cv2.accumulate(theirs, truth)
+        cv2.accumulate(ours - theirs, error)
         # A clipped value lay beyond the range by about the usual error.
-        clipped += ((ours >= 1) * 1.0 - (ours <= 0)) * np.abs(ours - theirs).mean() / count
+        white, black = (cv2.mean(side.view(np.uint8))[:3] for side in (ours >= 1, ours <= 0))
+        clipped += np.subtract(white, black) * cv2.norm(ours, theirs, cv2.NORM_L1) / ours.size
+    truth, error, clipped = truth / count, error / count, clipped / count
     # Rounding alone moves the mean about this much.
     rounding = 0.15 / 255 / np.sqrt(np.prod(output.shape[:4]))
     chances = []
@@ -49,7 +52,7 @@ def mean_error_chances(output: StoredViews, reference: StoredViews) -> list[floa
         spread = np.sqrt(np.mean((spectrum[1:] - explained) ** 2))
         floor = np.hypot(rounding, 0.03 * np.sqrt(np.mean(explained**2)))  # the fit is only approximate
         # Saving may have truncated the values to 8 bits, and clipped them.
-        for lost in product((0, 0.5 / 255), (0, (clipped @ weights).mean())):
+        for lost in product((0, 0.5 / 255), (0, clipped @ weights)):
             chances.append(math.erf(np.hypot(spectrum[0] + sum(lost), floor) / (2**0.5 * spread + 1e-12)))
     return chances
 

@@ -76,7 +76,8 @@ class ExternalOutputs:
 
     def field(self, scene: Scene) -> LightField:
         """The scored views and area as (row, column, y, x, RGB) in [0, 1], in the dataset's order."""
-        return to_float(self._cached_views(scene, lambda: self._place_output(scene)))
+        views = self._cached_views(scene, lambda: self._place_output(scene))
+        return to_float(views.clip(0, 1) if views.dtype.kind == "f" else views)
 
     def _cached_views(self, scene: Scene, read: Callable[[], Placed]) -> StoredViews:
         key = hash_values(self.content_key(scene), code_version())
