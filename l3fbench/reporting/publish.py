@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _PDF = "paper.pdf"
 # A process takes about as long to start as these take to draw.
-_FIGURES_FOR_A_START = 4
+_FIGURES_FOR_A_START = 3
 
 
 def _summary(report: Report) -> pd.DataFrame:
@@ -50,7 +50,7 @@ def _draw(drawings: list[Drawing], folder: Path) -> None:
     """Draw the figures. This process draws the first few while others start, and all share the rest."""
     first, rest = drawings[:_FIGURES_FOR_A_START], drawings[_FIGURES_FOR_A_START:]
     count = thread_count(len(drawings) // _FIGURES_FOR_A_START)
-    own, *shares = (rest[turn::count] for turn in range(count))
+    *shares, own = (rest[turn::count] for turn in range(count))
     others = Parallel(count, return_as="generator")(delayed(_draw_each)(each, folder) for each in shares)
     _draw_each(track(first + own, "Drawing figures"), folder)
     list(others)
