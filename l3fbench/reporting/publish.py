@@ -1,5 +1,7 @@
 """Writes a report's tables, figures, HTML page and paper into a folder."""
 
+import atexit
+import gc
 import logging
 from collections.abc import Iterable
 from functools import partial
@@ -51,7 +53,9 @@ def _draw(drawings: list[Drawing], folder: Path) -> None:
     first, rest = drawings[:_FIGURES_FOR_A_START], drawings[_FIGURES_FOR_A_START:]
     count = thread_count(len(drawings) // _FIGURES_FOR_A_START)
     *shares, own = (rest[turn::count] for turn in range(count))
-    others = Parallel(count, return_as="generator")(delayed(_draw_each)(each, folder) for each in shares)
+    # The command waits for the others' exit, which is quicker without a last collection of their objects.
+    pool = Parallel(count, return_as="generator", initializer=atexit.register, initargs=(gc.freeze,))
+    others = pool(delayed(_draw_each)(each, folder) for each in shares)
     _draw_each(track(first + own, "Drawing figures"), folder)
     list(others)
 
