@@ -99,7 +99,7 @@ def reorient_scene(dataset: Dataset, scene: Scene, orientation: Orientation) -> 
         return turned
     if _central_index(turned) != _central_index(scene):
         why = "another view is now the central one"
-    elif disparity_agreement(clearest_signature(dataset, turned), truth) < _LEAST_AGREEMENT:
+    elif disparity_agreement(clearest_signature(dataset, turned), truth, Orientation()) < _LEAST_AGREEMENT:
         why = "the parallax in this order does not agree with it"
     else:
         return turned

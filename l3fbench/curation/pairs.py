@@ -171,7 +171,7 @@ def _disagreement(dark: Signature, reference: Signature, found: Match) -> tuple[
 
 
 def _mispairing_message(
-    dataset: Dataset, scene: Scene, own: PairEvidence, rival: tuple[float, Scene] | None, failing: set[str]
+    dataset: Dataset, scene: Scene, own: PairEvidence, rival: tuple[float, Scene] | None, valid: set[str]
 ) -> str:
     path = dataset.path(scene.dark)
     leave_out = exclusion(dataset, scene, "dark and reference do not match")
@@ -185,7 +185,7 @@ def _mispairing_message(
         )
     score, partner = rival
     named_by_path = sum(each.dark.path == scene.dark.path for each in dataset.manifest.scenes) == 1
-    can_take_it = partner.name in failing and (partner.grid, partner.size) == (scene.grid, scene.size)
+    can_take_it = partner.name not in valid and (partner.grid, partner.size) == (scene.grid, scene.size)
     give = command("pair", dataset, partner.name, options=("--dark", str(path)), reason="was mispaired")
     fix = give if named_by_path and can_take_it else leave_out
     return (
@@ -219,9 +219,8 @@ def pairing_findings(dataset: Dataset, scenes: list[Scene], references: Gallery[
             findings.append(Finding(scene.name, "pairing", "note", message))
     # A partner that is not in `scenes` was not checked, and may well be the other half of a swap.
     valid = {scene.name for scene in scenes} - {scene.name for scene, _, _ in mispaired}
-    failing = {scene.name for scene in dataset.scenes()} - valid
     for scene, own, rival in mispaired:
-        problems[scene.name] = "pairing", _mispairing_message(dataset, scene, own, rival, failing)
+        problems[scene.name] = "pairing", _mispairing_message(dataset, scene, own, rival, valid)
     for scene in scenes:
         if scene.name in problems:
             check, message = problems[scene.name]

@@ -130,23 +130,9 @@ def judge_order(fits: Mapping[Orientation, NDArray[np.float64]], error: float | 
     return Verdict(best, float(fits[best].mean()), float(stored.mean()), float(gaps.mean() / error))
 
 
-def _changes(signature: Signature) -> NDArray[np.float32]:
-    return np.array([detail(signature.down), detail(signature.right)])
-
-
 def _gradients(signature: Signature) -> NDArray[np.float32]:
     band = detail(signature.mean)
     return np.array([cv2.Sobel(band, cv2.CV_32F, dx, 1 - dx, ksize=1) / 2 for dx in (0, 1)], np.float32)
-
-
-def _undo_serpentine(signature: Signature, serpentine: Serpentine | None) -> Signature:
-    """Return the signature that the field would have with these lines of views reversed."""
-    if serpentine is None:
-        return signature
-    sign = 1 if serpentine.startswith("odd") else -1
-    axis = "right" if serpentine.endswith("rows") else "down"
-    stored, unwound = (sign * getattr(signature, name) for name in (axis, f"serpentine_{axis}"))
-    return signature._replace(**{axis: unwound, f"serpentine_{axis}": stored})
 
 
 def _changes_along(signature: Signature, serpentine: Serpentine) -> NDArray[np.float32]:
@@ -156,6 +142,19 @@ def _changes_along(signature: Signature, serpentine: Serpentine) -> NDArray[np.f
     return np.array([detail(signature.down), detail(signature.serpentine_down)])
 
 
+def _undo_serpentine(changes: NDArray[np.float32], serpentine: Serpentine) -> NDArray[np.float32]:
+    """Return what a field's `_changes_along` would be with these lines of views reversed."""
+    return changes[::-1] if serpentine.startswith("odd") else -changes[::-1]
+
+
+def _changes(signature: Signature, orientation: Orientation) -> NDArray[np.float32]:
+    """The change per step down and per step right that the field would have in this orientation."""
+    changes = np.array([detail(signature.down), detail(signature.right)])
+    if lines := orientation.serpentine:
+        changes[int(lines.endswith("rows"))] = _undo_serpentine(_changes_along(signature, lines), lines)[0]
+    return reorder_changes(changes, orientation)
+
+
 def _own_serpentine(signature: Signature, serpentine: Serpentine) -> Verdict:
     """Judge whether reversing these lines restores parallax, which lines in opposite directions cancel."""
     stored, unwound = (_block_sums(plane[None] ** 2) for plane in _changes_along(signature, serpentine))
@@ -163,9 +162,8 @@ def _own_serpentine(signature: Signature, serpentine: Serpentine) -> Verdict:
     return judge_order({Orientation(): stored / total, Orientation(serpentine=serpentine): unwound / total})
 
 
-def _axis_fits(signature: Signature) -> dict[Orientation, NDArray[np.float64]]:
-    changes, gradients = _changes(signature), _gradients(signature)
-    return {each: _correlations(reorder_changes(changes, each), gradients) ** 2 for each in ORIENTATIONS}
+def _parallax_fit(signature: Signature, orientation: Orientation) -> NDArray[np.float64]:
+    return _correlations(_changes(signature, orientation), _gradients(signature)) ** 2
 
 
 def own_order(signature: Signature) -> Verdict:
@@ -176,34 +174,28 @@ def own_order(signature: Signature) -> Verdict:
     verdicts = {lines: _own_serpentine(signature, lines[0]) for lines in (_SERPENTINES[:2], _SERPENTINES[2:])}
     parities, verdict = max(verdicts.items(), key=lambda entry: entry[1].best_fit * bool(entry[1].correction))
     if not verdict.correction:
-        return judge_order(_axis_fits(signature))
+        return judge_order({each: _parallax_fit(signature, each) for each in ORIENTATIONS})
     # Reversing the other lines instead flips their axis, so no flip is needed.
-    fits = {
-        Orientation(transpose=each.transpose, serpentine=lines): fit.mean()
-        for lines in parities
-        for each, fit in _axis_fits(_undo_serpentine(signature, lines)).items()
-        if not (each.flip_rows or each.flip_columns)
-    }
-    return replace(verdict, best=max(fits, key=fits.__getitem__))
+    choices = [Orientation(transpose=swap, serpentine=lines) for lines in parities for swap in (False, True)]
+    return replace(verdict, best=max(choices, key=lambda each: _parallax_fit(signature, each).mean()))
 
 
 def relative_order(dark: Signature, reference: Signature, found: Match) -> Verdict:
     """Judge the dark field's order by its reference's: both must change in the same way from view to view."""
     dark = Signature(*(apply_shift(plane, found) for plane in dark))
-    for serpentine in _SERPENTINES:
-        wanted = _changes_along(reference, serpentine)
-        fits = {}
-        for lines in (None, serpentine):
-            changes = _changes_along(_undo_serpentine(dark, lines), serpentine)
-            fits[Orientation(serpentine=lines)] = _correlations(changes, wanted)
+    for lines in _SERPENTINES:
+        changes, wanted = (_changes_along(each, lines) for each in (dark, reference))
+        stored = _correlations(changes, wanted)
+        unwound = {Orientation(serpentine=lines): _correlations(_undo_serpentine(changes, lines), wanted)}
         # A plain flip fits the other lines' reversal a little, so it competes too.
-        in_rows = serpentine.endswith("rows")
+        in_rows = lines.endswith("rows")
         flipped = Orientation(flip_columns=in_rows, flip_rows=not in_rows)
-        verdict = judge_order({**fits, flipped: -fits[Orientation()]})
+        verdict = judge_order({Orientation(): stored, **unwound, flipped: -stored})
         if verdict.correction and verdict.best.serpentine:
             return verdict
-    shared = own_order(reference).correction or Orientation()
-    changes, wanted = (_changes(_undo_serpentine(each, shared.serpentine)) for each in (dark, reference))
+    own = own_order(reference).correction
+    shared = Orientation(serpentine=own.serpentine if own else None)
+    changes, wanted = _changes(dark, shared), _changes(reference, shared)
     return judge_order({each: _correlations(reorder_changes(changes, each), wanted) for each in ORIENTATIONS})
 
 
@@ -225,19 +217,17 @@ def ordered_views(name: str, views: StoredViews, orientation: Orientation) -> St
     )
 
 
-def disparity_agreement(signature: Signature, disparity: Image) -> float:
-    """Correlation of the field's changes with those that `disparity` predicts, from -1 to 1."""
+def disparity_agreement(signature: Signature, disparity: Image, orientation: Orientation) -> float:
+    """Correlation, from -1 to 1, of the reoriented field's changes with those that `disparity` predicts."""
     small = cv2.resize(np.nan_to_num(disparity), signature.mean.shape[::-1], interpolation=cv2.INTER_AREA)
     predicted = _gradients(signature) * gaussian_blur(np.asarray(small, np.float32), 1)
-    fits = _correlations(_changes(signature), predicted)
+    fits = _correlations(_changes(signature, orientation), predicted)
     return float(fits.mean()) if len(fits) else 0.0
 
 
 def choose_sign(disparity: Image, signature: Signature, correction: Orientation) -> Orientation:
     """Return `correction`, with both axes reversed if that agrees better with the true `disparity`."""
-    signature = _undo_serpentine(signature, correction.serpentine)
-    down, right = reorder_changes(np.array([signature.down, signature.right]), correction)
-    if disparity_agreement(signature._replace(down=down, right=right), disparity) >= 0:
+    if disparity_agreement(signature, disparity, correction) >= 0:
         return correction
     reversed_axes = {"flip_rows": not correction.flip_rows, "flip_columns": not correction.flip_columns}
     return correction.model_copy(update=reversed_axes)
