@@ -22,6 +22,7 @@ from l3fbench.benchmark.experiment import (
     with_options,
     with_row_options,
 )
+from l3fbench.benchmark.external.outputs import open_outputs
 from l3fbench.benchmark.planning import Plan, plan_rows, prepare_rows
 from l3fbench.benchmark.protocols import protocol_names
 from l3fbench.benchmark.rescoring import plan_scoring, usable_datasets
@@ -152,8 +153,8 @@ def score(
     command, plan = ("score", workspace.portable(Path(outputs)), *words), []
     for name in protocol_names(protocol):
         setup = build_setup(opened, workspace, name, asked_metrics, folder)
-        found = setup.saved_outputs(source, options, saved_by)
-        found.check(matched=setup.protocol.matched)
+        found = open_outputs(source, opened, setup.protocol, options, saved_by)
+        found.check()
         row = RowSpec(method, method, Method(method), command=command, outputs=found)
         plan.append((setup, [replace(row, inputs=row_inputs(row, setup))]))
     return _evaluate_and_report(plan, workers, report=report)

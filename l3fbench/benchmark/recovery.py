@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from l3fbench.benchmark.evaluate import dark_grid
+from l3fbench.benchmark.external.outputs import open_outputs
 from l3fbench.benchmark.planning import row_facts
 from l3fbench.benchmark.predictions import (
     Scratch,
@@ -101,6 +102,7 @@ def _outside_outputs(row: MethodRecord, setup: EvalSetup) -> Iterator[tuple[str,
     saved_by = typed.pop("saved_by", None)
     parsers = {"white": float, "grid": lambda text: tuple(map(int, text.split("x")))}
     options: Any = {name: parsers.get(name, str)(text) for name, text in typed.items()}
-    outputs = setup.saved_outputs(setup.workspace.root / path, read_options(options), saved_by)
+    source = setup.workspace.root / path
+    outputs = open_outputs(source, setup.dataset, setup.protocol, read_options(options), saved_by)
     for scene in setup.scenes:
         yield scene.name, as_scored(outputs.field(scene), setup.protocol)

@@ -9,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench import progress
-from l3fbench.benchmark.external.outputs import ExternalOutputs, open_outputs
 from l3fbench.benchmark.protocols import Protocol, choose_protocol
 from l3fbench.curation.leakage import split_overlaps
 from l3fbench.curation.validation import validate
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.formats.options import ReadOptions
 from l3fbench.geometry.rigid import Rigid
 from l3fbench.methods.usage import is_reusable
 from l3fbench.metrics.comparison import NoValueError
@@ -69,11 +67,6 @@ class EvalSetup:
     @property
     def uses_pyiqa(self) -> bool:
         return any(metric.name.startswith(PYIQA_PREFIX) for metric in self.metrics)
-
-    def saved_outputs(self, path: Path, options: ReadOptions, saved_by: str | None) -> ExternalOutputs:
-        """Another program's outputs in `path`, cut to what the protocol scores."""
-        views, area = self.protocol.views, self.protocol.area
-        return open_outputs(path, self.dataset, views=views, area_of=area, options=options, saved_by=saved_by)
 
     def metric_conditions(self, metric: Metric) -> str:
         """A hash of what decides this metric's values for every method and scene alike."""

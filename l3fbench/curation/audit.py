@@ -14,7 +14,13 @@ from l3fbench.curation.findings import Finding, command, exclusion, without_advi
 from l3fbench.curation.leakage import find_copies, identify
 from l3fbench.curation.pairs import Region, changed_regions, pair_evidence
 from l3fbench.curation.photometry import Brightness, Problem
-from l3fbench.curation.signatures import POOLED_VIEWS, capture_key, signature_of, stored_signature
+from l3fbench.curation.signatures import (
+    POOLED_VIEWS,
+    capture_key,
+    clearest_role,
+    signature_of,
+    stored_signature,
+)
 from l3fbench.curation.validation import COPY_CHECK, DECODING_THREADS, validation_findings
 from l3fbench.curation.view_order import own_order, step_problems, switches
 from l3fbench.data import l3f
@@ -53,7 +59,7 @@ class _Capture:
         views = dataset.views(scene, role)
         self.brightness = photometry.measure_brightness(views, window)
         self.signature = stored_signature(dataset, scene, role, views)
-        is_clearest = role == "reference" or not scene.reference
+        is_clearest = role == clearest_role(scene)
         # Tracking is slow, and the datasets of a campaign share their references.
         key, track_steps = capture_key(dataset, scene, role), partial(step_problems, views, self.signature)
         self.unequal_steps = dataset.cache.value("view-steps", key, track_steps) if is_clearest else []

@@ -66,7 +66,7 @@ def capture_key(dataset: Dataset, scene: Scene, role: Role) -> str:
     return hash_values(dataset.content_key(scene, role), code_version())
 
 
-def _clearest_role(scene: Scene) -> Role:
+def clearest_role(scene: Scene) -> Role:
     return "reference" if scene.reference else "dark"
 
 
@@ -77,7 +77,7 @@ def stored_signature(
 
     def compute() -> NDArray[np.float32]:
         decoded = dataset.views(scene, role) if views is None else views
-        if role == _clearest_role(scene):
+        if role == clearest_role(scene):
             stored_thumbnail(dataset, scene, decoded)  # while the file is decoded
         return np.array(signature_of(decoded))
 
@@ -86,7 +86,7 @@ def stored_signature(
 
 def clearest_signature(dataset: Dataset, scene: Scene) -> Signature:
     """The signature of the reference, or of the dark capture if there is none."""
-    return stored_signature(dataset, scene, _clearest_role(scene))
+    return stored_signature(dataset, scene, clearest_role(scene))
 
 
 def encode_thumbnail(plane: Image, long_side: int = THUMBNAIL_SIDE) -> str:
@@ -111,9 +111,9 @@ def stored_thumbnail(dataset: Dataset, scene: Scene, views: StoredViews | None =
     """The cached thumbnail of the reference's central view, or else of the mean of the dark central views."""
 
     def compute() -> str:
-        decoded = dataset.views(scene, _clearest_role(scene)) if views is None else views
+        decoded = dataset.views(scene, clearest_role(scene)) if views is None else views
         pooled = central_views(decoded, 1 if scene.reference else POOLED_VIEWS)
         mean = np.mean([grey(to_float(view)) for row in pooled for view in row], axis=0)
         return f"{encode_thumbnail(mean)}:{max(scene.size)}"
 
-    return str(dataset.cache.value("thumbnails", capture_key(dataset, scene, _clearest_role(scene)), compute))
+    return str(dataset.cache.value("thumbnails", capture_key(dataset, scene, clearest_role(scene)), compute))

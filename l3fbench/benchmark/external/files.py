@@ -117,25 +117,19 @@ class Saved:
 
     path: Path
     convention: Convention
+    # What messages call it.
+    name: str
     index: int | None = None
-    # `path` is a folder of views inside the folder that is named after the scene.
-    nested: bool = False
 
     @property
     def is_numbered(self) -> bool:
         """Whether it is named as the L3Fnet authors' code and its descendants name their tiled mosaics."""
         return _NUMBERED.fullmatch(self.path.stem) is not None
 
-    @property
-    def name(self) -> str:
-        if self.nested:
-            return f"{self.path.parent.name}/{self.path.name}"
-        return self.path.name if self.index is None else f"{self.path.name}[{self.index}]"
-
 
 @dataclass(frozen=True)
 class _NameMatch:
-    """A file, the scene that it is named after if any, and the other words of its name."""
+    """A file or folder, the scene that it is named after if any, and the other words of its name."""
 
     path: Path
     scene: Scene | None
@@ -169,14 +163,9 @@ def _nested_views(folder: Path) -> Path | None:
     return folder / likely[0] if len(likely) == 1 else None
 
 
-def _saved_output(path: Path, convention: Convention) -> Saved:
-    views = _nested_views(path)
-    return Saved(views or path, convention, nested=views is not None)
-
-
-def numbered_files(folder: Path) -> dict[Path, int]:
-    """The folder's `N_IMG_PRED` outputs, with their numbers."""
-    entries = natsorted(filter(_holds_images, _entries(folder)))
+def numbered_files(path: Path) -> dict[Path, int]:
+    """The `N_IMG_PRED` outputs in a folder, or the file `path` if it is one, with their numbers."""
+    entries = natsorted(filter(_holds_images, _entries(path) if path.is_dir() else [path]))
     return {entry: int(match[1]) for entry in entries if (match := _NUMBERED.fullmatch(_stem(entry)))}
 
 
@@ -211,11 +200,11 @@ def _match_by_name(path: Path, names: _SceneNames) -> _NameMatch:
 
 def _match_by_number(
     folder: Path, numbers: dict[Path, int], dataset: Dataset, given: Convention | None, named: set[str]
-) -> tuple[list[_NameMatch], Convention]:
+) -> list[_NameMatch]:
+    """Match numbered files to the scenes in their saving order. The `named` scenes have other outputs."""
     present = set(numbers.values())
-    scenes = _scenes_in_saving_order(dataset, len(present))
-    if (given or (PFINET if 0 in present else None)) is PFINET:
-        # Its files go to the scenes without a `named` output, in any order. Content corrects that later.
+    if given is PFINET or (given is None and 0 in present):
+        # PFInet's order is arbitrary, so any will do until `match_numbered_files` has seen the content.
         scenes = _scenes_in_saving_order(dataset, len(numbers) + len(named))
         scenes = [scene for scene in scenes if scene.name not in named]
         if len(numbers) < len(scenes):
@@ -223,36 +212,15 @@ def _match_by_number(
                 f"{folder} has {len(numbers)} numbered outputs for {len(scenes)} test scenes of "
                 f"{dataset.name}. PFInet's numbers do not say which they are, so run it on all of them."
             )
-        return [_NameMatch(path, scene, ("pred",)) for path, scene in zip_longest(numbers, scenes)], PFINET
-    if 0 in present:
-        first = 0
-    elif len(scenes) in present:
-        first = 1
-    elif given is not None and given.first_number is not None:
-        first = given.first_number
-    else:
+        return [_NameMatch(path, scene, ("pred",)) for path, scene in zip_longest(numbers, scenes)]
+    scenes = _scenes_in_saving_order(dataset, len(present))
+    if present.isdisjoint({0, len(scenes)}) and (given is None or given.first_number is None):
         raise L3FBenchError(
             f"{folder} has outputs for {len(present)} of the {len(scenes)} test scenes of {dataset.name}. To "
             "learn which are missing, pass --saved-by l3fnet if they count from 1, or pfinet if from 0."
         )
-    by_number = dict(enumerate(scenes, first))
-    matches = [_NameMatch(path, by_number.get(number), ("pred",)) for path, number in numbers.items()]
-    return matches, given or L3FNET
-
-
-def _require_one_each(folder: Path, dataset: Dataset, found: dict[str, list[Path]], extra: list[str]) -> None:
-    problems = []
-    if missing := [name for name, paths in found.items() if not paths]:
-        problems.append(
-            f"It has no output for {listed(missing)}: name each after its scene or its dark file. "
-            "Saved references and inputs do not count."
-        )
-    if extra:
-        problems.append(f"These belong to no test scene, so move them away: {listed(extra)}.")
-    if doubled := [f"{name} ({listed(p.name for p in paths)})" for name, paths in found.items() if paths[1:]]:
-        problems.append(f"It has more than one output for {listed(doubled)}.")
-    if text := " ".join(problems):
-        raise L3FBenchError(f"{folder} does not match the test scenes of {dataset.name}. {text}")
+    by_number = dict(enumerate(scenes, 0 if 0 in present else 1))
+    return [_NameMatch(path, by_number.get(number), ("pred",)) for path, number in numbers.items()]
 
 
 def _outputs_in_one_file(
@@ -268,100 +236,109 @@ def _outputs_in_one_file(
             f"{dataset.name} has {len(scenes)} test scenes, but {path} holds {count}. "
             "Give the folder that has an output for each."
         )
+    if count == 1:
+        return {scenes[0].name: Saved(path, convention, path.name)}
     return {
-        scene.name: Saved(path, convention, index if count > 1 else None)
+        scene.name: Saved(path, convention, f"{path.name}[{index}]", index)
         for index, scene in enumerate(scenes)
         if scene.excluded is None
     }
 
 
-def _outputs_like_dark_files(folder: Path, dataset: Dataset) -> dict[str, Path] | None:
-    """Each test scene's output, if they lie in subfolders as the dark files do. Otherwise None."""
+def _match_like_dark_files(folder: Path, dataset: Dataset) -> list[_NameMatch]:
+    """Match files by their paths, if some lie in subfolders as the dark files do. Otherwise match none."""
     owners = defaultdict(list)
     for scene in (each for each in dataset.manifest.scenes if each.split == "test"):
         dark = Path(scene.dark.path)
         for start in range(len(dark.parts)):
             owners[*dark.parts[start:-1], _stem(dark)].append(scene)
-    found, extra, nested = defaultdict[str, list[Path]](list), [], False
-    waiting = _entries(folder)
+    matches, waiting = [], _entries(folder)
     while waiting:
         entry = waiting.pop()
         *above, _ = entry.relative_to(folder).parts
         fitting = owners[*above, _stem(entry)]
         if len(fitting) == 1 and _holds_images(entry):
-            found[fitting[0].name].append(entry)
-            nested |= bool(above)
+            matches.append(_NameMatch(entry, fitting[0]))
         elif entry.is_dir() and entry.name.lower() not in _REFERENCE | _INPUT and len(above) < _DEEPEST:
             waiting += _entries(entry)
         elif entry.is_file() and _holds_images(entry) and not says_copy(words_of(entry.stem)):
-            extra.append(entry.relative_to(folder).as_posix())
-    if not nested:
-        return None
-    tested = {scene.name: found[scene.name] for scene in dataset.scenes("test")}
-    _require_one_each(folder, dataset, tested, natsorted(extra))
-    return {name: paths[0] for name, paths in tested.items()}
+            matches.append(_NameMatch(entry, None))
+    return matches if any(each.scene and each.path.parent != folder for each in matches) else []
 
 
-def find_outputs(
-    path: Path, dataset: Dataset, options: ReadOptions, given: Convention | None
-) -> dict[str, Saved]:
-    """Each test scene's output, by scene name. Missing, extra and doubled ones are an error."""
-    scenes = dataset.scenes("test")
-    if not path.exists():
-        raise L3FBenchError(f"{path} does not exist.")
-    if not scenes:
-        raise L3FBenchError(f"{dataset.name} has no test scenes.")
-    if path.is_file():
-        numbered = _NUMBERED.fullmatch(path.stem)
-        implied = PLAIN if numbered is None else L3FNET if int(numbered[1]) else PFINET
-        return _outputs_in_one_file(path, dataset, options, given or implied)
-
-    if like_dark_files := _outputs_like_dark_files(path, dataset):
-        return {name: Saved(each, given or PLAIN) for name, each in like_dark_files.items()}
+def _match_entries(
+    folder: Path, dataset: Dataset, options: ReadOptions, given: Convention | None
+) -> list[_NameMatch]:
+    """Match a folder's entries by their names or numbers, leaving out copies of references and inputs."""
+    scenes, numbers = dataset.scenes("test"), numbered_files(folder)
     tested, every = _scene_names(scenes), _scene_names(dataset.manifest.scenes)
-    own_views = _nested_views(path) if len(scenes) == 1 and _match_by_name(path, tested).scene else None
-    if own_views and not _match_by_name(own_views, tested).scene:
-        return {scenes[0].name: _saved_output(path, given or PLAIN)}
-    entries = [
-        entry
-        for entry in natsorted(_entries(path))
-        if _holds_images(entry) or (_match_by_name(entry, tested).scene and _nested_views(entry))
+    matches = [
+        _match_by_name(entry, every)
+        for entry in natsorted(_entries(folder))
+        if entry not in numbers
+        and (_holds_images(entry) or (_match_by_name(entry, tested).scene and _nested_views(entry)))
     ]
-    numbers = numbered_files(path)
-    matches = [_match_by_name(entry, every) for entry in entries if entry not in numbers]
-    only_views = len(matches) == len(entries) > 1 and not any(each.scene for each in matches)
-    if only_views and len(scenes) == 1 and _match_by_name(path, tested).scene:
-        return {scenes[0].name: Saved(path, given or PLAIN)}
+    # The folder may itself be the only scene's output, with the views in it or in a subfolder.
+    if len(scenes) == 1 and _match_by_name(folder, tested).scene:
+        holds_views = len(matches) > 1 and not numbers and not any(each.scene for each in matches)
+        nested = _nested_views(folder)
+        if holds_views or (nested and not _match_by_name(nested, tested).scene):
+            return [_NameMatch(folder, scenes[0])]
     matches = [
         each
         for each in matches
         if not says_copy(each.rest)
         and (options.key is not None or _nested_views(each.path) or not holds_only_copies(each.path))
     ]
-    conventions = dict.fromkeys(entries, given or PLAIN)
-    if numbers:
-        named = {each.scene.name for each in matches if each.scene} & {scene.name for scene in scenes}
-        numbered_matches, convention = _match_by_number(path, numbers, dataset, given, named)
-        matches += numbered_matches
-        conventions |= dict.fromkeys(numbers, convention)
+    named = {each.scene.name for each in matches if each.scene} & {scene.name for scene in scenes}
+    return matches + (_match_by_number(folder, numbers, dataset, given, named) if numbers else [])
 
-    by_scene = defaultdict(list)
+
+def _one_path_each(folder: Path, dataset: Dataset, matches: list[_NameMatch]) -> dict[str, Path]:
+    """Return each test scene's only match, or the only one that is marked as an output. Otherwise raise."""
+    found: dict[str, list[_NameMatch]] = {scene.name: [] for scene in dataset.scenes("test")}
+    extra, problems = [], []
     for each in matches:
-        by_scene[each.scene.name if each.scene else None].append(each)
-    found = {}
-    for scene in scenes:
-        marked = [each for each in by_scene[scene.name] if says_output(each.rest)]
-        found[scene.name] = [each.path for each in marked or by_scene[scene.name]]
-    extra = [
-        each.path.name
-        + (f" (a {'validation' if each.scene.split == 'val' else 'training'} scene)" if each.scene else "")
-        for each in matches
-        if each.scene is None or (each.scene.split != "test" and each.scene.excluded is None)
-    ]
-    if given is MSP and not any(found.values()):
+        if each.scene is None:
+            extra.append(each.path.relative_to(folder).as_posix())
+        elif each.scene.name in found:
+            found[each.scene.name].append(each)
+        elif each.scene.excluded is None:
+            kind = "validation" if each.scene.split == "val" else "training"
+            extra.append(f"{each.path.name} (a {kind} scene)")
+    found = {name: [each for each in own if says_output(each.rest)] or own for name, own in found.items()}
+    if missing := [name for name, own in found.items() if not own]:
+        problems.append(
+            f"It has no output for {listed(missing)}: name each after its scene or its dark file. "
+            "Saved references and inputs do not count."
+        )
+    if extra:
+        problems.append(f"These belong to no test scene, so move them away: {listed(natsorted(extra))}.")
+    if doubled := [f"{name} ({listed(e.path.name for e in own)})" for name, own in found.items() if own[1:]]:
+        problems.append(f"It has more than one output for {listed(doubled)}.")
+    if text := " ".join(problems):
+        raise L3FBenchError(f"{folder} does not match the test scenes of {dataset.name}. {text}")
+    return {name: own[0].path for name, own in found.items()}
+
+
+def find_outputs(
+    path: Path, dataset: Dataset, options: ReadOptions, given: Convention | None
+) -> dict[str, Saved]:
+    """Each test scene's output, by scene name. Missing, extra and doubled ones are an error."""
+    if not path.exists():
+        raise L3FBenchError(f"{path} does not exist.")
+    numbers = numbered_files(path)
+    implied = dict.fromkeys(numbers, PFINET if 0 in numbers.values() else L3FNET)
+    if path.is_file():
+        return _outputs_in_one_file(path, dataset, options, given or implied.get(path, PLAIN))
+    matches = _match_like_dark_files(path, dataset) or _match_entries(path, dataset, options, given)
+    if given is MSP and not any(each.scene in dataset.scenes("test") for each in matches):
         raise L3FBenchError(
             f"{path} has no outputs. MSP's code saves none, and the .npy files that it reads are inputs and "
             "references. Add a line to its test loop that saves each result as SCENE.npy, as (u, v, h, w, c)."
         )
-    _require_one_each(path, dataset, found, extra)
-    return {name: _saved_output(paths[0], conventions[paths[0]]) for name, paths in found.items()}
+    saved = {}
+    for name, entry in _one_path_each(path, dataset, matches).items():
+        views, convention = _nested_views(entry) or entry, given or implied.get(entry, PLAIN)
+        saved[name] = Saved(views, convention, views.relative_to(entry.parent).as_posix())
+    return saved

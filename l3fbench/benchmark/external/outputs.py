@@ -15,25 +15,16 @@ from l3fbench.benchmark.external.files import CONVENTIONS, PFINET, Saved, find_o
 from l3fbench.benchmark.external.identity import Patterns, pattern, thumbnail
 from l3fbench.benchmark.external.placement import Placed, place
 from l3fbench.benchmark.external.viewpoints import TRANSPOSED, Viewpoints
-from l3fbench.benchmark.protocols import Area
+from l3fbench.benchmark.protocols import Protocol
+from l3fbench.curation.signatures import clearest_role
 from l3fbench.curation.validation import DECODING_THREADS
 from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.data.manifest import Role, Scene
 from l3fbench.errors import L3FBenchError, unknown_choice
 from l3fbench.formats.images import read_header
-from l3fbench.formats.options import DETECTED, ReadOptions
+from l3fbench.formats.options import ReadOptions
 from l3fbench.formats.view_names import view_files
-from l3fbench.geometry.rigid import Size
-from l3fbench.lightfield import (
-    Grid,
-    Image,
-    LightField,
-    StoredViews,
-    Window,
-    central_views,
-    centre_view,
-    to_float,
-)
+from l3fbench.lightfield import Image, LightField, StoredViews, Window, central_views, centre_view, to_float
 from l3fbench.progress import track
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.threads import run_each
@@ -55,10 +46,6 @@ class OutputCheck:
     other_origin: tuple[int, int] | None = None
 
 
-def _guide_role(scene: Scene) -> Role:
-    return "dark" if scene.reference is None else "reference"
-
-
 @dataclass(frozen=True)
 class ExternalOutputs:
     """The saved outputs for a dataset. Holds no pixels, so it can be sent to a worker."""
@@ -66,8 +53,7 @@ class ExternalOutputs:
     path: Path
     dataset: Dataset
     saved: dict[str, Saved]
-    views: Grid
-    areas: dict[str, Area]
+    protocol: Protocol
     options: ReadOptions
 
     @property
@@ -81,7 +67,7 @@ class ExternalOutputs:
 
     def _cached_views(self, scene: Scene, read: Callable[[], Placed]) -> StoredViews:
         key = hash_values(self.content_key(scene), code_version())
-        return self.dataset.cache.array("views", key, lambda: read().central(self.views).copy())
+        return self.dataset.cache.array("views", key, lambda: read().central(self.protocol.views).copy())
 
     def content_key(self, scene: Scene) -> str:
         """A cache key for `field(scene)`."""
@@ -92,11 +78,11 @@ class ExternalOutputs:
         return hash_values(
             source_hash(saved.path, self.dataset.cache),
             (saved.index, asdict(saved.convention), options),
-            (self.views, [(part.start, part.stop) for part in self.areas[scene.name]]),
+            (self.protocol.views, [(part.start, part.stop) for part in self.protocol.area(scene.size)]),
             (scene.grid, scene.size, scene.orientation.model_dump(exclude_none=True)),
         )
 
-    def check(self, *, matched: bool = False) -> None:
+    def check(self) -> None:
         """Raise `L3FBenchError` if an output is clearly of another scene, view order, window or size.
 
         Outputs with their references' means pass only if the protocol is `matched`.
@@ -105,8 +91,8 @@ class ExternalOutputs:
         scenes = self.dataset.scenes("test")
         contents = [(self.content_key(scene), self.dataset.pair_key(scene)) for scene in scenes]
         names = [(scene, saved.name) for scene, saved in self.saved.items()]
-        key = hash_values(contents, matched, code_version(), names)
-        faults = self.dataset.cache.value("checks", key, lambda: self._faults(matched))
+        key = hash_values(contents, self.protocol.matched, code_version(), names)
+        faults = self.dataset.cache.value("checks", key, self._faults)
         if faults:
             lines = listed(faults, separator="\n  ")
             raise L3FBenchError(f"Nothing was scored, because in {self.path}:\n  {lines}")
@@ -114,23 +100,23 @@ class ExternalOutputs:
     def match_numbered_files(self) -> "ExternalOutputs":
         """Return these outputs with each of PFInet's numbered files given to the scene that it shows."""
         numbered = [name for name, s in self.saved.items() if s.is_numbered and s.convention is PFINET]
-        files = list(numbered_files(self.path)) if numbered and self.path.is_dir() else []
-        if len(files) < 2:
+        files = [Saved(file, PFINET, file.name) for file in numbered_files(self.path)]
+        if not numbered or len(files) < 2:
             return self
         scenes = list(map(self.dataset.scene, numbered))
         key = hash_values(
-            [source_hash(file, self.dataset.cache) for file in files],
+            [source_hash(file.path, self.dataset.cache) for file in files],
             [(self.content_key(scene), self.dataset.pair_key(scene)) for scene in scenes],
             code_version(),
         )
         table = self.dataset.cache.array("matches", key, lambda: self._resemblances(scenes, files))
         chosen = identity.match_by_content(table, numbered, [file.name for file in files])
-        saved = {name: Saved(files[index], PFINET) for name, index in zip(numbered, chosen, strict=True)}
+        saved = {name: files[index] for name, index in zip(numbered, chosen, strict=True)}
         mapping = "".join(f"\n  {each.name} is {name}" for name, each in saved.items())
         logging.getLogger(__name__).info("PFInet's outputs were matched to scenes by content:%s", mapping)
         return replace(self, saved=self.saved | saved)
 
-    def _resemblances(self, scenes: list[Scene], files: list[Path]) -> NDArray[np.float64]:
+    def _resemblances(self, scenes: list[Scene], files: list[Saved]) -> NDArray[np.float64]:
         """Return the similarity of each (scene, file), or 0 where the file's shape does not fit the scene."""
         guides = [self._guide_pattern(scene) for scene in scenes]
         # Scenes that are stored alike read a file alike, so it is decoded once for them all.
@@ -141,9 +127,8 @@ class ExternalOutputs:
         for column, file in enumerate(track(files, "Matching outputs")):
             errors = []
             for rows in alike.values():
-                scene, saved = scenes[rows[0]], Saved(file, PFINET)
                 try:
-                    placed = place(saved, scene, self.areas[scene.name], self.views, self.options)
+                    placed = place(file, scenes[rows[0]], self.protocol, self.options)
                 except L3FBenchError as error:
                     errors.append(error)
                     continue
@@ -155,36 +140,32 @@ class ExternalOutputs:
         return table
 
     def _guide_pattern(self, scene: Scene) -> Image:
-        return pattern(centre_view(self._capture(scene, _guide_role(scene))))
+        return pattern(centre_view(self._capture(scene, clearest_role(scene))))
 
     def _place_output(self, scene: Scene) -> Placed:
-        return place(self.saved[scene.name], scene, self.areas[scene.name], self.views, self.options)
+        return place(self.saved[scene.name], scene, self.protocol, self.options)
 
     def _capture(self, scene: Scene, role: Role) -> StoredViews:
-        return self.dataset.views(scene, role)[:, :, *self.areas[scene.name]]
+        return self.dataset.views(scene, role)[:, :, *self.protocol.area(scene.size)]
 
     def _examine(self, scene: Scene) -> OutputCheck | None:
-        window = Window.clamped(scene.oriented_grid, (max(5, self.views[0]), max(5, self.views[1])))
-        guide = self.dataset.cached_views(scene, _guide_role(scene), window.shape)[
-            :, :, *self.areas[scene.name]
-        ]
+        views, area = self.protocol.views, self.protocol.area(scene.size)
+        window = Window.clamped(scene.oriented_grid, (max(5, views[0]), max(5, views[1])))
+        guide = self.dataset.cached_views(scene, clearest_role(scene), window.shape)[:, :, *area]
         placed = self._place_output(scene)
         output = self._cached_views(scene, lambda: placed)
         if min(guide.shape[2:4]) < identity.SMALLEST_SIDE:
             return None
-        scored = guide[Window.central(window.shape, self.views).slices]
+        scored = guide[Window.central(window.shape, views).slices]
         chances = mean_error_chances(output, scored) if scene.reference else []
         guide = central_views(guide, 5)
         small, small_guide = thumbnail(placed.views[placed.centre]), thumbnail(centre_view(guide))
         if identity.resemblance(pattern(small), pattern(small_guide)) < identity.RECOGNISED:
             return OutputCheck(small, small_guide, chances)
-        # A few scored views would say little about their order, so their neighbours are used too.
-        wider = [(max(self.views[0], side), max(self.views[1], side)) for side in (5, 3, 1)]
-        shape = next(shape for shape in wider if placed.holds(shape))
-        viewpoints = Viewpoints(scene, placed, shape, guide, lambda: self._capture(scene, "dark"))
+        viewpoints = Viewpoints(scene, placed, views, guide, lambda: self._capture(scene, "dark"))
         return OutputCheck(small, small_guide, chances, viewpoints.view_fault(), viewpoints.other_origin())
 
-    def _faults(self, matched: bool) -> list[str]:
+    def _faults(self) -> list[str]:
         scenes = self.dataset.scenes("test")
         examined = run_each(self._examine, scenes, "Checking outputs", most=DECODING_THREADS)
         checks = {scene.name: check for scene, check in zip(scenes, examined, strict=True) if check}
@@ -208,7 +189,7 @@ class ExternalOutputs:
             if fault:
                 faults.append(f"{saved.name} {fault}")
         chances = [check.mean_chances for check in checks.values() if check.mean_chances]
-        if chances and not matched and are_matched_to_means(chances):
+        if chances and not self.protocol.matched and are_matched_to_means(chances):
             faults.append(
                 "the outputs were scaled to the mean brightness of their references, which no method knows. "
                 "Save them unscaled, or score all methods with +matched after the protocol's name"
@@ -231,17 +212,10 @@ class ExternalOutputs:
 
 
 def open_outputs(
-    path: Path,
-    dataset: Dataset,
-    *,
-    views: Grid,
-    area_of: Callable[[Size], Area],
-    options: ReadOptions = DETECTED,
-    saved_by: str | None = None,
+    path: Path, dataset: Dataset, protocol: Protocol, options: ReadOptions, saved_by: str | None
 ) -> ExternalOutputs:
-    """The outputs in the folder or file `path`. Call `check` before scoring them.
+    """The outputs in the folder or file `path`, cut to what `protocol` scores. Call `check` before scoring.
 
-    `views` is the protocol's window, and `area_of` gives its (y, x) slices for a view's (height, width).
     `saved_by` names one of `CONVENTIONS`. A missing, extra or doubled scene raises `L3FBenchError` at once.
     """
     convention = CONVENTIONS.get((saved_by or "").strip().lower())
@@ -253,5 +227,4 @@ def open_outputs(
         logging.getLogger(__name__).warning(
             f"{dataset.name} is converted from '{profile}' to sRGB. Outputs without a profile count as sRGB."
         )
-    areas = {scene.name: area_of(scene.size) for scene in dataset.scenes()}
-    return ExternalOutputs(path, dataset, saved, views, areas, options).match_numbered_files()
+    return ExternalOutputs(path, dataset, saved, protocol, options).match_numbered_files()

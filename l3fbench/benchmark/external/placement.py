@@ -7,7 +7,7 @@ import numpy as np
 
 from l3fbench.benchmark.external.files import PFINET, PLAIN, Saved, output_key
 from l3fbench.benchmark.external.identity import pattern, resemblance, thumbnail
-from l3fbench.benchmark.protocols import PROTOCOLS, Area
+from l3fbench.benchmark.protocols import PROTOCOLS, Area, Protocol
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.detection import detect_layout
@@ -43,16 +43,12 @@ class Placed:
         return take_views(self.views, self.window(shape))
 
 
-def _bounds(area: Area, size: Size) -> tuple[range, range]:
-    return range(size[0])[area[0]], range(size[1])[area[1]]
-
-
 def _origins(saved: Saved, scene: Scene, area: Area) -> dict[Size, tuple[int, int]]:
     """Map each acceptable size of a saved view to its top left corner in the capture. Later entries win."""
-    lines, columns = _bounds(area, scene.size)
+    lines, columns = area
     return {
         **dict.fromkeys(PLAIN.view_sizes(scene.size), (0, 0)),
-        (len(lines), len(columns)): (lines.start, columns.start),
+        (lines.stop - lines.start, columns.stop - columns.start): (lines.start, columns.start),
         **dict.fromkeys(saved.convention.view_sizes(scene.size), (0, saved.convention.margin)),
     }
 
@@ -116,20 +112,20 @@ def _read(saved: Saved, scene: Scene, sizes: set[Size], options: ReadOptions, vi
     return mosaic.swapaxes(0, 1) if options.axes == "vuhwc" else mosaic
 
 
-def _covers(placed: Placed, scene: Scene, area: Area, views: Grid) -> bool:
-    return placed.holds(views) and all(
+def _covers(placed: Placed, scene: Scene, protocol: Protocol) -> bool:
+    return placed.holds(protocol.views) and all(
         start <= wanted.start and wanted.stop <= start + length
-        for wanted, start, length in zip(_bounds(area, scene.size), placed.origin, placed.size, strict=True)
+        for wanted, start, length in zip(protocol.area(scene.size), placed.origin, placed.size, strict=True)
     )
 
 
-def _coverage_error(saved: Saved, scene: Scene, placed: Placed, area: Area, views: Grid) -> L3FBenchError:
-    lines, columns = _bounds(area, scene.size)
-    fitting = [p.name for p in PROTOCOLS.values() if _covers(placed, scene, p.area(scene.size), p.views)]
+def _coverage_error(saved: Saved, scene: Scene, placed: Placed, protocol: Protocol) -> L3FBenchError:
+    lines, columns = protocol.area(scene.size)
+    fitting = [name for name, other in PROTOCOLS.items() if _covers(placed, scene, other)]
     return L3FBenchError(
         f"{saved.path} has {grid_text(grid_of(placed.views))} views of {grid_text(placed.size)} px, which do "
-        f"not cover the protocol's central {grid_text(views)} views, rows {lines[0]} to {lines[-1]} and "
-        f"columns {columns[0]} to {columns[-1]}."
+        f"not cover the protocol's central {grid_text(protocol.views)} views, rows {lines.start} to "
+        f"{lines.stop - 1} and columns {columns.start} to {columns.stop - 1}."
         + (f" They cover --protocol {' or '.join(fitting)}." if fitting else "")
     )
 
@@ -154,10 +150,11 @@ def _in_dataset_order(saved: Saved, scene: Scene, stored: StoredViews) -> tuple[
     return stored[np.divmod(block, grid[1])], middle
 
 
-def place(saved: Saved, scene: Scene, area: Area, views: Grid, options: ReadOptions) -> Placed:
-    """Read an output and crop it to `area`. Its views are assumed central in the scene's stored grid."""
-    origins = _origins(saved, scene, area)
-    stored = _read(saved, scene, {*origins, *PFINET.view_sizes(scene.size)}, options, views)
+def place(saved: Saved, scene: Scene, protocol: Protocol, options: ReadOptions) -> Placed:
+    """Read an output and crop it to the scored area. Its views are assumed central in the stored grid."""
+    lines, columns = protocol.area(scene.size)
+    origins = _origins(saved, scene, (lines, columns))
+    stored = _read(saved, scene, {*origins, *PFINET.view_sizes(scene.size)}, options, protocol.views)
     stored = stored.swapaxes(0, 1) if saved.convention.transposed else stored
     grid, size = grid_of(stored), (stored.shape[2], stored.shape[3])
     if size not in origins:
@@ -178,10 +175,8 @@ def place(saved: Saved, scene: Scene, area: Area, views: Grid, options: ReadOpti
             "views 12 and 35 of 64, which no protocol scores. Remove its variable `choice`, and run it again."
         )
     placed = Placed(*_in_dataset_order(saved, scene, stored), origins[size], size)
-    if not _covers(placed, scene, area, views):
-        raise _coverage_error(saved, scene, placed, area, views)
-    lines, columns = (
-        slice(wanted.start - start, wanted.stop - start)
-        for wanted, start in zip(_bounds(area, scene.size), placed.origin, strict=True)
-    )
-    return replace(placed, views=placed.views[:, :, lines, columns])
+    if not _covers(placed, scene, protocol):
+        raise _coverage_error(saved, scene, placed, protocol)
+    top, left = placed.origin
+    scored = np.s_[:, :, lines.start - top : lines.stop - top, columns.start - left : columns.stop - left]
+    return replace(placed, views=placed.views[scored])

@@ -4,8 +4,7 @@ Each finding needs clear evidence for one particular mistake. An output that is 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import scipy
@@ -31,7 +30,6 @@ TRANSPOSED = f"has {describe_fault(Orientation(transpose=True))}"
 _CHANCE = 1e-6
 
 
-@dataclass
 class Viewpoints:
     """Locates an output's views and pixels in its scene.
 
@@ -39,25 +37,16 @@ class Viewpoints:
     may match either capture, so the dark one is decoded as well if the output does not match the guide.
     """
 
-    scene: Scene
-    placed: Placed
-    # The window of the output to examine.
-    shape: Grid
-    guide: StoredViews
-    load_dark: Callable[[], StoredViews]
-
-    @cached_property
-    def _tracker(self) -> Tracker:
-        return Tracker(self.guide)
-
-    @cached_property
-    def _dark(self) -> StoredViews:
-        return self.load_dark()
-
-    @property
-    def _multi_view_axes(self) -> NDArray[np.bool_]:
-        """Whether the grid has more than one row, and more than one column. Only such axes can be wrong."""
-        return np.array(grid_of(self.guide)) > 1
+    def __init__(
+        self, scene: Scene, placed: Placed, scored: Grid, guide: StoredViews, dark: Callable[[], StoredViews]
+    ) -> None:
+        self.scene, self.placed, self.guide = scene, placed, guide
+        self._tracker, self._load_dark = Tracker(guide), cache(dark)
+        # A few `scored` views would say little about their order, so their neighbours are examined too.
+        wider = [(max(scored[0], side), max(scored[1], side)) for side in (5, 3, 1)]
+        self.shape = next(shape for shape in wider if placed.holds(shape))
+        # Only an axis with more than one view can be wrong.
+        self._multi_view_axes = np.array(grid_of(guide)) > 1
 
     def _middle_flow(self, views: StoredViews) -> Flow:
         """The flow of the central view, averaged with its neighbours on both sides."""
@@ -66,16 +55,12 @@ class Viewpoints:
         return self._tracker.follow(take_views(views, window)).mean(axis=0)
 
     @cached_property
-    def _output_flow(self) -> Flow:
-        return self._middle_flow(self.placed.central(self.shape))
-
-    @cached_property
     def _from_guide(self) -> Flow:
-        return self._output_flow - self._middle_flow(self.guide)
+        return self._middle_flow(self.placed.central(self.shape)) - self._middle_flow(self.guide)
 
     @cached_property
     def _from_dark(self) -> Flow:
-        return self._output_flow - self._middle_flow(self._dark)
+        return self._middle_flow(self.placed.central(self.shape)) - self._middle_flow(self._load_dark())
 
     def view_fault(self) -> str | None:
         """What is wrong with the order or the choice of the views, as a phrase about the file."""
@@ -89,7 +74,7 @@ class Viewpoints:
             # Where parallax is lost, the views are blends or repeats and have no one place.
             offset = self._window_offset() if spacing > 0.6 else None
         if offset is None:
-            found = tracking.positions_by_noise(self.placed.central(self.shape), self._dark)
+            found = tracking.positions_by_noise(self.placed.central(self.shape), self._load_dark())
             assumed = step_array(self.shape)
             if found is None:
                 return None

@@ -4,8 +4,10 @@ import cv2
 import numpy as np
 
 from l3fbench.benchmark.external.outputs import open_outputs
+from l3fbench.benchmark.protocols import Protocol
 from l3fbench.data.dataset import Dataset, source_hash
 from l3fbench.data.manifest import Manifest, Scene, Source
+from l3fbench.formats.options import DETECTED
 from l3fbench.storage.cache import Cache
 
 
@@ -32,12 +34,12 @@ def make_dataset(folder, pairs, **changes_by_scene):
     return Dataset(folder, Manifest(name="pairs", scenes=scenes), cache)
 
 
-def whole(size):
-    return slice(0, size[0]), slice(0, size[1])
+def opened(folder, dataset, views=(5, 5), bounds=None, options=DETECTED, saved_by=None):
+    return open_outputs(folder, dataset, Protocol("own", "", views, bounds=bounds), options, saved_by)
 
 
-def checked(folder, dataset, views=(5, 5), area_of=whole, **keywords):
-    outputs = open_outputs(folder, dataset, views=views, area_of=area_of, **keywords)
+def checked(*arguments, **keywords):
+    outputs = opened(*arguments, **keywords)
     outputs.check()
     return outputs
 

@@ -69,7 +69,7 @@ def test_a_poor_output_passes(tmp_path, pairs, method, with_references):
     }
     for name, field in fields.items():
         np.save(tmp_path / f"{name}_out.npy", field[:, :, :64, :96])
-    outputs = checked(tmp_path, dataset, area_of=lambda size: (slice(0, 64), slice(0, 96)))
+    outputs = checked(tmp_path, dataset, bounds=(0, 0, 64, 96))
     np.testing.assert_allclose(
         outputs.field(dataset.scene("cup")) * 255, fields["cup"][:, :, :64, :96], atol=1e-4
     )
@@ -104,7 +104,7 @@ def test_an_area_cut_from_another_corner_is_refused(tmp_path, one_scene, pairs, 
     restored = poor_outputs(*pairs["toy"], None)[method]()
     save_arrays(tmp_path, {"toy": restored[*FIVE, :64, :92]})
     with pytest.raises(L3FBenchError, match="cut from row 0 and column 0"):
-        checked(tmp_path, one_scene, area_of=lambda size: (slice(0, 64), slice(2, 94)))
+        checked(tmp_path, one_scene, bounds=(0, 2, 64, 94))
 
 
 def test_a_window_off_centre_shows_even_in_a_scene_of_one_depth(tmp_path, references):

@@ -8,7 +8,7 @@ import pytest
 from l3fbench.data.manifest import Orientation
 from l3fbench.errors import L3FBenchError
 from tests.benchmark.external.building import checked, make_dataset, poor_outputs, save_arrays, save_image
-from tests.benchmark.external.test_reading import FIVE, as_views, assert_reads, even, trimmed
+from tests.benchmark.external.test_reading import EVEN, FIVE, TRIMMED, as_views, assert_reads
 from tests.formats.fields import tiled
 
 CUT = np.s_[*FIVE, :64, 2:94]
@@ -37,7 +37,7 @@ def test_pfinets_noisy_outputs_are_matched_by_content(tmp_path, pairs, caplog, w
     restored = {name: poor_outputs(*pairs[name], None)["gain"]() for name in ("cup", "toy", "Book 2")}
     folder = as_pfinet(tmp_path / "outputs", restored.values())
     with caplog.at_level(logging.INFO, "l3fbench"):
-        outputs = checked(folder, make_dataset(tmp_path / "dataset", kept), area_of=trimmed)
+        outputs = checked(folder, make_dataset(tmp_path / "dataset", kept), bounds=TRIMMED)
     assert_reads(outputs, restored, CUT)
     assert "0_IMG_PRED.png is cup" in caplog.text
 
@@ -45,7 +45,7 @@ def test_pfinets_noisy_outputs_are_matched_by_content(tmp_path, pairs, caplog, w
 def test_an_excluded_scenes_output_may_have_any_number(tmp_path, pairs, references):
     dataset = make_dataset(tmp_path / "dataset", pairs, toy={"excluded": "moved"})
     folder = as_pfinet(tmp_path / "outputs", [references[name] for name in ("cup", "toy", "Book 2")])
-    assert_reads(checked(folder, dataset, area_of=trimmed), references, CUT)
+    assert_reads(checked(folder, dataset, bounds=TRIMMED), references, CUT)
 
 
 def test_where_content_does_not_decide_names_are_asked_for(tmp_path, pairs, references):
@@ -55,22 +55,22 @@ def test_where_content_does_not_decide_names_are_asked_for(tmp_path, pairs, refe
     with pytest.raises(
         L3FBenchError, match=r"of 1_IMG_PRED.png, 2_IMG_PRED.png does not decide which is a, b"
     ):
-        checked(folder, dataset, area_of=trimmed)
+        checked(folder, dataset, bounds=TRIMMED)
     (folder / "1_IMG_PRED.png").rename(folder / "b.png")
     (folder / "2_IMG_PRED.png").rename(folder / "a.png")
-    assert_reads(checked(folder, dataset, area_of=trimmed, saved_by="pfinet"), fields, CUT)
+    assert_reads(checked(folder, dataset, bounds=TRIMMED, saved_by="pfinet"), fields, CUT)
 
 
 def test_no_scene_is_blamed_for_a_missing_output_of_pfinet(tmp_path, dataset, references):
     with pytest.raises(L3FBenchError, match="2 numbered outputs for 3 test scenes"):
-        checked(as_pfinet(tmp_path, [references["cup"], references["toy"]]), dataset, area_of=trimmed)
+        checked(as_pfinet(tmp_path, [references["cup"], references["toy"]]), dataset, bounds=TRIMMED)
 
 
 @pytest.mark.parametrize("views", [(8, 8), (1, 1)])
 def test_the_two_views_of_l3fnets_released_script_are_explained(tmp_path, one_scene, references, views):
     save_image(tmp_path / "1_IMG_PRED.png", np.hstack(references["toy"][[5, 4], [2, 5], :64, :96]))
     with pytest.raises(L3FBenchError, match="only views 12 and 35"):
-        checked(tmp_path, one_scene, views, even)
+        checked(tmp_path, one_scene, views, EVEN)
 
 
 def test_msp_is_said_to_save_nothing(tmp_path, one_scene):

@@ -7,22 +7,14 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from l3fbench.benchmark.external.outputs import open_outputs
 from l3fbench.data.manifest import Orientation
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReadOptions
-from tests.benchmark.external.building import checked, make_dataset, save_arrays, save_image, whole
+from tests.benchmark.external.building import checked, make_dataset, opened, save_arrays, save_image
 from tests.formats.fields import interleaved, tiled
 
 FIVE = np.s_[2:7, 2:7]
-
-
-def even(size):
-    return slice(0, 64), slice(0, 96)
-
-
-def trimmed(size):
-    return slice(0, 64), slice(2, 94)
+EVEN, TRIMMED = (0, 0, 64, 96), (0, 2, 64, 94)
 
 
 def assert_reads(outputs, references, cut):
@@ -77,7 +69,7 @@ def test_every_form_reads_the_same(tmp_path, one_scene, references, form):
 )
 def test_larger_outputs_are_cut_down(tmp_path, one_scene, references, views, window):
     save_image(tmp_path / "toy.png", tiled(references["toy"]))
-    assert_reads(checked(tmp_path, one_scene, views, trimmed), references, np.s_[window, window, :64, 2:94])
+    assert_reads(checked(tmp_path, one_scene, views, TRIMMED), references, np.s_[window, window, :64, 2:94])
 
 
 def test_the_l3fnet_authors_files(tmp_path, dataset, references):
@@ -85,10 +77,8 @@ def test_the_l3fnet_authors_files(tmp_path, dataset, references):
         views = reference[1:, 1:, :64, :96].swapaxes(0, 1)
         save_image(tmp_path / f"{number}_IMG_PRED.png", tiled(views))
         save_image(tmp_path / f"{number}_IMG_GT.png", tiled(255 - views))
-    assert_reads(checked(tmp_path, dataset, (8, 8), even), references, np.s_[1:, 1:, :64, :96])
-    assert_reads(
-        open_outputs(tmp_path, dataset, views=(5, 5), area_of=even), references, np.s_[*FIVE, :64, :96]
-    )
+    assert_reads(checked(tmp_path, dataset, (8, 8), EVEN), references, np.s_[1:, 1:, :64, :96])
+    assert_reads(opened(tmp_path, dataset, views=(5, 5), bounds=EVEN), references, np.s_[*FIVE, :64, :96])
     with pytest.raises(L3FBenchError, match="do not cover the protocol's central 5x5 views, rows 0 to 64"):
         checked(tmp_path, dataset)
 
@@ -97,16 +87,16 @@ def test_pfinets_files(tmp_path, dataset, references):
     cut = np.s_[*FIVE, :64, 2:94]
     for number, reference in enumerate(references.values()):
         save_image(tmp_path / f"{number}_IMG_PRED.png", tiled(reference[cut]))
-    assert_reads(checked(tmp_path, dataset, area_of=trimmed), references, cut)
+    assert_reads(checked(tmp_path, dataset, bounds=TRIMMED), references, cut)
     with pytest.raises(L3FBenchError, match="views of 64x92 px, which do not cover"):
-        checked(tmp_path, dataset, area_of=even)
+        checked(tmp_path, dataset, bounds=EVEN)
 
 
 def test_a_size_that_only_pfinet_explains_asks_who_saved_it(tmp_path, one_scene, references):
     savemat(tmp_path / "toy.mat", {"LF": references["toy"][*FIVE, :, 2:-2] / 255})
     with pytest.raises(L3FBenchError, match="--saved-by pfinet"):
-        checked(tmp_path, one_scene, area_of=trimmed)
-    outputs = checked(tmp_path, one_scene, area_of=trimmed, saved_by="PFInet")
+        checked(tmp_path, one_scene, bounds=TRIMMED)
+    outputs = checked(tmp_path, one_scene, bounds=TRIMMED, saved_by="PFInet")
     assert_reads(outputs, references, np.s_[*FIVE, :64, 2:94])
     with pytest.raises(UsageError, match="Did you mean 'pfinet'"):
         checked(tmp_path, one_scene, saved_by="pfi-net")
@@ -155,12 +145,8 @@ def test_the_key_follows_content_and_protocol_and_a_changed_file_is_checked_agai
     outputs = checked(save_arrays(tmp_path, {"toy": references["toy"]}), one_scene)
     keys = [pickle.loads(pickle.dumps(outputs)).content_key(scene)]
     assert keys[0] == outputs.content_key(scene)
-    for views, area_of, saved_by in [((3, 3), whole, None), ((5, 5), even, None), ((5, 5), whole, "l3fnet")]:
-        keys.append(
-            open_outputs(tmp_path, one_scene, views=views, area_of=area_of, saved_by=saved_by).content_key(
-                scene
-            )
-        )
+    for views, bounds, saved_by in [((3, 3), None, None), ((5, 5), EVEN, None), ((5, 5), None, "l3fnet")]:
+        keys.append(opened(tmp_path, one_scene, views, bounds, saved_by=saved_by).content_key(scene))
     save_arrays(tmp_path, {"toy": references["toy"][::-1]})
     assert len({*keys, outputs.content_key(scene)}) == 5
     with pytest.raises(L3FBenchError, match="flipped"):
