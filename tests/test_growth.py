@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 from matplotlib.figure import Figure
 
-from l3fbench.benchmark.external.identity import Patterns, pattern, resemblance
+from l3fbench.benchmark.external.identity import pattern, resemblance
 from l3fbench.data.generate import write_demo_datasets
 from l3fbench.geometry import similarity
 from l3fbench.reporting.figures.style import paper_style
@@ -29,12 +29,11 @@ def test_a_gallery_compares_only_the_nearest_entries_in_full(monkeypatch):
     assert len(calls) == 3
 
 
-def test_the_closest_pattern_is_the_one_of_highest_resemblance():
-    shapes, *others = map(pattern, thumbnails(20))
-    scores = {str(number): resemblance(shapes, other) for number, other in enumerate(others)}
-    [(scene, score)] = Patterns(dict(zip(scores, others, strict=True))).closest(shapes).items()
-    assert scene == max(scores, key=scores.get) and np.isclose(score, scores[scene], atol=1e-6)
-    assert Patterns({}).closest(shapes) == {}
+def test_one_dot_product_gives_the_resemblance_of_two_patterns():
+    first, *others = thumbnails(20)
+    for other in others:
+        expected = similarity.similarity(similarity.sketch(first, 48), similarity.sketch(other, 48)).score
+        assert np.isclose(resemblance(pattern(first), pattern(other)), abs(expected), atol=1e-6)
 
 
 def test_a_drawn_figure_is_freed_at_once():

@@ -20,6 +20,9 @@ from l3fbench.geometry.similarity import (
 from l3fbench.lightfield import Image, to_float
 from l3fbench.wording import listed
 
+# Each scene's `pattern`, by its name.
+Patterns = Mapping[str, Image]
+
 _SIDE = 48
 # In the thumbnail of a smaller view, enlarged noise looks like structure.
 SMALLEST_SIDE = _SIDE // 2
@@ -47,28 +50,13 @@ def thumbnail(view: NDArray[Any]) -> Image:
 
 
 def pattern(view: NDArray[Any]) -> Image:
-    """A view's sketch, fine enough to tell apart scenes that share most of their objects."""
-    return sketch(view, _SIDE)
+    """A view's sketch at length 1, fine enough to tell apart scenes that share most of their objects."""
+    return unit_vector(sketch(view, _SIDE)).reshape(_SIDE, _SIDE)
 
 
 def resemblance(first: Image, second: Image) -> float:
     """Return the absolute similarity of two patterns, since a negative of a scene still shows that scene."""
-    return abs(similarity(first, second).score)
-
-
-class Patterns:
-    """The `pattern` of each of some scenes, to be searched at once."""
-
-    def __init__(self, patterns: Mapping[str, Image]) -> None:
-        self._scenes = list(patterns)
-        self._vectors = np.array([unit_vector(each) for each in patterns.values()])
-
-    def closest(self, shapes: Image) -> dict[str, float]:
-        """The scene with the highest `resemblance` to `shapes`, and that value; nothing if there are none."""
-        if not self._scenes:
-            return {}
-        scores = np.abs(self._vectors @ unit_vector(shapes))
-        return {self._scenes[scores.argmax()]: float(scores.max())}
+    return abs(float(np.vdot(first, second)))
 
 
 def shifted_resemblance(first: Image, second: Image) -> float:
@@ -119,15 +107,15 @@ def identity_fault(
     """
     shapes, expected = pattern(small), pattern(guide)
 
-    def rival(patterns: Patterns) -> dict[str, float]:
-        return {f"'{scene}', not '{name}'": score for scene, score in patterns.closest(shapes).items()}
+    def rivals(patterns: Patterns) -> dict[str, float]:
+        return {f"'{scene}', not '{name}'": resemblance(shapes, each) for scene, each in patterns.items()}
 
     own = resemblance(shapes, expected)
-    alternatives = rival(tested) | {
+    alternatives = rivals(tested) | {
         f"'{name}' {how}": resemblance(undo(shapes), expected) for how, undo in _FLIPS_AND_ROTATIONS.items()
     }
     if max(alternatives.values()) < RECOGNISED and has_shapes(small):
-        alternatives |= rival(others())
+        alternatives |= rivals(others())
     if shown := _clearly_better(alternatives, own):
         return f"shows {shown}"
     # A network that has collapsed leaves faint structure of its own, and should still be scored.

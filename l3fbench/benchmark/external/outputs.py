@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from l3fbench.benchmark.external import identity
 from l3fbench.benchmark.external.brightness import are_matched_to_means, mean_error_chances
 from l3fbench.benchmark.external.files import CONVENTIONS, PFINET, Saved, find_outputs, numbered_files
-from l3fbench.benchmark.external.identity import Patterns, pattern, thumbnail
+from l3fbench.benchmark.external.identity import pattern, thumbnail
 from l3fbench.benchmark.external.placement import Placed, place
 from l3fbench.benchmark.external.viewpoints import TRANSPOSED, Viewpoints
 from l3fbench.benchmark.protocols import Protocol
@@ -169,9 +169,8 @@ class ExternalOutputs:
         scenes = self.dataset.scenes("test")
         examined = run_each(self._examine, scenes, "Checking outputs", most=DECODING_THREADS)
         checks = {scene.name: check for scene, check in zip(scenes, examined, strict=True) if check}
-        tested = Patterns({name: pattern(check.guide) for name, check in checks.items()})
-        seen = self.dataset.seen_scenes()
-        others = cache(lambda: Patterns({scene.name: self._guide_pattern(scene) for scene in seen}))
+        tested = {name: pattern(check.guide) for name, check in checks.items()}
+        others = cache(lambda: {each.name: self._guide_pattern(each) for each in self.dataset.seen_scenes()})
         # A program crops every scene alike, whereas a method may happen to shift one by a pixel.
         cut_elsewhere = 2 * sum(check.other_origin is not None for check in checks.values()) > len(checks)
         faults = []
