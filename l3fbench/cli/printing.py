@@ -60,7 +60,7 @@ def print_scores(scores: "pd.DataFrame", root: Path) -> None:
 
     folder = Path(scores.attrs["folder"])
     results = current_results(read_results(folder), Workspace.at(root))[0]
-    summary = summarise(results)
+    summary = summarise(results, intervals=False)
     sizes = {dataset.name: dataset.scene_count for dataset in results.run.datasets}
     for dataset, protocol in scores[["dataset", "protocol"]].drop_duplicates().to_numpy():
         means = summary[(summary.dataset == dataset) & (summary.protocol == protocol)]

@@ -118,9 +118,8 @@ def _public_copy(results: Results, setups: Setups, privacy: Privacy) -> Results:
     public["datasets"] = [each | {"folder": None, "pixels": pixels[each["name"]]} for each in datasets]
     places = results.scores[["dataset", "protocol", "scene"]].drop_duplicates()
     renamed = {"method": names, "metric": {each.name: hide(each.name) for each in run.metrics}}
-    tables = (results.scores, results.views, results.costs, results.darkness)
     record = run.model_validate(public | {"methods": rows, "is_release": True})
-    return Results(results.folder, record, *(each.merge(places).replace(renamed) for each in tables))
+    return Results(results.folder, record, *(each.merge(places).replace(renamed) for each in results.tables))
 
 
 def _bytes(setup: EvalSetup) -> int:

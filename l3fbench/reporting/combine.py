@@ -116,11 +116,6 @@ def _same_method(new: Results, name: str, known: Results, known_name: str) -> bo
     return True
 
 
-def _rename_cells(table: pd.DataFrame, names: Names) -> pd.DataFrame:
-    present = [(kind, own) for kind, own in names.items() if kind in table]
-    return table.assign(**{kind: [own.get(one, one) for one in table[kind]] for kind, own in present})
-
-
 def _rename_results(results: Results, names: Names) -> Results:
     def rename(record: Any, kind: str = "") -> Any:
         """Rename a record of this `kind`, or else the dataset, protocol and method that it is about."""
@@ -135,7 +130,7 @@ def _rename_results(results: Results, names: Names) -> Results:
     records = {
         key: tuple(rename(each, kind) for each in getattr(results.run, key)) for key, kind in kinds.items()
     }
-    tables = (_rename_cells(each, names) for each in results.tables)
+    tables = (each.replace(names) for each in results.tables)
     return Results(results.folder, results.run.model_copy(update=records), *tables)
 
 
@@ -236,7 +231,7 @@ def combine(sources: Sequence[ReportInput]) -> ReportInput:
         folder, names = source.results.folder, _names_for(results, source.results)
         placed = _rename_results(source.results, names)
         results = _merge_results(results, placed)
-        shifts, audit = (_rename_cells(each, names) for each in (source.alignment, source.statistics))
+        shifts, audit = (each.replace(names) for each in (source.alignment, source.statistics))
         alignment = _merge_dataset_rows(alignment, shifts, "alignment", folder)
         statistics = _merge_dataset_rows(statistics, audit, "audit", folder)
         stored += zip(repeat(folder), source.results.run.methods, placed.run.methods, strict=False)

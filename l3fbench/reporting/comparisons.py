@@ -7,12 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from l3fbench.reporting.report import ReportRow, ResultGroup
-from l3fbench.reporting.statistics import FEWEST_SCENES, LEVEL, Gap, MeanEstimate, paired_test
+from l3fbench.reporting.statistics import FEWEST_SCENES, LEVEL, MeanEstimate, estimate, paired_test
 from l3fbench.results.run_record import MetricRecord
 
-NOT_SIGNIFICANT = "not significant"
-LOST_TO_CORRECTION = "not significant after correction"
-TOO_FEW = "too few scenes"
 SAME_METHOD = "same method"
 
 
@@ -20,7 +17,6 @@ SAME_METHOD = "same method"
 class PairedResult:
     """A method's per-scene scores minus those of the group's baseline, `against`, and the test's result."""
 
-    differences: tuple[float, ...]
     gap: MeanEstimate
     # The p-value of this comparison alone, and the one corrected for all comparisons on its metric.
     p: float
@@ -38,9 +34,9 @@ def _differ_only_in_seed(one: ReportRow, other: ReportRow) -> bool:
     return one.seeds != other.seeds and one.record.same_but_for_seed(other.record)
 
 
-def _gap(group: ResultGroup, row: ReportRow, other: ReportRow, metric: MetricRecord) -> Gap | None:
+def _gap(group: ResultGroup, row: ReportRow, other: ReportRow, metric: MetricRecord) -> MeanEstimate | None:
     ours, theirs = group.samples(row, metric), group.samples(other, metric)
-    return Gap.between(ours, theirs) if np.isfinite(ours).all() and np.isfinite(theirs).all() else None
+    return estimate(ours, theirs) if np.isfinite(ours).all() and np.isfinite(theirs).all() else None
 
 
 def _pairs_on(group: ResultGroup, metric: MetricRecord) -> Iterator[tuple[str, PairedResult]]:
@@ -50,16 +46,16 @@ def _pairs_on(group: ResultGroup, metric: MetricRecord) -> Iterator[tuple[str, P
         if row is not group.against and (gap := _gap(group, row, group.against, metric))
     }
     for (name, gap), corrected in zip(gaps.items(), paired_test([*gaps.values()]), strict=True):
-        size, p = gap.estimate(), paired_test([gap])[0]
-        if len(gap.differences) < FEWEST_SCENES:
-            p, corrected, verdict = math.nan, math.nan, TOO_FEW
+        p = paired_test([gap])[0]
+        if len(gap.per_scene) < FEWEST_SCENES:
+            p, corrected, verdict = math.nan, math.nan, "too few scenes"
         elif _differ_only_in_seed(group.all_rows[name], group.against):
             p, corrected, verdict = math.nan, math.nan, SAME_METHOD
         elif corrected > LEVEL:
-            verdict = NOT_SIGNIFICANT if p > LEVEL else LOST_TO_CORRECTION
+            verdict = "not significant" if p > LEVEL else "not significant after correction"
         else:
-            verdict = "better" if (size.mean > 0) == metric.higher_is_better else "worse"
-        yield name, PairedResult(tuple(gap.differences.tolist()), size, p, corrected, verdict)
+            verdict = "better" if (gap.mean > 0) == metric.higher_is_better else "worse"
+        yield name, PairedResult(gap, p, corrected, verdict)
 
 
 def pairs(group: ResultGroup) -> dict[tuple[str, str], PairedResult]:

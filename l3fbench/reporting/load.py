@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
+from natsort import natsorted
 
 from l3fbench.alignment.table import MOTION, TABLE_NAME
 from l3fbench.curation.audit import STATISTICS_NAME, STATISTICS_VALUES
@@ -154,6 +155,11 @@ def with_default_records(results: Results) -> Results:
         "methods": tuple(record for key, own in methods.items() if key in rows for record in own),
     }
     return replace(results, run=run.model_copy(update=records), scores=scores.reset_index(drop=True))
+
+
+def seeds_of(lines: pd.DataFrame) -> tuple[str, ...]:
+    """Return the seeds that occur in a row's lines of scores.csv."""
+    return tuple(natsorted(set(lines[SEED])))
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,20 @@
 """The results as a report shows them: selected, ordered, labelled, and grouped by dataset and protocol."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
 from numpy.typing import NDArray
 
 from l3fbench.reporting.bibliography import Bibliography
 from l3fbench.reporting.caveats import caveats
 from l3fbench.reporting.choices import Choices
 from l3fbench.reporting.latex import LatexLabels
-from l3fbench.reporting.load import ReportInput
+from l3fbench.reporting.load import ReportInput, seeds_of
 from l3fbench.reporting.notation import SYNTHETIC, Mark, in_order, method_marks
 from l3fbench.reporting.quoted import QuotedRow
 from l3fbench.reporting.statistics import MeanEstimate, estimate, mean_of_takes
@@ -133,11 +132,11 @@ class ResultGroup:
     def estimate(self, row: ReportRow, metric: MetricRecord) -> MeanEstimate:
         return estimate(self.samples(row, metric))
 
-    def mean_over(self, scenes: Sequence[str], row: ReportRow, metric: MetricRecord) -> float:
-        """Return the mean score on some of the test scenes, with each scene's takes averaged first."""
-        values = dict(zip(self.scenes, self.values(row, metric), strict=True))
+    def mean_over(self, scenes: Collection[str], values: Iterable[float]) -> float:
+        """Average the `values` of all test scenes over some of them, with each scene's takes first."""
+        by_take = dict(zip(self.scenes, values, strict=True))
         groups = [self.dataset.take_group(scene) for scene in scenes]
-        return float(mean_of_takes(np.array([values[scene] for scene in scenes]), groups).mean())
+        return float(mean_of_takes([by_take[scene] for scene in scenes], groups).mean())
 
     def part_of(self, table: pd.DataFrame) -> pd.DataFrame:
         """The rows of a results table that belong to this group, with each method's seeds averaged."""
@@ -157,8 +156,7 @@ class ResultGroup:
         return np.array([by_scene.get(scene, np.nan) for scene in self.scenes], float)
 
     def mean_seconds(self, row: ReportRow) -> float:
-        seconds = self.per_scene(self.results.costs, "seconds", row.name)
-        return float(mean_of_takes(seconds, self.dataset.take_groups).mean())
+        return self.mean_over(self.scenes, self.per_scene(self.results.costs, "seconds", row.name))
 
     def preview(self, scene: str, source: str) -> Preview | None:
         return self.report.combined.preview(*self.key, scene, source)
@@ -248,11 +246,6 @@ def _distinct_labels(labels: Mapping[str, str]) -> dict[str, str]:
     return {name: label if uses[label] == 1 else f"{label} ({name})" for name, label in labels.items()}
 
 
-def seeds_of(lines: pd.DataFrame) -> tuple[str, ...]:
-    """Return the seeds that occur in a row's lines of scores.csv."""
-    return tuple(natsorted(set(lines[SEED])))
-
-
 def _trained_on(record: MethodRecord) -> tuple[str, ...]:
     """The datasets that a row's weights learnt from, or that its parameters were fitted to."""
     if weights := record.weights:
@@ -276,7 +269,7 @@ def _report_row(
     seen = [*record.overlaps, *(dataset.overlaps if own else ())]
     marks = [*method_marks(records), *[Mark.OTHER_DATA] * (len(own) < len(trained_on))]
     marks += [Mark.LEAK for each in seen if each.same_content and each.test in dataset.scenes]
-    about = position, record, seeds or ("",), records, trained_on, bool(own)
+    about = position, record, seeds, records, trained_on, bool(own)
     return ReportRow(name, report.labels[name], tuple(in_order(marks)), *about)
 
 

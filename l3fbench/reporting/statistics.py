@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -18,18 +17,6 @@ DRAWS = 20_000
 _DRAWS_AT_ONCE = 500
 
 
-@dataclass(frozen=True)
-class MeanEstimate:
-    """A mean, its standard error and 95% t interval. The last two are NaN for one scene or infinite mean."""
-
-    mean: float
-    error: float = math.nan
-    low: float = math.nan
-    high: float = math.nan
-    # The standard deviation of the seeds' means. NaN with one seed.
-    seed_spread: float = math.nan
-
-
 def mean_of_takes(per_take: ArrayLike, groups: Sequence[str]) -> NDArray[np.float64]:
     """Average (take,) values into (scene,) values by their `groups`. A take's NaN makes its scene NaN."""
     places = {group: place for place, group in enumerate(dict.fromkeys(groups))}
@@ -38,27 +25,26 @@ def mean_of_takes(per_take: ArrayLike, groups: Sequence[str]) -> NDArray[np.floa
 
 
 @dataclass(frozen=True)
-class Gap:
-    """One method's scores minus another's, with their variation over scenes and over seeds."""
+class MeanEstimate:
+    """The mean of a method's scores, or of its gap to another's, with its variation over scenes and seeds."""
 
-    # (scene,), between the methods' means over seeds.
-    differences: NDArray[np.float64]
-    # For each method that has several seeds, its mean over scenes under each, (seed,).
-    seed_means: tuple[NDArray[np.float64], ...] = ()
+    mean: float
+    # The value on each scene, averaged over seeds.
+    per_scene: tuple[float, ...]
+    # The standard error of the mean over scenes and of each over seeds, with its degrees of freedom.
+    # The default is for one scene or an infinite mean, which have no interval.
+    errors: Sequence[tuple[float, int]] = ((math.nan, 1),)
+    # The standard deviation of the seeds' means. NaN with one seed.
+    seed_spread: float = math.nan
 
-    @classmethod
-    def between(cls, ours: ArrayLike, theirs: ArrayLike = 0.0) -> "Gap":
-        """Subtract scores that are (seed, scene), or (scene,) for one seed. Only scenes are paired."""
-        first, second = (np.atleast_2d(np.asarray(each, float)) for each in (ours, theirs))
-        with np.errstate(invalid="ignore"):
-            seed_means = tuple(each.mean(axis=1) for each in (first, second) if len(each) > 1)
-            return cls(first.mean(axis=0) - second.mean(axis=0), seed_means)
+    @property
+    def error(self) -> float:
+        return math.hypot(*(error for error, _ in self.errors))
 
-    @cached_property
-    def _errors(self) -> list[tuple[float, int]]:
-        """The standard error of the mean over scenes and of each over seeds, with its degrees of freedom."""
-        samples = self.differences, *self.seed_means
-        return [(float(each.std(ddof=1)) / math.sqrt(each.size), each.size - 1) for each in samples]
+    def interval(self) -> tuple[float, float]:
+        """Return the ends of the 95% interval. This loads SciPy's special functions, which is slow."""
+        half_width = self._half_width(LEVEL)
+        return self.mean - half_width, self.mean + half_width
 
     def _half_width(self, level: float) -> float:
         """Banerjee's (1961) interval for a sum of independent means; for one mean it is Student's.
@@ -66,33 +52,35 @@ class Gap:
         Each mean's own t interval is added in quadrature, which holds the level whatever the variances.
         Welch's approximation does not with two or three seeds: if they agree by chance, it is too narrow.
         """
-        errors, freedoms = np.transpose(self._errors)
+        errors, freedoms = np.transpose(self.errors)
         return math.hypot(*scipy.special.stdtrit(freedoms, 1 - level / 2) * errors)
-
-    def estimate(self) -> MeanEstimate:
-        with np.errstate(invalid="ignore"):
-            mean = float(self.differences.mean()) if self.differences.size else math.nan
-        if not math.isfinite(mean):
-            return MeanEstimate(mean)
-        spread = math.hypot(*(each.std(ddof=1) for each in self.seed_means)) if self.seed_means else math.nan
-        if self.differences.size < 2:
-            return MeanEstimate(mean, seed_spread=spread)
-        error, half_width = math.hypot(*(error for error, _ in self._errors)), self._half_width(LEVEL)
-        return MeanEstimate(mean, error, mean - half_width, mean + half_width, spread)
 
     def p_value(self) -> float:
         """The least level at which the interval over scenes and seeds leaves out 0; at least 1e-12."""
-        size = abs(self.differences.mean())
         low, high = 1e-12, 1.0
         for _ in range(24):
             middle = math.sqrt(low * high)
-            low, high = (low, middle) if self._half_width(middle) < size else (middle, high)
+            low, high = (low, middle) if self._half_width(middle) < abs(self.mean) else (middle, high)
         return high
 
 
-def estimate(scores: ArrayLike) -> MeanEstimate:
-    """The mean of scores, (scene,) or (seed, scene), with its standard error and 95% interval over both."""
-    return Gap.between(scores).estimate()
+def estimate(scores: ArrayLike, minus: ArrayLike = 0.0) -> MeanEstimate:
+    """Estimate the mean of `scores`, or of their gap to another method's. Only scenes are paired, not seeds.
+
+    Each is (seed, scene), or (scene,) for one seed.
+    """
+    ours, theirs = (np.atleast_2d(np.asarray(each, float)) for each in (scores, minus))
+    with np.errstate(invalid="ignore"):
+        per_scene = ours.mean(axis=0) - theirs.mean(axis=0)
+        mean = float(per_scene.mean()) if per_scene.size else math.nan
+    if not math.isfinite(mean):
+        return MeanEstimate(mean, tuple(per_scene.tolist()))
+    per_seed = [each.mean(axis=1) for each in (ours, theirs) if len(each) > 1]
+    spread = math.hypot(*(each.std(ddof=1) for each in per_seed)) if per_seed else math.nan
+    if per_scene.size < 2:
+        return MeanEstimate(mean, (mean,), seed_spread=spread)
+    errors = [(float(one.std(ddof=1)) / math.sqrt(one.size), one.size - 1) for one in (per_scene, *per_seed)]
+    return MeanEstimate(mean, tuple(per_scene.tolist()), errors, spread)
 
 
 def _sign_patterns(scenes: int) -> Iterator[NDArray[np.float64]]:
@@ -127,14 +115,14 @@ def sign_flip_test(differences: ArrayLike) -> list[float]:
     return np.maximum.accumulate(shares[::-1])[::-1][np.argsort(weakest_first)].tolist()
 
 
-def paired_test(gaps: Sequence[Gap]) -> list[float]:
+def paired_test(gaps: Sequence[MeanEstimate]) -> list[float]:
     """Two-sided p-values of finite gaps, corrected together.
 
     A seed moves all of a method's scenes alike, which flipping signs takes for a real gap. So if any method
-    has several seeds, a gap must also pass `Gap.p_value`, under Holm's correction.
+    has several seeds, a gap must also pass its `p_value`, under Holm's correction.
     """
-    flipped = sign_flip_test([gap.differences for gap in gaps]) if gaps else []
-    if not any(gap.seed_means for gap in gaps) or gaps[0].differences.size < 2:
+    flipped = sign_flip_test([gap.per_scene for gap in gaps]) if gaps else []
+    if all(len(gap.errors) == 1 for gap in gaps):
         return flipped
     alone = np.array([gap.p_value() for gap in gaps])
     order = np.argsort(alone, kind="stable")

@@ -1,5 +1,7 @@
 """Several seeds of a method in one row: the test's error rates, and what tables say."""
 
+import subprocess
+import sys
 from itertools import product
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from scipy import stats
 
 import l3fbench
-from l3fbench.reporting.statistics import LEVEL, Gap, estimate, paired_test, sign_flip_test
+from l3fbench.reporting.statistics import LEVEL, estimate, paired_test, sign_flip_test
 from l3fbench.results.run_record import WeightsRecord
 from tests.reporting.folders import Folder, read_table, text_of
 
@@ -27,9 +29,9 @@ def share_with_a_verdict(tables, seeds, baseline_seeds, scenes, seed_noise, *, r
     rng, found = np.random.default_rng([seeds, baseline_seeds, scenes, rivals]), 0
     for _ in range(tables):
         baseline = simulated(rng, baseline_seeds, scenes, seed_noise)
-        gaps = [Gap.between(simulated(rng, seeds, scenes, seed_noise, lead), baseline) for _ in range(rivals)]
+        gaps = [estimate(simulated(rng, seeds, scenes, seed_noise, lead), baseline) for _ in range(rivals)]
         # A gap whose interval has 0 cannot pass, so the costly sign flips are spared.
-        if any(each.low > 0 or each.high < 0 for each in map(Gap.estimate, gaps)):
+        if any(low > 0 or high < 0 for low, high in (gap.interval() for gap in gaps)):
             found += min(paired_test(gaps)) <= LEVEL
     return found / tables
 
@@ -45,8 +47,8 @@ def test_nor_in_a_table_of_many():
 
 def test_scenes_alone_would_tell_them_apart():
     rng = np.random.default_rng(0)
-    gaps = [Gap.between(simulated(rng, 3, 9, 0.5), simulated(rng, 3, 9, 0.5)) for _ in range(200)]
-    assert np.mean([sign_flip_test([gap.differences])[0] <= LEVEL for gap in gaps]) > 0.3
+    gaps = [estimate(simulated(rng, 3, 9, 0.5), simulated(rng, 3, 9, 0.5)) for _ in range(200)]
+    assert np.mean([sign_flip_test([gap.per_scene])[0] <= LEVEL for gap in gaps]) > 0.3
 
 
 @pytest.mark.parametrize(("seeds", "baseline_seeds"), [(3, 3), (5, 5), (3, 1)])
@@ -58,9 +60,8 @@ def test_where_only_seeds_or_only_scenes_vary_it_is_students_test():
     values = np.array([0.9, 1.4, 0.3, 1.1, 0.2, 0.8])
     expected = stats.ttest_1samp(values, 0)
     for scores in (np.tile(values, (3, 1)), np.tile(values, (9, 1)).T):
-        assert Gap.between(scores).p_value() == pytest.approx(expected.pvalue, rel=1e-4)
-        found = estimate(scores)
-        assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()))
+        assert estimate(scores).p_value() == pytest.approx(expected.pvalue, rel=1e-4)
+        assert estimate(scores).interval() == pytest.approx(tuple(expected.confidence_interval()))
 
 
 SCENE_SCORES = 20 + np.arange(9.0)
@@ -92,6 +93,19 @@ def test_a_row_has_the_mean_and_spread_of_its_seeds(tmp_path):
     assert paired["PSNR (dB) s.e."] == pytest.approx(0.4 / 3**0.5, rel=1e-3)
     assert read_table(tmp_path, "cost_night_l3f")["Time (s)"][1] == 2
     assert r"\LFBset{spread//night/net/psnr}{0.40}" in text_of(tmp_path, "macros.tex")
+
+
+def test_the_terminal_gives_means_and_spreads_without_loading_the_t_distribution(tmp_path):
+    folder = with_gain(tmp_path)
+    for seed, offset in enumerate([0.1, 0.5, 0.9]):
+        add_seed(folder, seed, offset)
+    code = (
+        "import sys, pandas; from l3fbench.cli.printing import print_scores; "
+        "scores = pandas.read_csv('scores.csv'); scores.attrs['folder'] = '.'; print_scores(scores, '.'); "
+        "assert 'scipy.special' not in sys.modules"
+    )
+    printed = subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], cwd=folder.save())
+    assert "24.50 ± 0.40" in printed.decode()
 
 
 def test_one_seed_gives_a_verdict_about_its_weights_only(tmp_path):

@@ -13,14 +13,14 @@ def test_the_interval_is_students():
     values = TABLE_VI["sid"]
     expected = stats.ttest_1samp(values, 0).confidence_interval(0.95)
     found = estimate(values)
-    assert (found.low, found.high) == pytest.approx(tuple(expected))
+    assert found.interval() == pytest.approx(tuple(expected))
     assert found.error == pytest.approx(stats.sem(values))
 
 
 @pytest.mark.parametrize(("values", "mean"), [([3.0], 3.0), ([1.0, np.inf], np.inf)])
 def test_one_scene_or_infinity_has_a_mean_and_no_interval(values, mean):
     assert estimate(values).mean == mean
-    assert np.isnan(estimate(values).low)
+    assert np.isnan(estimate(values).interval()).all()
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -20,7 +20,6 @@ from l3fbench.reporting.figures.sheet import Label
 from l3fbench.reporting.figures.style import COLUMN_WIDTH, LINE, PAGE_WIDTH, PALETTE, text_width, wrap_text
 from l3fbench.reporting.notation import colour_space, heading, in_order, symbols
 from l3fbench.reporting.report import ReportRow, ResultGroup
-from l3fbench.reporting.statistics import mean_of_takes
 from l3fbench.reporting.tables.cost import networks_timed_apart
 from l3fbench.results.run_record import MetricRecord
 from l3fbench.storage.workspace import file_name
@@ -166,8 +165,9 @@ def paired_figure(
         axes.axvline(0, color="0.4", linewidth=0.6)
         for place, (each, pair) in enumerate(zip(series, results, strict=True)):
             if pair:
-                axes.plot(pair.differences, [place] * len(pair.differences), "|", color="0.55", mew=0.6, ms=5)
-                axes.plot([pair.gap.low, pair.gap.high], [place] * 2, color=each.style["color"])
+                ticks = pair.gap.per_scene
+                axes.plot(ticks, [place] * len(ticks), "|", color="0.55", mew=0.6, ms=5)
+                axes.plot(pair.gap.interval(), [place] * 2, color=each.style["color"])
                 axes.plot(pair.gap.mean, place, **each.style)
         axes.set(title=_wrap(dataset, room), xlabel=_wrap(quantity, room))
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
@@ -214,7 +214,7 @@ def _darkness_panel(groups: Sequence[ResultGroup], metric: MetricRecord) -> Scat
             usable = np.isfinite(values) & (darkness > 0)
             scenes[row.name] += zip(darkness[usable].tolist(), values[usable].tolist(), strict=True)
             if usable.all():
-                mean = float(mean_of_takes(darkness, takes).mean()), group.estimate(row, metric).mean
+                mean = group.mean_over(group.scenes, darkness), group.estimate(row, metric).mean
                 means[row.name][frozenset(takes)].append(mean)
     series = {name: each for name, each in _series(groups).items() if scenes[name]}
     points = [(each, scenes[name], [*map(sorted, means[name].values())]) for name, each in series.items()]

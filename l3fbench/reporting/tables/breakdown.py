@@ -1,10 +1,11 @@
 """Scores with and without matched brightness and alignment, which show what a method's lead is made of."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations
+
+import pandas as pd
 
 from l3fbench.reporting.notation import heading
 from l3fbench.reporting.report import ReportRow, ResultGroup, shown_rows
@@ -61,13 +62,12 @@ def _table(groups: Sequence[ResultGroup]) -> Table | None:
                 changed.setdefault(title, []).append(metric.label)
                 details.append(f"In {metric.label} under {title}, {', '.join(swaps)}.")
     # Only the methods that have every score get a place, so that a missing one moves no other.
-    complete = [not any(map(math.isnan, own)) for own in zip(*merits[: len(groups)], strict=True)]
-    places = []
-    for title, values in zip(titles, merits, strict=False):
-        rivals = [value for value, counts in zip(values, complete, strict=True) if counts]
-        ranks = [1 + sum(rival > value for rival in rivals) for value in values]
-        cells = [number(rank if counts else None, 0) for rank, counts in zip(ranks, complete, strict=True)]
-        places.append(Column(Cell(title), cells, Cell(f"Rank by {metrics[0].label}")))
+    by_protocol = pd.DataFrame(merits[: len(groups)]).T
+    ranks = by_protocol.dropna().rank(method="min", ascending=False).reindex(by_protocol.index)
+    places = [
+        Column(Cell(title), [number(rank, 0) for rank in ranks[place]], Cell(f"Rank by {metrics[0].label}"))
+        for place, title in enumerate(titles)
+    ]
     where = " and ".join(f"under {title} ({', '.join(labels)})" for title, labels in changed.items())
     caption = (
         f"Effect of brightness and alignment on {first.label}, averaged over {notes.scene_count(first)}. "

@@ -29,7 +29,7 @@ def metrics_table(group: ResultGroup) -> Table | None:
     for metric in metrics:
         found = [group.estimate(row, metric) for row in group.rows]
         means = [number(each.mean, metric.digits) for each in found]
-        column = mean_column(means, [each.high - each.mean for each in found], metric)
+        column = mean_column(means, [each.interval()[1] - each.mean for each in found], metric)
         title = Cell(heading(metric), citation=metric.citation)
         columns.append(replace(column, title=title, half_width_name="95% half-width"))
     interval = " ± 95% interval" if any(column.half_widths for column in columns) else ""
@@ -47,10 +47,8 @@ def scenes_table(group: ResultGroup) -> Table:
         means["Mean without overlaps"] = apart
     cells = {}
     for metric in group.headline:
-        values = [
-            [*group.values(row, metric), *(group.mean_over(each, row, metric) for each in means.values())]
-            for row in group.rows
-        ]
+        by_row = (group.values(row, metric) for row in group.rows)
+        values = [[*own, *(group.mean_over(scenes, own) for scenes in means.values())] for own in by_row]
         lines = ([number(value, metric.digits) for value in line] for line in zip(*values, strict=True))
         cells[metric.name] = [with_ranks(line, metric) for line in lines]
     columns = [text_column("Take" if group.has_takes else "Scene", [*group.scenes.values(), *means])]
