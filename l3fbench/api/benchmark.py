@@ -104,7 +104,7 @@ def run(
         for each in scored
         for name in protocol_names(asked.protocol)
     ]
-    plan = plan_rows(rows, setups, asked, device)
+    plan = plan_rows(rows, setups, asked)
 
     # Train, then restore and score, then report.
     return _evaluate_and_report(prepare_rows(plan, workers), workers, report=report)

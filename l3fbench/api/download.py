@@ -36,12 +36,8 @@ def download(name: str, *, root: PathLike = ".") -> Dataset:
         # The folder appears only when it is whole, so that no command takes a part for the dataset.
         with atomic_folder(folder) as staging:
             for place, file in progress.track(list(pinned.items()), "Downloading"):
-                try:
-                    fetched = models.model_path(file)
-                except L3FBenchError as error:
-                    raise L3FBenchError(f"{error} Try again. Or: {models.supply_advice(file)}") from None
                 (staging / place).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(fetched, staging / place)
+                shutil.copyfile(models.model_path(file), staging / place)
     for place, file in pinned.items():
         if not ((folder / place).is_file() and file.matches(folder / place)):
             raise L3FBenchError(f"{folder} exists, but lacks the published {place}. Move it away first.")

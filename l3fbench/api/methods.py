@@ -16,7 +16,7 @@ from l3fbench.curation.view_order import chosen_orientation, ordered_views, swit
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.discover import Capture, list_captures
-from l3fbench.data.index import open_dataset
+from l3fbench.data.index import open_dataset, open_datasets
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options, read_stored, read_unscaled
@@ -24,7 +24,7 @@ from l3fbench.formats.suffixes import is_array_file, is_image
 from l3fbench.formats.view_names import numbered_series
 from l3fbench.formats.writing import check_output, require_apart, write_field
 from l3fbench.lightfield import Grid, LightField, StoredViews, checked_field, covers, grid_of, to_float
-from l3fbench.methods.fitting import fitted_parameters, fitted_to_weights
+from l3fbench.methods.fitting import fit_model
 from l3fbench.methods.registry import find_method
 from l3fbench.methods.released import parse_weights, releases_of, weights_file
 from l3fbench.methods.restorer import Model, restore_field
@@ -35,10 +35,21 @@ from l3fbench.progress import track
 from l3fbench.reporting.figures.loss import save_loss_curve
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.training.card import Card, load_card, readable_card_path
-from l3fbench.training.config import TrainConfig, make_plan, require_training_scenes, training_window
+from l3fbench.training.config import (
+    TrainingPlan,
+    require_training_scenes,
+    require_valid_options,
+    training_window,
+)
 from l3fbench.training.logs import log_path, write_log
 from l3fbench.training.processes import Processes
-from l3fbench.training.weights import UnclearWeightsError, choose_weights, longest_stored, train_weights
+from l3fbench.training.weights import (
+    given_weights,
+    longest_stored,
+    train_weights,
+    weights_to_restore,
+    workspace_cards,
+)
 from l3fbench.wording import grid_text, option_words
 
 log = logging.getLogger(__name__)
@@ -85,14 +96,12 @@ def train(
     device = processes.join(device)
     with processes.first_goes_first():
         entry = find_method(method, workspace)
-        given = [dataset] if isinstance(dataset, str | Path) else dataset
-        datasets = [open_dataset(each, workspace) for each in given]
-        if not datasets:
-            raise UsageError(f"Name a dataset to train {method} on.")
-        window = views or training_window(datasets)
+        datasets = open_datasets(dataset, workspace)
+        window = (views[0], views[1]) if views else training_window(datasets)
         first = None if init is None else weights_file(method, init, datasets[0].name)
-        config = TrainConfig(window, name, settings or {}, budget, steps, seed, device, first, precision)
-        plan = make_plan(entry, datasets, workspace, config)
+        options = settings or {}, budget, steps, seed, precision, device, first
+        plan = TrainingPlan(entry, name or entry.name, datasets, workspace, window, *options)
+        require_valid_options(plan)
         if precision == "bf16" != plan.precision:
             raise UsageError(f"The recipe of {method} has mixed_precision=false, which rules out bf16.")
         require_training_scenes(plan)
@@ -108,8 +117,8 @@ def train(
         return trained
     save_loss_curve(card, curve_file)
     write_log(weights, card.curve)
-    unasked = replace(config, budget=None, steps=None, seed=None, settings=plan.settings, init=None)
-    preferred = longest_stored(make_plan(entry, datasets, workspace, unasked), None).path
+    same_settings = TrainingPlan(entry, plan.name, datasets, workspace, window, plan.settings)
+    preferred = longest_stored(same_settings).path
     if init is not None:
         log.info(f"`run` scores fine-tuned weights only when given them: --weights {method}={weights}")
     elif preferred != weights:
@@ -179,26 +188,23 @@ def restore(
         require_apart(source, target)
         scenes = _scenes_in(source, target, options)
     capture = read(scenes[0].path, scenes[0].index) if scenes else read(source)
-    available, file = grid_of(capture), None
+    file = None
     if entry.network is not None:
-        own = {name: parameters[name] for name in settings or {}}
-        given, scored = None if weights is None else parse_weights(weights), next(iter(train_sets), None)
-        config = TrainConfig(views, settings=own)
-        try:
-            file = choose_weights("restore", entry, config, train_sets, workspace, given, scored).path
-        except UnclearWeightsError as unclear:
+        own, scored = {name: parameters[name] for name in settings or {}}, next(iter(train_sets), None)
+        if given := given_weights(entry, None if weights is None else parse_weights(weights), scored):
+            file = given.path
+        elif file := weights_to_restore(entry, views, own, scored, workspace):
+            log.info(f"Using {file}")
+        else:
             chosen = {"method": method, "views": views and grid_text(views), **options.as_text()}
             chosen |= {"precision": precision} if precision != "fp32" else {}
             chosen |= {"device": device} if device != "auto" else {}
             call = None if isinstance(dark, np.ndarray) or output is None else [dark, output]
             words = call and ["restore", *call, *option_words(chosen), *switches(orientation)]
-            raise _ask_for_weights(entry, unclear.cards, config, scored, words, workspace) from None
-    if file is None:
-        parameters = fitted_parameters(entry, parameters, train_sets)
-    else:
-        if weights is None:
-            log.info(f"Using {file}")
-        parameters = fitted_to_weights(entry, file, own, train_sets, views or available, device)
+            raise _ask_for_weights(entry, views, own, scored, words, workspace)
+        # A file of weights holds the parameters that the user did not set.
+        parameters = own if file else parameters
+    parameters = fit_model(Model(entry, views or grid_of(capture), parameters, file), train_sets, device)
 
     def restore_one(capture: StoredViews, path: Path | None) -> LightField:
         model = Model(entry, views or grid_of(capture), parameters, file, precision)
@@ -235,8 +241,8 @@ def _scenes_in(source: Path, target: Path, options: ReadOptions) -> list[Capture
 
 def _ask_for_weights(
     method: Method,
-    cards: Mapping[Path, Card],
-    config: TrainConfig,
+    views: Grid | None,
+    settings: Mapping[str, Any],
     dataset: Dataset | None,
     call: Sequence[PathLike] | None,
     workspace: Workspace,
@@ -251,13 +257,13 @@ def _ask_for_weights(
         return shlex.join(["l3fbench", *map(str, words), *option_words(options | {"root": root})])
 
     free = method.network.inference_parameters if method.network else ()
-    kept = {name: value for name, value in config.settings.items() if name in free}
-    choices = ""
+    kept = {name: value for name, value in settings.items() if name in free}
+    cards, choices = workspace_cards(method, dataset, workspace), ""
     for file, card in cards.items():
         choice = command(call, weights=file, set=kept) if call else f"weights={str(file)!r}"
         choices += f"\n  # {card.summary}\n  {choice}"
-    name, views = address(dataset) if dataset else "DATASET", config.views and grid_text(config.views)
-    training = command(["train", method.name], dataset=name, views=views, set=config.settings)
+    name, window = address(dataset) if dataset else "DATASET", views and grid_text(views)
+    training = command(["train", method.name], dataset=name, views=window, set=settings)
     if cards:
         problem = f"It is not clear which weights of {method.name} are meant. Choose:{choices}"
         return UsageError(f"{problem}\nOr train new ones:\n  {training}")

@@ -22,7 +22,7 @@ from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.methods.fitting import fitted_parameters, fitted_to_weights
+from l3fbench.methods.fitting import fit_model, fitted_parameters
 from l3fbench.methods.process import MethodFailedError, method_process
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.methods.restorer import network_facts
@@ -30,9 +30,9 @@ from l3fbench.methods.self_loading import own_checkpoint
 from l3fbench.results.run_record import TESTED, Overlap
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
-from l3fbench.training.config import TrainConfig, TrainingPlan
+from l3fbench.training.config import TrainingPlan
 from l3fbench.training.seen import released_overlaps, weights_overlaps
-from l3fbench.training.weights import choose_weights, train_weights
+from l3fbench.training.weights import choose_weights, given_weights, train_weights
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +43,12 @@ Plan = list[tuple[EvalSetup, list[RowSpec]]]
 _ONE_TRAINING_AT_A_TIME = threading.Lock()
 
 
-def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experiment, device: str) -> Plan:
+def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experiment) -> Plan:
     """Give each row its training data and its weights on each dataset, and check both. Nothing is trained."""
     everyone = list({setup.dataset.name: setup.dataset for setup in setups}.values())
     plan = []
     for setup in setups:
-        choose = partial(_with_data_and_weights, setup, everyone, experiment, device)
+        choose = partial(_with_data_and_weights, setup, everyone, experiment)
         planned = _with_shared_trainings([_failing_alone(choose, row) for row in rows])
         _require_equal_training(planned)
         plan.append((setup, [_with_overlaps_of_weights(setup, row) for row in planned]))
@@ -86,7 +86,7 @@ def _failing_alone(step: Callable[[RowSpec], RowSpec], row: RowSpec) -> RowSpec:
 
 
 def _with_data_and_weights(
-    setup: EvalSetup, everyone: list[Dataset], experiment: Experiment, device: str, row: RowSpec
+    setup: EvalSetup, everyone: list[Dataset], experiment: Experiment, row: RowSpec
 ) -> RowSpec:
     method, scored, workspace, views = row.method, setup.dataset, setup.workspace, setup.protocol.views
     across_views = method.reads_several_views(views)
@@ -103,9 +103,12 @@ def _with_data_and_weights(
         row = replace(row, train_sets=tuple(train_sets), overlaps=tuple(chain(*overlaps)))
     if method.network is None:
         return row
-    asked = experiment.model_dump(include={"budget", "steps", "precision"})
-    config = TrainConfig(views, row.given_name, row.settings, seed=row.seed, device=device, **asked)
-    weights = choose_weights("run", method, config, row.train_sets, workspace, row.given_weights, scored)
+    weights = given_weights(method, row.given_weights, scored)
+    if weights is None:
+        name = row.given_name or method.name
+        options = row.settings, experiment.budget, experiment.steps, row.seed, experiment.precision
+        request = TrainingPlan(method, name, row.train_sets, workspace, views, *options)
+        weights = choose_weights(request, scored)
     row = replace(row, weights=weights)
     if weights.source in ("given", "released") and weights.path:
         row_facts(setup, row)  # raises now, before any training, if the weights do not fit
@@ -268,11 +271,7 @@ def _with_tested_gain(setup: EvalSetup, row: RowSpec) -> RowSpec:
 
 def _with_parameters(setup: EvalSetup, row: RowSpec, device: str) -> RowSpec:
     """Fit the parameters that are still open, and look at a network with its weights."""
-    file, views = row.weights_file, setup.protocol.views
-    if file is None:
-        parameters = fitted_parameters(row.method, row.parameters, row.train_sets)
-    else:
-        parameters = fitted_to_weights(row.method, file, row.parameters, row.train_sets, views, device)
+    parameters = fit_model(row.model(setup.protocol.views), row.train_sets, device)
     row = replace(row, parameters=parameters, weights_record=weights_record(row, setup.workspace))
     if row.method.network and row.weights_record:
         # Where no seed was chosen, the weights tell.

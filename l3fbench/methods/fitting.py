@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 from l3fbench import progress
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
-from l3fbench.lightfield import Grid, LightField, Window
+from l3fbench.lightfield import LightField, Window
 from l3fbench.methods.process import call_on_device
+from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import Method, resolve
 from l3fbench.storage.hashing import code_version, hash_values
 
@@ -48,35 +48,28 @@ def fitted_parameters(
     return {name: fitted.get(name) if value is None else value for name, value in parameters.items()}
 
 
-def _fit_to_weights(
-    method: Method,
-    weights: Path,
-    parameters: Mapping[str, Any],
-    scenes: Sequence[tuple[Dataset, Scene]],
-    views: Grid,
-    device: str,
-) -> dict[str, Any]:
+def _fit_to_weights(model: Model, scenes: Sequence[tuple[Dataset, Scene]], device: str) -> dict[str, Any]:
     # Imported here, so that repeating a finished run does not load PyTorch.
     from l3fbench.methods.networks.checkpoints import load_network
 
-    assert method.network and method.network.fit_inference
-    loaded = load_network(method, weights, parameters, views)
+    method = model.method
+    assert model.weights and method.network and method.network.fit_inference
+    loaded = load_network(method, model.weights, model.parameters, model.views)
     return dict(resolve(method.network.fit_inference)(method, loaded, _pairs(method, scenes), device))
 
 
-def fitted_to_weights(
-    method: Method,
-    weights: Path,
-    parameters: Mapping[str, Any],
-    datasets: Sequence[Dataset],
-    views: Grid,
-    device: str,
-) -> dict[str, Any]:
-    """The `parameters` that the user set, and those of inference that the network fits to training scenes."""
+def fit_model(model: Model, datasets: Sequence[Dataset], device: str) -> dict[str, Any]:
+    """Return the model's parameters, with the open ones fitted to the training scenes of `datasets`.
+
+    For a network with weights, only parameters of inference can still be open.
+    """
+    method, parameters = model.method, dict(model.parameters)
+    if model.weights is None:
+        return fitted_parameters(method, parameters, datasets)
     if not (method.network and method.network.fit_inference):
-        return dict(parameters)
+        return parameters
     scenes = _training_scenes(datasets)
-    compute = partial(call_on_device, device, _fit_to_weights, method, weights, parameters, scenes, views)
+    compute = partial(call_on_device, device, _fit_to_weights, model, scenes)
     if not scenes:
         fitted = compute()
         log.info(
@@ -84,5 +77,5 @@ def fitted_to_weights(
         )
         return {**parameters, **fitted}
     cache, contents = datasets[0].cache, sorted(scene.pair_key for _, scene in scenes)
-    key = hash_values(cache.file_hash(weights), dict(parameters), contents, code_version())
+    key = hash_values(cache.file_hash(model.weights), parameters, contents, code_version())
     return {**parameters, **cache.value("fits", key, compute)}

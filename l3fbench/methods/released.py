@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
-from l3fbench.storage.models import ModelFile, github_file, model_path, supply_advice
+from l3fbench.storage.models import ModelFile, github_file, model_path
 from l3fbench.storage.workspace import PathLike
 
 AUTHORS = "authors"
@@ -148,8 +148,7 @@ def release_path(release: Release) -> Path:
         path = model_path(release.file)
     except L3FBenchError as error:
         raise L3FBenchError(
-            f"The authors' weights of {release.method} for {release.trained_on} cannot be had. {error} "
-            f"{supply_advice(release.file)}"
+            f"The authors' weights of {release.method} for {release.trained_on} cannot be had. {error}"
         ) from None
     _announce(release)
     return path

@@ -33,7 +33,6 @@ def live_path(file: ModelFile) -> Path:
     except L3FBenchError as error:
         if not _explained:
             urls = " , ".join(each.url for each in (NIQE_MODEL, BRISQUE_MODEL, BRISQUE_RANGES))
-            advice = f"For niqe and brisque, set {FOLDER_VARIABLE} to a folder that holds these files"
-            log.warning("%s %s: %s", error, advice, urls)
+            log.warning(f"{error} For niqe and brisque, the folder needs all of these files: {urls}")
             _explained = True
         raise UnavailableError(f"needs LIVE's {file.name} in the folder {FOLDER_VARIABLE}") from None

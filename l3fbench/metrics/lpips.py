@@ -15,7 +15,7 @@ from l3fbench.lightfield import Image, centre_view, grid_of
 from l3fbench.losses import VGG
 from l3fbench.metrics.comparison import Comparison, Score, UnavailableError
 from l3fbench.metrics.per_view import mean_score, require_side
-from l3fbench.storage.models import ModelFile, github_file, model_path, supplied_folder, supply_advice
+from l3fbench.storage.models import ModelFile, github_file, model_path, supplied_folder
 
 _AUTHORS = "richzhang/PerceptualSimilarity/082bb24f84c091ea94de2867d34c4544f68e0963/lpips/weights/v0.1"
 LINEAR_WEIGHTS = {
@@ -44,10 +44,7 @@ log = logging.getLogger(__name__)
 
 
 def _state(file: ModelFile) -> dict[str, Tensor]:
-    try:
-        state = torch.load(model_path(file), map_location="cpu", weights_only=True)
-    except L3FBenchError as error:
-        raise L3FBenchError(f"{error} {supply_advice(file)}") from None
+    state = torch.load(model_path(file), map_location="cpu", weights_only=True)
     # AlexNet's classifier is most of its file, and is not used.
     return {name: value for name, value in state.items() if not name.startswith("classifier")}
 

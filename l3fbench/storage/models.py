@@ -33,6 +33,11 @@ class ModelFile:
     def hash_name(self) -> str:
         return "SHA-256" if self.sha256 else "Git blob id"
 
+    @property
+    def advice(self) -> str:
+        """How to supply the file by hand."""
+        return f"Save {self.url} as {self.name} in a folder, and set {FOLDER_VARIABLE} to that folder."
+
     def matches(self, path: Path) -> bool:
         return hash_file(path) == self.sha256 if self.sha256 else git_blob_id(path) == self.git_blob
 
@@ -40,10 +45,6 @@ class ModelFile:
 def github_file(address: str, **pin: str) -> ModelFile:
     """The file at OWNER/REPOSITORY/COMMIT/PATH."""
     return ModelFile(f"https://raw.githubusercontent.com/{address}", **pin)
-
-
-def supply_advice(file: ModelFile) -> str:
-    return f"Save {file.url} as {file.name} in a folder, and set {FOLDER_VARIABLE} to that folder."
 
 
 # Failures are remembered: offline, each retry would wait for the same timeout.
@@ -81,7 +82,7 @@ def _download(file: ModelFile) -> Path:
         # `atomic_file` raises the HTTP library's error again as a plain OSError.
         failure = type(error.__context__ or error).__name__
         cause = failure if isinstance(error, OSError) else f"its {file.hash_name} differs"
-        _failed_downloads[file] = f"Cannot download {file.name} ({cause})."
+        _failed_downloads[file] = f"Cannot download {file.name} ({cause}). Try again. Or: {file.advice}"
         raise L3FBenchError(_failed_downloads[file]) from None
 
 
@@ -91,16 +92,14 @@ def forget_failures() -> None:
 
 
 def model_path(file: ModelFile) -> Path:
-    """A local copy of `file` whose hash has been checked."""
+    """Return a local copy of `file` whose hash has been checked. An error says how to supply one."""
     if (folder := supplied_folder()) is None:
         return _download(file)
     path = folder / file.name
     try:
         matches = file.matches(path)
     except OSError as error:
-        raise L3FBenchError(f"Cannot read {path}: {error.strerror}.") from None
+        raise L3FBenchError(f"Cannot read {path}: {error.strerror}. {file.advice}") from None
     if not matches:
-        raise L3FBenchError(
-            f"{path} is not the published file: its {file.hash_name} differs. Download it unchanged."
-        )
+        raise L3FBenchError(f"{path} is not the published file: its {file.hash_name} differs. {file.advice}")
     return path

@@ -15,32 +15,12 @@ from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import Grid, default_window
 from l3fbench.methods.recipe import Recipe, deciding_fields
 from l3fbench.methods.released import identify_release
-from l3fbench.methods.spec import Budget, Method, Network, require_precision, split_settings
+from l3fbench.methods.spec import Budget, Method, require_precision, split_settings
 from l3fbench.storage.hashing import hash_file, hash_values
 from l3fbench.storage.workspace import Workspace
-from l3fbench.training.card import Card, SeenScene, read_card
+from l3fbench.training.card import SeenScene, read_card
 
 SUFFIX = ".safetensors"
-
-
-@dataclass(frozen=True)
-class TrainConfig:
-    """The options of one training, as the user gave them."""
-
-    # The window of views to restore. Only `restore` may leave it open.
-    views: Grid | None
-    # The row that the weights belong to; by default the method's own.
-    name: str | None = None
-    # Parameters of the network, and fields of the recipe.
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    budget: Budget | None = None
-    steps: int | None = None
-    seed: int | None = None
-    device: str = "auto"
-    # A checkpoint to fine-tune.
-    init: Path | None = None
-    # None: as the budget says. Like the device, it is no part of the weights' name.
-    precision: str | None = None
 
 
 def authors_trained_on(weights: Path) -> str | None:
@@ -51,66 +31,58 @@ def authors_trained_on(weights: Path) -> str | None:
     return release.trained_on if release else None
 
 
-@dataclass(frozen=True)
-class FirstWeights:
-    """The checkpoint that a fine-tuning starts from."""
-
-    path: Path
-    sha256: str
-    # None if `train` did not write it.
-    card: Card | None
-
-    @classmethod
-    def read(cls, path: Path) -> "FirstWeights":
-        if not path.is_file():
-            raise UsageError(f"--init needs a file of weights, and {path} is none.")
-        return cls(path, hash_file(path), read_card(path))
-
-    @property
-    def card_fields(self) -> dict[str, Any]:
-        """What the card of the fine-tuned weights takes over."""
-        seen = self.card.seen if self.card else ()
-        return {
-            "authors_trained_on": authors_trained_on(self.path),
-            "init_sha256": self.sha256,
-            "inherited": tuple(dict.fromkeys(seen)),
-            "unrecorded_start": self.card is None or self.card.unrecorded_start,
-        }
-
-
-@dataclass(frozen=True)
+@dataclass
 class TrainingPlan:
-    """A checked `TrainConfig` with its method and datasets."""
+    """One training: the options as the user gave them, and all that follows from them. No image is read."""
 
     method: Method
-    network: Network
+    # The row that the weights belong to.
     name: str
-    datasets: tuple[Dataset, ...]
+    datasets: Sequence[Dataset]
     workspace: Workspace
+    # The window of views to restore.
     views: Grid
-    # Those that are None are still to be fitted.
-    parameters: dict[str, Any]
-    recipe_changes: dict[str, Any]
-    recipe_name: Budget
-    # None leaves the recipe's own.
-    steps: int | None
-    seed: int
-    device: str
-    init: FirstWeights | None = None
+    # Parameters of the network, and fields of the recipe.
+    asked_settings: Mapping[str, Any] = field(default_factory=dict)
+    asked_budget: Budget | None = None
+    asked_steps: int | None = None
+    asked_seed: int | None = None
+    # None: as the budget says. Like the device, it is no part of the weights' name.
     asked_precision: str | None = None
+    device: str = "auto"
+    # A checkpoint to fine-tune.
+    init: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.method.network is None:
+            raise UsageError(f"{self.method.name} is not a network, so there is nothing to train.")
+        if self.init and not self.init.is_file():
+            raise UsageError(f"--init needs a file of weights, and {self.init} is none.")
+        self.network = self.method.network
+        self.datasets = sorted({each.folder: each for each in self.datasets}.values(), key=lambda d: d.name)
+        self.recipe_name: Budget = self.asked_budget or "quick"
+        self.seed = self.asked_seed or 0
+
+        # The checkpoint has a card only if `train` wrote it.
+        self.init_card = read_card(self.init) if self.init else None
+        self.init_sha256 = hash_file(self.init) if self.init else None
+        earlier = self.init_card.settings if self.init_card else {}
+        kept = {name: value for name, value in earlier.items() if name in self.method.parameters}
+        # Parameters that are None are still to be fitted.
+        self.parameters, self.recipe_changes = split_settings(self.method, {**kept, **self.asked_settings})
+        if "steps" in self.recipe_changes and self.asked_steps is not None:
+            raise UsageError(
+                f"The steps of {self.method.name} are given twice: with --steps, and as a setting."
+            )
+        # None leaves the recipe's own.
+        self.steps: int | None = self.recipe_changes.pop("steps", self.asked_steps)
+        self._unchanged_recipe = self.network.recipes.get(self.recipe_name, Recipe())
+        length = {} if self.steps is None else {"steps": self.steps}
+        self.recipe = self._unchanged_recipe.with_changes(**self.recipe_changes, **length)
 
     @property
     def folder(self) -> Path:
         return self.workspace.weights_folder(self.name, "+".join(each.name for each in self.datasets))
-
-    @cached_property
-    def recipe(self) -> Recipe:
-        steps: dict[str, Any] = {} if self.steps is None else {"steps": self.steps}
-        return self._unchanged_recipe.with_changes(**self.recipe_changes, **steps)
-
-    @property
-    def _unchanged_recipe(self) -> Recipe:
-        return self.network.recipes.get(self.recipe_name, Recipe())
 
     @property
     def budget(self) -> Literal["quick", "paper", "custom"]:
@@ -156,8 +128,8 @@ class TrainingPlan:
             parts.append(f"{self.recipe.steps}steps")
         if self.seed:
             parts.append(f"seed{self.seed}")
-        if self.init:
-            parts.append(f"from{self.init.sha256[:10]}")
+        if self.init_sha256:
+            parts.append(f"from{self.init_sha256[:10]}")
         if self.settings or self.name != self.method.name:
             parts.append(hash_values(self.method.name, self.settings)[:10])
         return self.folder / ("-".join(parts) + SUFFIX)
@@ -235,50 +207,21 @@ def require_window(dataset: Dataset, views: Grid) -> None:
         raise UsageError(f"{dataset.name} has {rows}x{columns} views, and no {views[0]}x{views[1]} window.")
 
 
-def make_plan(
-    method: Method, datasets: Sequence[Dataset], workspace: Workspace, config: TrainConfig
-) -> TrainingPlan:
-    """Check what the user asked for, without reading any image."""
-    budget, seed, views = config.budget, config.seed, config.views
-    assert views is not None
-    if method.network is None:
-        raise UsageError(f"{method.name} is not a network, so there is nothing to train.")
+def require_valid_options(plan: TrainingPlan) -> None:
+    """Raise `UsageError` for an option that the method or the datasets cannot meet."""
+    budget, name = plan.asked_budget, plan.method.name
     if budget is not None and budget not in get_args(Budget):
         raise unknown_choice("budget", budget, get_args(Budget))
-    if budget == "paper" and budget not in method.network.recipes:
-        raise UsageError(f"{method.name} has no paper recipe. Give it one, or lengthen its own with --steps.")
-    if config.precision is not None:
-        require_precision(config.precision)
-    if seed is not None and not 0 <= seed < 2**63:
-        raise UsageError(f"A seed is a whole number from 0 to 2^63 - 1, not {seed}.")
-    ordered = sorted({dataset.folder: dataset for dataset in datasets}.values(), key=lambda each: each.name)
-    for dataset in ordered:
-        require_window(dataset, views)
-    init = None if config.init is None else FirstWeights.read(config.init)
-    earlier = init.card.settings if init and init.card else {}
-    kept = {name: value for name, value in earlier.items() if name in method.parameters}
-    parameters, changes = split_settings(method, {**kept, **config.settings})
-    if init and "start" in changes:
+    if budget == "paper" and budget not in plan.network.recipes:
+        raise UsageError(f"{name} has no paper recipe. Give it one, or lengthen its own with --steps.")
+    if plan.asked_precision is not None:
+        require_precision(plan.asked_precision)
+    if not 0 <= plan.seed < 2**63:
+        raise UsageError(f"A seed is a whole number from 0 to 2^63 - 1, not {plan.seed}.")
+    for dataset in plan.datasets:
+        require_window(dataset, plan.views)
+    if plan.init and "start" in plan.recipe_changes:
         raise UsageError("start would have no effect, as --init gives the first weights. Leave it out.")
-    steps_set = changes.pop("steps", None)
-    if steps_set is not None and config.steps is not None:
-        raise UsageError(f"The steps of {method.name} are given twice: with --steps, and as a setting.")
-    return TrainingPlan(
-        method=method,
-        network=method.network,
-        name=config.name or method.name,
-        datasets=tuple(ordered),
-        workspace=workspace,
-        views=(views[0], views[1]),
-        parameters=parameters,
-        recipe_changes=changes,
-        recipe_name=budget or "quick",
-        steps=steps_set if config.steps is None else config.steps,
-        seed=seed or 0,
-        device=config.device,
-        init=init,
-        asked_precision=config.precision,
-    )
 
 
 def require_training_scenes(plan: TrainingPlan) -> None:

@@ -1,7 +1,6 @@
 """A training's curve while it grows: a CSV beside the weights, and TensorBoard's events."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -29,26 +28,22 @@ def write_log(weights: Path, curve: Sequence[CurvePoint]) -> None:
 
 
 class EventLog:
-    """Writes a curve for TensorBoard, if that is installed, starting with the points so far."""
+    """Writes a curve for TensorBoard, which must be installed, starting with the points so far."""
 
     def __init__(self, weights: Path, curve: Sequence[CurvePoint]) -> None:
-        self._writer = None
-        if find_spec("tensorboard"):
-            from torch.utils.tensorboard import SummaryWriter
+        from torch.utils.tensorboard import SummaryWriter
 
-            folder = weights.with_suffix(".tensorboard")
-            # Earlier events may go past the saved state, or belong to the weights that this replaces.
-            for events in folder.glob("events.out.tfevents.*"):
-                events.unlink()
-            self._writer = SummaryWriter(str(folder), flush_secs=30)
+        folder = weights.with_suffix(".tensorboard")
+        # Earlier events may go past the saved state, or belong to the weights that this replaces.
+        for events in folder.glob("events.out.tfevents.*"):
+            events.unlink()
+        self._writer = SummaryWriter(str(folder), flush_secs=30)
         for point in curve:
             self.add(point)
 
     def add(self, point: CurvePoint) -> None:
-        if self._writer is not None:
-            for name, value in _scalars(point).items():
-                self._writer.add_scalar(name, value, point.step)
+        for name, value in _scalars(point).items():
+            self._writer.add_scalar(name, value, point.step)
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
+        self._writer.close()

@@ -103,6 +103,7 @@ class Loop:
     processes: Processes
     # None in all processes but the first, which alone validates, reports and saves.
     validation: Validation | None
+    # None also where TensorBoard is not installed.
     events: EventLog | None
 
     @property

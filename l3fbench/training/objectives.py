@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
-from l3fbench.lightfield import Grid
 from l3fbench.losses import (
     CONTEXTUAL_LAYERS,
     PERCEPTUAL_LAYERS,
@@ -81,6 +80,9 @@ class Objective(nn.Module):
         if not isinstance(setup, TrainingSetup | None):
             raise L3FBenchError(f"configure_training of {plan.method.name} must return a TrainingSetup.")
         self.setup = setup or TrainingSetup()
+        # The (rows, columns) of views in a patch, and what its side must be a multiple of.
+        self.block = (self.setup.views or plan.views) if plan.network.takes == "field" else (1, 1)
+        self.multiple = self.setup.multiple or plan.network.multiple
         self.phases = list(self.setup.phases) or [Phase("main", range(plan.recipe.steps))]
         if [step for phase in self.phases for step in phase.steps] != list(range(plan.recipe.steps)):
             raise L3FBenchError(
@@ -131,16 +133,6 @@ class Objective(nn.Module):
                 f"{field} would have no effect on {name}: {void[field]}. Leave it out or, if a hook does "
                 "apply it, list it in TrainingSetup(uses=...)."
             )
-
-    @property
-    def block(self) -> Grid:
-        """The (rows, columns) of views in a patch."""
-        return (self.setup.views or self.plan.views) if self.plan.network.takes == "field" else (1, 1)
-
-    @property
-    def multiple(self) -> int:
-        """The patch size must be a multiple of this."""
-        return self.setup.multiple or self.plan.network.multiple
 
     def tensors(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Make `batch` the current one. Return (dark, reference), shaped as `forward` takes and returns."""

@@ -99,7 +99,7 @@ def training_thumbnails(plan: TrainingPlan) -> dict[str, str]:
     """The card's `thumbnails`, with those of the weights that it fine-tunes."""
     pairs = [*plan.pairs, *plan.val_pairs]
     side = round(THUMBNAIL_SIDE * min(1, math.sqrt(_FULL_SIZE_THUMBNAILS / len(pairs))))
-    thumbnails = dict(plan.init.card.thumbnails) if plan.init and plan.init.card else {}
+    thumbnails = dict(plan.init_card.thumbnails) if plan.init_card else {}
     for (dataset, scene), seen in zip(pairs, (*plan.scenes, *plan.val_scenes), strict=True):
         full = stored_thumbnail(dataset, scene)
         fitted = full if side == THUMBNAIL_SIDE else encode_thumbnail(decode_thumbnail(full), side)

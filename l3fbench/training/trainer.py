@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,10 @@ from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.methods import self_loading
 from l3fbench.methods.fitting import fitted_parameters
 from l3fbench.methods.hooks import TrainingContext
-from l3fbench.methods.inference.devices import (
-    choose_device,
-    exact_float32,
-    has_native_bf16,
-    is_out_of_memory,
-    safe_layout,
-)
+from l3fbench.methods.inference.devices import choose_device, computing_on, has_native_bf16
 from l3fbench.methods.networks.checkpoints import build_network, load_network, save_weights
 from l3fbench.training.card import Card, write_readable_card
-from l3fbench.training.config import TrainingPlan
+from l3fbench.training.config import TrainingPlan, authors_trained_on
 from l3fbench.training.data import PatchSource, TrainingScene, fitted_side, load_scenes
 from l3fbench.training.logs import EventLog, write_log
 from l3fbench.training.loop import Loop, TrainingState
@@ -40,16 +35,12 @@ def _training_settings(plan: TrainingPlan, device: torch.device) -> Iterator[Non
     """Make cuDNN deterministic, explain a lack of memory, and give the caller's random numbers back."""
     cudnn = torch.backends.cudnn
     before = cudnn.deterministic, cudnn.benchmark
+    no_room = f"Device {device} has too little memory to train {plan.name}. Set a smaller patch or batch."
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
         cudnn.deterministic, cudnn.benchmark = True, False
         try:
-            yield
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            raise L3FBenchError(
-                f"Device {device} has too little memory to train {plan.name}. Set a smaller patch or batch."
-            ) from None
+            with computing_on(device, if_out_of_memory=no_room):
+                yield
         finally:
             cudnn.deterministic, cudnn.benchmark = before
 
@@ -58,7 +49,7 @@ def _first_network(
     plan: TrainingPlan, scenes: Sequence[TrainingScene]
 ) -> tuple[nn.Module, dict[str, Any], float | None]:
     """The network before the first step, its parameters, and the gain that it was started as."""
-    card = plan.init and plan.init.card
+    card = plan.init_card
     # Weights belong to the gain that they were trained with, so a recorded one is not fitted again.
     parameters = plan.parameters if card else fitted_parameters(plan.method, plan.parameters, plan.datasets)
     # Variants that differ only in their loss then start from the same weights.
@@ -66,27 +57,39 @@ def _first_network(
     if plan.init is None:
         module = build_network(plan.method, parameters, plan.views, seed=plan.seed)
         return module, parameters, apply_start(plan, module, scenes)
-    loaded = load_network(plan.method, plan.init.path, parameters, plan.views, seed=plan.seed)
+    loaded = load_network(plan.method, plan.init, parameters, plan.views, seed=plan.seed)
     if loaded.views is not None and loaded.views != plan.views:
         rows, columns = loaded.views
-        raise UsageError(f"{plan.init.path} restores {rows}x{columns} views. Pass --views {rows}x{columns}.")
+        raise UsageError(f"{plan.init} restores {rows}x{columns} views. Pass --views {rows}x{columns}.")
     return loaded.module, loaded.parameters, card.start_gain if card else None
+
+
+def _origin_of_first_weights(plan: TrainingPlan) -> dict[str, Any]:
+    """Return the card's fields that say what the network had seen before this training."""
+    if plan.init:
+        card = plan.init_card
+        return {
+            "authors_trained_on": authors_trained_on(plan.init),
+            "inherited": tuple(dict.fromkeys(card.seen if card else ())),
+            "unrecorded_start": card is None or card.unrecorded_start,
+        }
+    if not (plan.method.pretrained or self_loading.first_loaded()):
+        return {}
+    # Weights that the network loaded itself may have seen any scene.
+    is_only_a_start = plan.method.user and plan.method.user.pretrained is False
+    return {"authors_trained_on": plan.method.pretrained, "unrecorded_start": not is_only_a_start}
 
 
 def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> None:
     """Train, resuming from the state in `scratch` if any, and write `plan.path` with its card and log."""
     recipe, device = plan.recipe, choose_device(plan.device)
     share = processes.share(recipe.batch)
-    with _training_settings(plan, device), exact_float32(), safe_layout(device):
+    with _training_settings(plan, device):
         with processes.first_goes_first():
             loss = ImageLoss(recipe, device)
             scenes = load_scenes(plan)
             module, parameters, start_gain = _first_network(plan, scenes)
-        origin = plan.init.card_fields if plan.init else {}
-        if not plan.init and (plan.method.pretrained or self_loading.first_loaded()):
-            # Weights that the network loaded itself may have seen any scene.
-            origin = {"unrecorded_start": not (plan.method.user and plan.method.user.pretrained is False)}
-            origin["authors_trained_on"] = plan.method.pretrained
+        origin = _origin_of_first_weights(plan)
         module.to(device).train()
         if plan.network.channels_last:
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -115,7 +118,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         state = TrainingState.resume(state_path, plan)
         processes.wait()  # or the first could finish, and delete the state, before the others have read it
         validation = Validation(plan, parameters, device) if processes.is_first else None
-        events = EventLog(plan.path, state.curve) if processes.is_first else None
+        events = EventLog(plan.path, state.curve) if processes.is_first and find_spec("tensorboard") else None
         with closing(events) if events else nullcontext():
             Loop(objective, patches, bf16, state, state_path, processes, validation, events).run()
 
@@ -159,6 +162,7 @@ def train_network(plan: TrainingPlan, scratch: Path, processes: Processes) -> No
         val_scenes=plan.val_scenes,
         validated_whole=True,
         best_step=state.best_step,
+        init_sha256=plan.init_sha256,
         **origin,
     )
     # Move the weights into place last, with a rename, which works even on a full disk.

@@ -52,9 +52,8 @@ class Validation:
         """The mean `psnr` and `ssim` over the scenes. A metric that lacks a value for one is left out."""
         plan = self._plan
         try:
-            with seeded():
-                # A new network, as scoring would load it: nothing that inference does can reach the training.
-                copy = build_network(plan.method, self._parameters, plan.views, seed=plan.seed)
+            # A new network, as scoring would load it: nothing that inference does can reach the training.
+            copy = build_network(plan.method, self._parameters, plan.views, seed=plan.seed)
             copy.load_state_dict(module.state_dict())
             loaded = LoadedNetwork(copy, self._parameters, None, None)
             each = [self._scene_scores(loaded, *pair) for pair in self._pairs]

@@ -1,20 +1,20 @@
-"""The one rule for which weights a network gets, and training them where there are none.
+"""The rules for which weights a network gets, and training them where there are none.
 
 Choosing needs no PyTorch.
 """
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from filelock import Timeout
 
 from l3fbench.data.dataset import Dataset
-from l3fbench.errors import L3FBenchError, UsageError
-from l3fbench.lightfield import covers
+from l3fbench.errors import L3FBenchError
+from l3fbench.lightfield import Grid, covers
 from l3fbench.methods.process import Here, first_device, load_user_code, method_process
 from l3fbench.methods.released import AuthorsWeights, release_path, releases_of, weights_file
 from l3fbench.methods.spec import Budget, Method
@@ -24,10 +24,9 @@ from l3fbench.storage.workspace import PathLike, Workspace, file_name
 from l3fbench.training.card import Card, load_card, read_card
 from l3fbench.training.config import (
     SUFFIX,
-    TrainConfig,
     TrainingPlan,
-    make_plan,
     require_training_scenes,
+    require_valid_options,
     training_window,
 )
 from l3fbench.training.processes import ALONE, Processes
@@ -36,7 +35,6 @@ from l3fbench.wording import grid_text
 
 log = logging.getLogger(__name__)
 
-Command = Literal["run", "restore", "train"]
 Cards = dict[Path, Card]
 
 
@@ -51,53 +49,60 @@ class Weights:
     plan: TrainingPlan | None = None
 
 
-class UnclearWeightsError(UsageError):
-    """`restore` found no stored weights, or several that differ in more than their steps and seed."""
+def given_weights(
+    method: Method, given: PathLike | AuthorsWeights | None, scored: Dataset | None
+) -> Weights | None:
+    """Return the weights that the user named, or else those that the network loads itself, or else None."""
+    if given is None:
+        return Weights("pretrained") if method.pretrained else None
+    level = (scored.manifest.published_as or scored.name) if scored else None
+    file = weights_file(method.name, given, level)
+    return Weights("released" if isinstance(given, AuthorsWeights) else "given", file)
 
-    def __init__(self, cards: Cards) -> None:
-        super().__init__("It is not clear which weights are meant.")
-        self.cards = cards
 
+def choose_weights(request: TrainingPlan, scored: Dataset) -> Weights:
+    """Return the weights that `run` scores on the dataset `scored`, where none are given. Nothing is trained.
 
-def choose_weights(
-    command: Literal["run", "restore"],
-    method: Method,
-    config: TrainConfig,
-    train_sets: Sequence[Dataset],
-    workspace: Workspace,
-    given: PathLike | AuthorsWeights | None = None,
-    scored: Dataset | None = None,
-) -> Weights:
-    """Return the weights that `command` uses for `method` on the dataset `scored`. Nothing is trained.
-
-    The first of these applies: the weights that were given; those that the network loads itself; the
-    training that a budget or steps ask for; stored weights that trained longer than the quick budget; the
-    authors' weights for this very dataset; other stored weights; a quick training. `train` always has a
-    budget, so `train_weights` goes straight to `_stored_or_untrained`, which checks for stale weights.
+    The first of these applies: the training that a budget or steps ask for; stored weights that trained
+    longer than the quick budget; the authors' weights for this very dataset, unless an option asks for a
+    training; other stored weights; a quick training.
     """
-    if given is not None:
-        level = (scored.manifest.published_as or scored.name) if scored else None
-        file = weights_file(method.name, given, level)
-        return Weights("released" if isinstance(given, AuthorsWeights) else "given", file)
-    if method.pretrained:
-        return Weights("pretrained")
-    if command == "restore":
-        cards = _stored_cards(method, workspace.baselines.glob(f"*/*/*{SUFFIX}"))
-        cards = {path: card for path, card in cards.items() if not scored or scored.name in card.datasets}
-        path, plan = _only_kind(method, config, cards), None
-        is_long = path is not None and cards[path].steps > method.quick_steps
-    else:
-        plan = _under_any_name(make_plan(method, train_sets, workspace, config), config)
-        is_long = plan.recipe.steps > method.quick_steps
-    if scored and not is_long and (released := _authors_file(method, config, train_sets, scored)):
+    require_valid_options(request)
+    plan = _under_any_name(request)
+    options = request.asked_budget, request.asked_steps, request.asked_seed
+    elsewhere = any(each.folder != scored.folder for each in request.datasets)
+    wants_training = request.asked_settings or elsewhere or any(each is not None for each in options)
+    is_long = plan.recipe.steps > plan.method.quick_steps
+    if not (wants_training or is_long) and (released := _authors_file(request.method, request.views, scored)):
         return Weights("released", released)
-    if plan is not None:
-        return _stored_or_untrained(plan, command)
-    if path is None:
-        raise UnclearWeightsError(cards)
-    if change := weights_change(cards[path], method, train_sets, workspace):
+    return _stored_or_untrained(plan, "run")
+
+
+def weights_to_restore(
+    method: Method,
+    views: Grid | None,
+    settings: Mapping[str, Any],
+    dataset: Dataset | None,
+    workspace: Workspace,
+) -> Path | None:
+    """Return the weights that `restore` uses where none are given, or None if that is not clear.
+
+    The order is that of `choose_weights`, without its trainings.
+    """
+    cards = workspace_cards(method, dataset, workspace)
+    path = _only_kind(method, views, settings, cards)
+    is_long = path is not None and cards[path].steps > method.quick_steps
+    if dataset and not (settings or is_long) and (released := _authors_file(method, views, dataset)):
+        return released
+    if path and (change := weights_change(cards[path], method, [dataset] if dataset else [], workspace)):
         log.warning(f"Using {path}, although {change} since. `l3fbench train --force` renews it.")
-    return Weights("stored", path)
+    return path
+
+
+def workspace_cards(method: Method, dataset: Dataset | None, workspace: Workspace) -> Cards:
+    """Return all the method's stored weights that were trained on `dataset`, or on any if that is None."""
+    cards = _stored_cards(method, workspace.baselines.glob(f"*/*/*{SUFFIX}"))
+    return {path: card for path, card in cards.items() if not dataset or dataset.name in card.datasets}
 
 
 def _stored_cards(method: Method, paths: Iterator[Path]) -> Cards:
@@ -113,75 +118,73 @@ def _longest(cards: Cards) -> Path | None:
     return max(cards, key=lambda path: (cards[path].steps, -cards[path].seed), default=None)
 
 
-def _only_kind(method: Method, config: TrainConfig, cards: Cards) -> Path | None:
+def _only_kind(method: Method, views: Grid | None, settings: Mapping[str, Any], cards: Cards) -> Path | None:
     """The longest of the weights that fit the parameters, or None if they differ in more than that."""
     free = method.network.inference_parameters if method.network else ()
-    asked = {name: value for name, value in config.settings.items() if name not in free}
+    asked = {name: value for name, value in settings.items() if name not in free}
 
     def fits(parameters: Mapping[str, object]) -> bool:
         return hash_values({name: parameters.get(name) for name in asked}) == hash_values(asked)
 
     cards = {path: card for path, card in cards.items() if fits(card.parameters)}
-    cards = {path: card for path, card in cards.items() if card.views == config.views} or cards
+    cards = {path: card for path, card in cards.items() if card.views == views} or cards
     kinds = {hash_values(c.name, c.datasets, c.views, c.settings, c.init_sha256) for c in cards.values()}
     return _longest(cards) if len(kinds) == 1 else None
 
 
-def longest_stored(like: TrainingPlan, seed: int | None) -> TrainingPlan:
+def longest_stored(like: TrainingPlan) -> TrainingPlan:
     """The plan of the longest stored training with the settings and window of `like`, or else `like`."""
     cards = _stored_cards(like.method, like.folder.glob(f"*{SUFFIX}"))
     plans = {
-        path: replace(like, recipe_name=card.recipe_name, seed=card.seed, steps=card.custom_steps)
+        path: replace(
+            like, asked_budget=card.recipe_name, asked_seed=card.seed, asked_steps=card.custom_steps
+        )
         for path, card in cards.items()
-        if seed in (None, card.seed)
+        if like.asked_seed in (None, card.seed)
     }
     path = _longest({path: cards[path] for path, plan in plans.items() if plan.path == path})
     return like if path is None else plans[path]
 
 
-def _under_any_name(asked: TrainingPlan, config: TrainConfig) -> TrainingPlan:
+def _under_any_name(request: TrainingPlan) -> TrainingPlan:
     """A named row's own training, unless the same or a longer one is stored under another name."""
-    plan = _planned_training(asked, config)
-    if asked.name == asked.method.name:
+    plan = _planned_training(request)
+    if request.name == request.method.name:
         return plan
-    alike = asked.workspace.baselines.glob(f"*/{plan.folder.name}/{plan.path.name}")
-    others = [replace(plan, name=card.name) for card in _stored_cards(asked.method, alike).values()]
-    others.append(_planned_training(replace(asked, name=asked.method.name), config))
+    alike = request.workspace.baselines.glob(f"*/{plan.folder.name}/{plan.path.name}")
+    others = [replace(plan, name=card.name) for card in _stored_cards(request.method, alike).values()]
+    others.append(_planned_training(replace(request, name=request.method.name)))
     stored = [each for each in (plan, *others) if each.path.exists()]
     return max(stored, key=lambda each: each.recipe.steps, default=plan)
 
 
-def _planned_training(asked: TrainingPlan, config: TrainConfig) -> TrainingPlan:
+def _planned_training(request: TrainingPlan) -> TrainingPlan:
     """The training that was asked for or, without a budget and steps, the longest stored one like it."""
-    if config.budget is not None or asked.steps is not None:
-        return asked
-    chosen = longest_stored(asked, config.seed)
+    if request.asked_budget is not None or request.steps is not None:
+        return request
+    chosen = longest_stored(request)
     # `train`'s default window serves a smaller one too, so that sharing views costs no long training.
-    wider = longest_stored(replace(asked, views=training_window(asked.datasets)), config.seed)
-    only_wider_is_long = chosen.recipe.steps <= asked.method.quick_steps < wider.recipe.steps
-    if only_wider_is_long and covers(wider.views, asked.views):
+    wider = longest_stored(replace(request, views=training_window(request.datasets)))
+    only_wider_is_long = chosen.recipe.steps <= request.method.quick_steps < wider.recipe.steps
+    if only_wider_is_long and covers(wider.views, request.views):
         chosen = wider
-    cards = _stored_cards(asked.method, asked.folder.glob(f"*{SUFFIX}"))
+    cards = _stored_cards(request.method, request.folder.glob(f"*{SUFFIX}"))
     for path in (path for path, card in cards.items() if card.steps > chosen.recipe.steps):
         log.warning(
             f"Not using {path} ({cards[path].steps} steps), which has another window, seed or settings. "
-            f"To use it, pass it with --weights {asked.name}=FILE."
+            f"To use it, pass it with --weights {request.name}=FILE."
         )
     return chosen
 
 
-def _authors_file(
-    method: Method, config: TrainConfig, train_sets: Sequence[Dataset], scored: Dataset
-) -> Path | None:
-    """The file that the authors trained on `scored`, unless an option asks for a training."""
+def _authors_file(method: Method, views: Grid | None, scored: Dataset) -> Path | None:
+    """Return the file that the authors trained on `scored`, if there is one and it can restore `views`."""
     release = releases_of(method.name).get(scored.manifest.published_as or "")
-    options = config.budget, config.steps, config.seed
-    elsewhere = any(each.folder != scored.folder for each in train_sets)
-    if release is None or config.settings or elsewhere or any(each is not None for each in options):
+    if release is None:
         return None
     window, margin = method.network.checkpoint_views if method.network else None, 2 * method.rings
     try:
-        if window and config.views and not covers(window, config.views):
+        if window and views and not covers(window, views):
             raise L3FBenchError(
                 f"The authors' weights of {method.name} restore {grid_text(window)} views, and so need "
                 f"--protocol {grid_text(window)}."
@@ -197,7 +200,7 @@ def _authors_file(
         return None
 
 
-def _stored_or_untrained(plan: TrainingPlan, command: Command) -> Weights:
+def _stored_or_untrained(plan: TrainingPlan, command: Literal["run", "train"]) -> Weights:
     """Stale weights are trained again, unless they took long: then `run` marks them and `train` stops."""
     if not plan.path.exists():
         return Weights("untrained", plan.path, plan)

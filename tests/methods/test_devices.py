@@ -116,7 +116,7 @@ def test_training_keeps_to_its_device(name, on_meta, tmp_path, monkeypatch):
 def test_inference_with_the_layout_of_mps_gives_the_same(name, monkeypatch):
     method, loaded, dark = untrained(name)
     expected, _ = adapter.restore_with_network(method, loaded, dark, device="cpu")
-    monkeypatch.setattr(adapter, "safe_layout", lambda _: devices.safe_layout(torch.device("mps")))
+    monkeypatch.setattr(devices, "safe_layout", lambda _, real=devices.safe_layout: real(torch.device("mps")))
     monkeypatch.setattr(Runner, "on", lambda device, dtype, **_: nullcontext(Runner(device, dtype)))
     with LikeMps():
         restored, _ = adapter.restore_with_network(method, loaded, dark, device="cpu")
@@ -125,7 +125,7 @@ def test_inference_with_the_layout_of_mps_gives_the_same(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["4dcnn", "l3fnet"])
 def test_training_on_mps_has_contiguous_tensors(name, on_meta, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "safe_layout", lambda _: devices.safe_layout(torch.device("mps")))
+    monkeypatch.setattr(devices, "safe_layout", lambda _, real=devices.safe_layout: real(torch.device("mps")))
     train_without_saving(name, tmp_path, monkeypatch, LikeMps())
 
 

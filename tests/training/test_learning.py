@@ -17,14 +17,13 @@ from l3fbench.methods.registry import BUILT_IN
 from l3fbench.metrics.ssim import ssim_planes
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
-from l3fbench.training.config import TrainConfig
 from tests.methods.networks.specimens import LIGHT_FIELD_NETWORKS
 from tests.training.workspaces import SMALL_L3FNET, make_dataset, trained_weights
 
 
 def trained(name, datasets, root, **options):
     views = default_window(datasets[0].grid)
-    return trained_weights(BUILT_IN[name], datasets, Workspace.at(root), TrainConfig(views, **options))
+    return trained_weights(BUILT_IN[name], datasets, Workspace.at(root), views, **options)
 
 
 def restore(name, weights, dataset, scene):

@@ -13,7 +13,7 @@ from l3fbench.methods.registry import BUILT_IN
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training import trainer
 from l3fbench.training.card import read_card
-from l3fbench.training.config import TrainConfig, make_plan
+from l3fbench.training.config import TrainingPlan
 from l3fbench.training.data import load_scenes
 from l3fbench.training.optimisers import learning_rate
 from tests.training.workspaces import add_network, edit_scene, make_dataset
@@ -50,7 +50,7 @@ def test_train_writes_weights_card_and_curve_without_any_test_file(cli, dataset,
     ("arguments", "message"),
     [
         (["l3fnt", "--dataset", "tiny"], "Did you mean 'l3fnet'"),
-        (["mine", "--dataset", ","], "Name a dataset"),
+        (["mine", "--dataset", ","], "Name at least one dataset"),
         (["mine", "--dataset", "tiny", "--set", "pach=3"], "Did you mean 'patch'"),
         (["mine", "--dataset", "tiny", "--device", "gpu"], "Unknown device"),
     ],
@@ -73,7 +73,7 @@ def test_mispaired_scenes_are_not_trained_on(cli, tmp_path):
 def test_scenes_are_decoded_once_and_then_mapped(dataset, tmp_path, monkeypatch):
     decoded, views = [], Dataset.views
     monkeypatch.setattr(Dataset, "views", lambda *call: decoded.append(call[1].split) or views(*call))
-    plan = make_plan(BUILT_IN["l3fnet"], [dataset], Workspace.at(tmp_path), TrainConfig((3, 3)))
+    plan = TrainingPlan(BUILT_IN["l3fnet"], "l3fnet", [dataset], Workspace.at(tmp_path), (3, 3))
     for _ in range(2):
         scenes = load_scenes(plan)
     assert decoded == ["train"] * 4

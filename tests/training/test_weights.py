@@ -9,7 +9,6 @@ from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.methods.registry import find_method
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
-from l3fbench.training.config import TrainConfig, make_plan
 from l3fbench.training.seen import weights_overlaps
 from l3fbench.training.weights import train_weights
 from tests.training.workspaces import (
@@ -18,6 +17,7 @@ from tests.training.workspaces import (
     add_network,
     edit_scene,
     make_dataset,
+    make_plan,
     trained_weights,
 )
 
@@ -31,7 +31,7 @@ def dataset(tmp_path, caplog):
 
 def request(function, *datasets, method="mine", views=(3, 3), **options):
     workspace = Workspace.at(datasets[0].folder.parents[1])
-    return function(find_method(method, workspace), datasets, workspace, TrainConfig(views, **options))
+    return function(find_method(method, workspace), datasets, workspace, views, **options)
 
 
 def ensure(*datasets, **options):
@@ -220,11 +220,11 @@ from l3fbench.data.index import open_dataset
 from l3fbench.methods.registry import find_method
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.weights import choose_weights
-from l3fbench.training.config import TrainConfig
+from l3fbench.training.config import TrainingPlan
 here = Workspace.at(".")
 method, datasets = find_method("l3fnet", here), [open_dataset("tiny", here)]
-config = TrainConfig((3, 3), settings={SMALL_L3FNET})
-print(choose_weights("run", method, config, datasets, here).path, "torch" in sys.modules)
+plan = TrainingPlan(method, "l3fnet", datasets, here, (3, 3), {SMALL_L3FNET})
+print(choose_weights(plan, datasets[0]).path, "torch" in sys.modules)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.strip() == f"{path} False"

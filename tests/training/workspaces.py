@@ -17,6 +17,7 @@ from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training import weights
+from l3fbench.training.config import TrainingPlan
 
 SMALL_L3FNET = {"channels": 24, "stage1_blocks": 1, "stage2_blocks": 1, "transposed_channels": 8}
 
@@ -94,9 +95,15 @@ def add_network(root, source=TINY_NETWORK, name="mine"):
     (root / "baselines" / f"{name}.py").write_text(source)
 
 
-def trained_weights(method, datasets, workspace, config):
+def make_plan(method, datasets, workspace, views, name=None, **options):
+    asked = {f"asked_{option}": value for option, value in options.items()}
+    return TrainingPlan(method, name or method.name, datasets, workspace, views, **asked)
+
+
+def trained_weights(*arguments, **options):
     """The weights that `run` would use, trained now if there are none."""
-    chosen = weights.choose_weights("run", method, config, datasets, workspace)
+    plan = make_plan(*arguments, **options)
+    chosen = weights.choose_weights(plan, plan.datasets[0])
     return weights.train_weights(chosen.plan) if chosen.source == "untrained" else chosen.path
 
 

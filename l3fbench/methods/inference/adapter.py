@@ -4,10 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import LightField, grid_of, to_float
 from l3fbench.methods.hooks import scored_output
-from l3fbench.methods.inference.devices import choose_device, exact_float32, is_out_of_memory, safe_layout
+from l3fbench.methods.inference.devices import choose_device, computing_on
 from l3fbench.methods.inference.tiler import Restored, Runner, Tile, TileSpec
 from l3fbench.methods.networks.checkpoints import LoadedNetwork, network_of
 from l3fbench.methods.spec import Method, require_precision, resolve
@@ -25,21 +24,14 @@ def restore_with_network(
     place, dtype = choose_device(device), torch.bfloat16 if precision == "bf16" else torch.float32
     dark = dark if dark.dtype == np.float32 else to_float(dark)
     built_in = method.fidelity != "user"
-    try:
+    thread_safe = built_in or network.thread_safe
+    no_room = f"Device {place} has no room for the weights of {method.name}."
+    with computing_on(place, if_out_of_memory=no_room):
         module = loaded.module.to(place).eval()
-        with (
-            torch.no_grad(),
-            exact_float32(),
-            safe_layout(place),
-            Runner.on(place, dtype, built_in=built_in, thread_safe=built_in or network.thread_safe) as runner,
-        ):
+        with torch.no_grad(), Runner.on(place, dtype, built_in=built_in, thread_safe=thread_safe) as runner:
             if network.infer is not None:
                 return resolve(network.infer)(module, dark, runner)
             return _call_module(method, module, dark, runner), {}
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-        raise L3FBenchError(f"Device {place} has no room for the weights of {method.name}.") from None
 
 
 def _call_module(method: Method, module: nn.Module, dark: LightField, runner: Runner) -> LightField:

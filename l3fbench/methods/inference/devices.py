@@ -97,11 +97,9 @@ def has_native_bf16(device: torch.device) -> bool:
     return has_onednn and torch.cpu._is_avx512_bf16_supported()
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Return whether `error` is a lack of memory. CUDA has a type for it; MPS raises a RuntimeError."""
-    return isinstance(error, torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and "out of memory" in str(error)
-    )
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Return whether `error` is a lack of memory. CUDA has a type for it, and MPS only a message."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 @contextmanager
@@ -123,6 +121,18 @@ def exact_float32() -> Iterator[None]:
         yield
     finally:
         apply(before)
+
+
+@contextmanager
+def computing_on(device: torch.device, *, if_out_of_memory: str) -> Iterator[None]:
+    """Compute in true float32 and in layouts that are safe on `device`, and explain a lack of memory."""
+    try:
+        with exact_float32(), safe_layout(device):
+            yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise L3FBenchError(if_out_of_memory) from None
 
 
 def round_kernels(weight: Tensor) -> Tensor:
