@@ -26,7 +26,7 @@ from l3fbench.formats.writing import check_output, require_apart, write_field
 from l3fbench.lightfield import Grid, LightField, StoredViews, checked_field, covers, grid_of, to_float
 from l3fbench.methods.fitting import fit_model
 from l3fbench.methods.registry import find_method
-from l3fbench.methods.released import parse_weights, releases_of, weights_file
+from l3fbench.methods.released import releases_of, weights_file
 from l3fbench.methods.restorer import Model, restore_field
 from l3fbench.methods.spec import Budget, Method, require_precision, split_settings
 from l3fbench.metrics import measuring
@@ -191,7 +191,7 @@ def restore(
     file = None
     if entry.network is not None:
         own, scored = {name: parameters[name] for name in settings or {}}, next(iter(train_sets), None)
-        if given := given_weights(entry, None if weights is None else parse_weights(weights), scored):
+        if given := given_weights(entry, weights, scored):
             file = given.path
         elif file := weights_to_restore(entry, views, own, scored, workspace):
             log.info(f"Using {file}")

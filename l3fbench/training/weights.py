@@ -16,7 +16,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid, covers
 from l3fbench.methods.process import Here, first_device, load_user_code, method_process
-from l3fbench.methods.released import AuthorsWeights, release_path, releases_of, weights_file
+from l3fbench.methods.released import AuthorsWeights, parse_weights, release_path, releases_of, weights_file
 from l3fbench.methods.spec import Budget, Method
 from l3fbench.storage.atomic import PARTIAL_PREFIX, folder_lock
 from l3fbench.storage.hashing import hash_values
@@ -57,7 +57,7 @@ def given_weights(
         return Weights("pretrained") if method.pretrained else None
     level = (scored.manifest.published_as or scored.name) if scored else None
     file = weights_file(method.name, given, level)
-    return Weights("released" if isinstance(given, AuthorsWeights) else "given", file)
+    return Weights("given" if isinstance(parse_weights(given), Path) else "released", file)
 
 
 def choose_weights(request: TrainingPlan, scored: Dataset) -> Weights:
