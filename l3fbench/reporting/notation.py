@@ -89,7 +89,13 @@ class Mark(Enum):
         return self.meaning if level == "full" else f"{self.words.capitalize()}."
 
 
-def method_marks(records: Sequence[MethodRecord]) -> tuple[Mark, ...]:
+def own_training_sets(record: MethodRecord, dataset: DatasetRecord) -> set[str | None]:
+    """Those of the datasets that a row learnt from which are `dataset` itself."""
+    # A merged report may have added a folder's name to the dataset's.
+    return {dataset.name, dataset.name.rpartition(" (")[0], dataset.published_as} & {*record.trained_on}
+
+
+def method_marks(records: Sequence[MethodRecord], dataset: DatasetRecord) -> list[Mark]:
     """Return the marks of a row, given the record of each of its seeds."""
     weights = [each.weights for each in records if each.weights]
     fidelities = {each.fidelity for each in records}
@@ -97,6 +103,7 @@ def method_marks(records: Sequence[MethodRecord]) -> tuple[Mark, ...]:
         Mark.SHORT: any(each.short for each in weights),
         Mark.LONG: any(each.budget == "custom" and not each.short for each in weights),
         Mark.GAIN_TONE: any(each.tone_from_gain for each in weights),
+        Mark.OTHER_DATA: any({*each.trained_on} - own_training_sets(each, dataset) for each in records),
         Mark.APPROXIMATE: "approximate" in fidelities,
         Mark.BF16: any(each.precision == "bf16" for each in records),
         Mark.MIXED_SEEDS: len({each.precision for each in weights} - {None}) > 1,
@@ -105,7 +112,7 @@ def method_marks(records: Sequence[MethodRecord]) -> tuple[Mark, ...]:
         Mark.EXTERNAL_OUTPUTS: "outside" in fidelities,
         Mark.NO_RECORD: UNRECORDED in fidelities,
     }
-    return tuple(mark for mark in Mark if applies.get(mark))
+    return [mark for mark in Mark if applies.get(mark)]
 
 
 def authors_note(method: MethodRecord) -> str | None:
@@ -122,7 +129,8 @@ def marks_in_words(records: Sequence[MethodRecord], dataset: DatasetRecord) -> s
     """Spell out a row's marks and caveats, given the record of each of its seeds."""
     method = next((each for each in records if each.weights), records[0])
     steps = f" ({method.weights.steps} steps)" if method.weights and method.weights.steps else ""
-    words = [mark.words + steps * (mark in (Mark.SHORT, Mark.LONG)) for mark in method_marks(records)]
+    marks = method_marks(records, dataset)
+    words = [mark.words + steps * (mark in (Mark.SHORT, Mark.LONG)) for mark in marks]
     words += filter(None, [authors_note(method)])
     overlaps = [each for each in (*dataset.overlaps, *method.overlaps) if each.test in dataset.scenes]
     words += dict.fromkeys(

@@ -15,13 +15,12 @@ from l3fbench.reporting.caveats import caveats
 from l3fbench.reporting.choices import Choices
 from l3fbench.reporting.latex import LatexLabels
 from l3fbench.reporting.load import ReportInput, seeds_of
-from l3fbench.reporting.notation import SYNTHETIC, Mark, in_order, method_marks
+from l3fbench.reporting.notation import SYNTHETIC, Mark, in_order, method_marks, own_training_sets
 from l3fbench.reporting.quoted import QuotedRow
 from l3fbench.reporting.statistics import MeanEstimate, estimate, mean_of_takes
 from l3fbench.results.folder import SEED, Results
-from l3fbench.results.inputs import of_kinds
 from l3fbench.results.previews import Preview
-from l3fbench.results.run_record import TRAIN_ON, DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
+from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecord, ProtocolRecord
 from l3fbench.storage.workspace import file_name
 
 AMPLIFICATION = "amplification"
@@ -48,8 +47,7 @@ class ReportRow:
     seeds: tuple[str, ...]
     # The stored record of each seed.
     records: Sequence[MethodRecord]
-    # The datasets that it learnt from, and whether the tested one is among them.
-    trained_on: tuple[str, ...]
+    # Whether the tested dataset is among those that it learnt from.
     is_at_home: bool
 
     @property
@@ -60,7 +58,7 @@ class ReportRow:
     def model(self) -> tuple[object, ...]:
         """Equal for rows that are one method with the same weights or fit, on any dataset."""
         weights = [(each.seed, each.weights and each.weights.sha256, each.precision) for each in self.records]
-        return self.family, self.trained_on, *weights
+        return self.family, self.record.trained_on, *weights
 
     def is_variant_of(self, rows: Iterable["ReportRow"]) -> bool:
         return any(self.record.is_variant_of(row.record) for row in rows)
@@ -111,7 +109,7 @@ class ResultGroup:
 
     def row_with_model_of(self, other: ReportRow) -> ReportRow | None:
         """Return the row that has the weights or the fit of `other`, under whatever name it was scored."""
-        learnt = (row for row in self.all_rows.values() if row.trained_on)
+        learnt = (row for row in self.all_rows.values() if row.record.trained_on)
         return next((row for row in learnt if row.model == other.model), None)
 
     def quoted_value(self, row: QuotedRow, metric: MetricRecord) -> float:
@@ -246,15 +244,6 @@ def _distinct_labels(labels: Mapping[str, str]) -> dict[str, str]:
     return {name: label if uses[label] == 1 else f"{label} ({name})" for name, label in labels.items()}
 
 
-def _trained_on(record: MethodRecord) -> tuple[str, ...]:
-    """The datasets that a row's weights learnt from, or that its parameters were fitted to."""
-    if weights := record.weights:
-        return tuple(dict.fromkeys(filter(None, [*weights.trained_on, weights.authors_trained_on])))
-    if TRAIN_ON in record.changes:
-        return tuple(str(record.changes[TRAIN_ON]).split("+"))
-    return (record.dataset,) if of_kinds(record.inputs or {}, "training") else ()
-
-
 def _report_row(
     report: Report, dataset: DatasetRecord, records: Sequence[MethodRecord], lines: pd.DataFrame
 ) -> ReportRow:
@@ -263,13 +252,11 @@ def _report_row(
     name, citation = record.method, report.bibliography.key_for(record.citation)
     record = record.model_copy(update={"device": " and ".join(sorted(devices)) or None, "citation": citation})
     position, seeds = report.combined.names["method"].index(name), seeds_of(lines[lines.method == name])
-    trained_on = _trained_on(record)
-    # A merged report may have added a folder's name to the dataset's.
-    own = {dataset.name, dataset.name.rpartition(" (")[0], dataset.published_as}.intersection(trained_on)
+    own = own_training_sets(record, dataset)
     seen = [*record.overlaps, *(dataset.overlaps if own else ())]
-    marks = [*method_marks(records), *[Mark.OTHER_DATA] * (len(own) < len(trained_on))]
+    marks = method_marks(records, dataset)
     marks += [Mark.LEAK for each in seen if each.same_content and each.test in dataset.scenes]
-    about = position, record, seeds, records, trained_on, bool(own)
+    about = position, record, seeds, records, bool(own)
     return ReportRow(name, report.labels[name], tuple(in_order(marks)), *about)
 
 

@@ -170,6 +170,15 @@ class MethodRecord(Record):
         return (*self.row_key, seed_text(self.seed))
 
     @property
+    def trained_on(self) -> tuple[str, ...]:
+        """The datasets that its weights learnt from, or that its parameters were fitted to."""
+        if weights := self.weights:
+            return tuple(dict.fromkeys(filter(None, [*weights.trained_on, weights.authors_trained_on])))
+        if TRAIN_ON in self.changes:
+            return tuple(str(self.changes[TRAIN_ON]).split("+"))
+        return (self.dataset,) if of_kinds(self.inputs or {}, "training") else ()
+
+    @property
     def design(self) -> tuple[str, frozenset[str]]:
         """The method with its settings as NAME=VALUE, whatever it learnt from and for however long."""
         return self.base, self._changes - self.data_changes

@@ -105,6 +105,7 @@ def test_the_same_weights_are_one_row_under_whatever_name_they_were_scored(tmp_p
     assert len(read_table(out, "results_l3f")) == 2 and not list(out.glob("tables/ablation*"))
     report(out, figures=False, methods=["he", "net (train_on=a)"])
     assert "| net (train\\_on=a) | **30.00** | **20.00**▷ |" in text_of(out, "tables/results_l3f.md")
+    assert "other training data" in text_of(out, "tables/summary.csv")
 
 
 def test_one_pretrained_row_gets_no_cross_dataset_table_and_a_tiny_network_its_size(tmp_path):

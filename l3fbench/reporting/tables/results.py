@@ -100,9 +100,9 @@ def results_table(groups: Sequence[ResultGroup]) -> Table:
 
 def cross_table(groups: Sequence[ResultGroup]) -> Table | None:
     """For the methods that were tested away from their training data: a line for each set of weights."""
-    report = groups[0].report
+    report, renamed = groups[0].report, groups[0].report.choices.rename
     bases = {row.record.base for group in groups for row in group.rows}
-    learnt = [row for group in groups for row in group.all_rows.values() if row.trained_on]
+    learnt = [row for group in groups for row in group.all_rows.values() if row.record.trained_on]
     moved = {row.record.design for row in learnt if not row.is_at_home or TRAIN_ON in row.record.changes}
     # Of the rows that share a model, the one with the plainest name stands for it.
     by_name = sorted(learnt, key=lambda row: -len(row.record.changes))
@@ -113,12 +113,12 @@ def cross_table(groups: Sequence[ResultGroup]) -> Table | None:
         return None
     names = enumerate([*report.labels, *report.datasets])
     places = defaultdict(lambda: math.inf, {name: float(place) for place, name in names})
-    rows.sort(key=lambda row: (places[row.record.base], row.family, places[row.trained_on[0]]))
-    alike, lines = Counter((row.family, row.trained_on) for row in rows), []
+    rows.sort(key=lambda row: (places[row.record.base], row.family, places[row.record.trained_on[0]]))
+    alike, lines = Counter((row.family, row.record.trained_on) for row in rows), []
     for row in rows:
         label = report.labels.get(row.family, row.record.without_training(row.label))
-        label = row.label if alike[row.family, row.trained_on] > 1 else label
+        label = row.label if alike[row.family, row.record.trained_on] > 1 else label
         # A column of its own names the training data, which needs no mark then.
         lines.append(Line.of(label, [group.row_with_model_of(row) for group in groups], Mark.OTHER_DATA))
-    trained = ["+".join(report.choices.rename.get(name, name) for name in row.trained_on) for row in rows]
+    trained = ["+".join(renamed.get(name, name) for name in row.record.trained_on) for row in rows]
     return _by_datasets(groups, "cross", "Cross-dataset test", lines, [text_column("Trained on", trained)])
