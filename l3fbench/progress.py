@@ -1,5 +1,6 @@
-"""Progress bars with time left. They are silent unless the caller opens `showing`."""
+"""What l3fbench says as it works: notes through `log`, and progress bars inside `showing`."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 Item = TypeVar("Item")
 
+log = logging.getLogger("l3fbench")
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 # The display's task of each bar, by the bar's name.
 _tasks: dict[str, TaskID] = {}

@@ -1,6 +1,5 @@
 """Exporting a copy of a dataset with its references warped onto the dark frames."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import date
@@ -15,7 +14,7 @@ from l3fbench.data.synth import relative_path, store_disparity, store_views
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.rigid import Rigid, warp_rigid
 from l3fbench.lightfield import StoredViews
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.storage.atomic import atomic_folder
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace, file_name
@@ -97,7 +96,6 @@ def export_aligned(dataset: Dataset, motions: Mapping[str, Rigid], name: str, wo
         changes = (*dataset.manifest.changes, change)
         update = {"name": name, "published_as": None, "origin": None, "scenes": scenes, "changes": changes}
         write_record(folder / MANIFEST_NAME, dataset.manifest.model_copy(update=update))
-    log = logging.getLogger(__name__)
     log.info("Wrote %s: %s.", home, reason)
     if lost := [scene.name for scene in dataset.scenes() if scene.name not in motions]:
         log.warning("Excluded from %s because no motion was measured: %s.", name, ", ".join(lost))

@@ -1,6 +1,5 @@
 """Files of corresponding points, as the inspection page saves them or a person types them."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
@@ -12,6 +11,7 @@ from l3fbench.alignment.estimate import Matches
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError, unknown_choice
+from l3fbench.progress import log
 from l3fbench.storage.tables import read_cells, read_csv, write_csv
 
 KEPT_NAME = "manual-points.csv"
@@ -135,7 +135,7 @@ def scene_points(points: pd.DataFrame, dataset: Dataset, scene: Scene, key: str)
         rows = same_files[same_files["scene"] == same_files["scene"].iloc[-1]]
     rows = rows.dropna(subset=COORDINATES)
     if (rows["content_key"] != key).any():
-        logging.getLogger(__name__).warning(
+        log.warning(
             "The manual points of '%s' are not used: its files or view axes have changed.", scene.name
         )
         return ManualPoints(np.empty((0, 4)))

@@ -1,6 +1,5 @@
 """Aligning a dataset scene by scene, and choosing the motion that other stages use."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,10 +15,8 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.rigid import Rigid
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.storage.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 # Clicks are far coarser than `dense`. A user who insists on them takes away its `ok`.
 _MOST_TRUSTED_FIRST = ("dense", "manual")

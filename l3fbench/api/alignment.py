@@ -1,6 +1,5 @@
 """`align` measures a dataset's misalignment, and `align_accuracy` the error of that measurement."""
 
-import logging
 from pathlib import Path
 from typing import Unpack
 
@@ -21,15 +20,13 @@ from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options, read_stored
 from l3fbench.lightfield import StoredViews, central_views, to_float
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.reporting.figures.alignment import alignment_figure, save_matches
 from l3fbench.reporting.figures.style import PAGE_WIDTH, save_figure
 from l3fbench.reporting.html.pages import shareable_path, write_inspection_page
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
 from l3fbench.wording import option_words
-
-log = logging.getLogger(__name__)
 
 _FIGURE, _ACCURACY_NAME = "figures/alignment", "accuracy.csv"
 

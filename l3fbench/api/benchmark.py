@@ -1,7 +1,6 @@
 """`run`, `score` and `demo`: from methods, or their saved outputs, to a results folder."""
 
 import json
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -40,6 +39,7 @@ from l3fbench.formats.reading import read_options
 from l3fbench.isolation.recording import stamp
 from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric
+from l3fbench.progress import log
 from l3fbench.publishing.checksums import CHECKSUMS_NAME
 from l3fbench.results.folder import read_results, read_run, require_own_rows
 from l3fbench.results.update import copy_curation_table
@@ -47,8 +47,6 @@ from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.hashing import code_version, hash_file, hash_values
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
 from l3fbench.wording import option_words
-
-log = logging.getLogger(__name__)
 
 
 def run(

@@ -1,6 +1,5 @@
 """`read`, `write`, `convert`, `ingest` and `load_dataset`: light-field and dataset input and output."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite
@@ -22,10 +21,9 @@ from l3fbench.formats.samples import fits_8_bits
 from l3fbench.formats.suffixes import IMAGE_BITS, is_array_file, is_image
 from l3fbench.formats.writing import check_output, require_apart, write_field
 from l3fbench.lightfield import LightField, StoredViews, grid_of, to_float
+from l3fbench.progress import log
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import grid_text, listed
-
-log = logging.getLogger(__name__)
 
 
 def read(path: PathLike, *, index: int | None = None, **reading: Unpack[ReaderOptions]) -> LightField:

@@ -1,19 +1,16 @@
 """`download`: a small real dataset, fetched from its authors' repository and ingested."""
 
-import logging
 import shutil
 import tomllib
 from importlib.resources import files
 
-from l3fbench import progress
 from l3fbench.api.data import ingest
 from l3fbench.data.dataset import Dataset
 from l3fbench.errors import L3FBenchError, unknown_choice
+from l3fbench.progress import log, track
 from l3fbench.storage import models
 from l3fbench.storage.atomic import atomic_folder
 from l3fbench.storage.workspace import PathLike, Workspace
-
-log = logging.getLogger(__name__)
 
 DOWNLOADS = tomllib.loads(files("l3fbench.data").joinpath("downloads.toml").read_text(encoding="utf-8"))
 
@@ -35,7 +32,7 @@ def download(name: str, *, root: PathLike = ".") -> Dataset:
         models.forget_failures()
         # The folder appears only when it is whole, so that no command takes a part for the dataset.
         with atomic_folder(folder) as staging:
-            for place, file in progress.track(list(pinned.items()), "Downloading"):
+            for place, file in track(list(pinned.items()), "Downloading"):
                 (staging / place).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(models.model_path(file), staging / place)
     for place, file in pinned.items():

@@ -1,6 +1,5 @@
 """`train`, `restore` and `measure`: use one method or metric without running a benchmark."""
 
-import logging
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +30,7 @@ from l3fbench.methods.restorer import Model, restore_field
 from l3fbench.methods.spec import Budget, Method, require_precision, split_settings
 from l3fbench.metrics import measuring
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, Subject
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.reporting.figures.loss import save_loss_curve
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.training.card import Card, load_card, readable_card_path
@@ -51,8 +50,6 @@ from l3fbench.training.weights import (
     workspace_cards,
 )
 from l3fbench.wording import grid_text, option_words
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """`release` writes datasets or results as a self-contained folder, and `verify` checks a copy of it."""
 
 import json
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_datasets
 from l3fbench.data.manifest import MANIFEST_NAME
 from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.progress import log
 from l3fbench.publishing.checksums import Verification, verify_checksums, write_checksums
 from l3fbench.publishing.contents import (
     SCENES_NAME,
@@ -35,8 +35,6 @@ from l3fbench.storage.records import write_record
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 
 def _text_or_file(option: str, given: PathLike | None) -> str | None:

@@ -1,6 +1,5 @@
 """`report` and `summarise`: turn results folders into tables, figures, an HTML page and a paper."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ import pandas as pd
 from l3fbench.benchmark.staleness import current_results
 from l3fbench.data.captures import require_outside_captures
 from l3fbench.errors import L3FBenchError, UsageError
+from l3fbench.progress import log
 from l3fbench.reporting import summary
 from l3fbench.reporting.bibliography import OWN_NAME, USERS_NAME, Bibliography
 from l3fbench.reporting.choices import CHOICES_NAME, Choices, Insets, apply_options, read_choices
@@ -26,8 +26,6 @@ from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import PathLike, Workspace
-
-log = logging.getLogger(__name__)
 
 
 def _sources_of(folder: Path) -> list[Path]:

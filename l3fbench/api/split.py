@@ -1,6 +1,5 @@
 """`split`: moving named or drawn scenes between the splits, alike in all datasets of a campaign."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -14,10 +13,9 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_datasets
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import UsageError, unknown_choice
+from l3fbench.progress import log
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 
 def _named_takes(datasets: Sequence[Dataset], names: str | Sequence[str]) -> list[tuple[Dataset, Scene]]:

@@ -1,7 +1,6 @@
 """`synth`: a paired dataset made by darkening well-lit light fields."""
 
 import json
-import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -26,12 +25,10 @@ from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.options import ReaderOptions, ReadOptions
 from l3fbench.formats.reading import read_options
 from l3fbench.lightfield import Grid
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.storage.atomic import atomic_folder, folder_lock, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import PathLike, Workspace
-
-log = logging.getLogger(__name__)
 
 _MODELS = ("sensor", "retinex")
 _DEFAULT_EXPOSURE = 100.0

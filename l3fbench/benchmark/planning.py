@@ -1,6 +1,5 @@
 """What each row of a run learns from, and fitting or training it before anything is restored."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -33,8 +32,6 @@ from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.seen import released_overlaps, weights_overlaps
 from l3fbench.training.weights import choose_weights, given_weights, train_weights
-
-log = logging.getLogger(__name__)
 
 # Each dataset of a run, with its rows.
 Plan = list[tuple[EvalSetup, list[RowSpec]]]

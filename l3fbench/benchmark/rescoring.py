@@ -1,6 +1,5 @@
 """Scoring the outputs of a release again: under further metrics and protocols, or to check its numbers."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,13 +21,12 @@ from l3fbench.data.index import dataset_names, open_dataset
 from l3fbench.errors import L3FBenchError
 from l3fbench.methods.spec import Method
 from l3fbench.metrics.registry import Metric
+from l3fbench.progress import log
 from l3fbench.results.folder import ROW_KEY, SEED, Results, agree, read_results
 from l3fbench.results.run_record import DatasetRecord, MethodRecord
 from l3fbench.storage.tables import fold_name
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 
 def usable_datasets(release: Path, workspace: Workspace, named: PathLike | None = None) -> list[Dataset]:

@@ -1,6 +1,5 @@
 """The spec of a row, and resolving an experiment's entries into rows."""
 
-import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from l3fbench.methods.registry import BrokenMethodError, find_method
 from l3fbench.methods.released import AuthorsWeights
 from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import Method, split_settings
+from l3fbench.progress import log
 from l3fbench.results.inputs import Inputs
 from l3fbench.results.run_record import BUDGET, TESTED, TRAIN_ON, MethodRecord, Overlap, WeightsRecord
 from l3fbench.storage.hashing import hash_values
@@ -24,8 +24,6 @@ from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.weights import Weights
 from l3fbench.wording import grid_text, listed
-
-log = logging.getLogger(__name__)
 
 # Gives the arguments that run one entry alone, from the entry and its settings.
 CommandOf = Callable[[MethodEntry, Mapping[str, Any]], list[str]]

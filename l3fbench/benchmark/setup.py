@@ -1,6 +1,5 @@
 """A dataset validated and set up for evaluation: its protocol, its metrics and what they need."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from l3fbench import progress
 from l3fbench.benchmark.protocols import Protocol, choose_protocol
 from l3fbench.curation.leakage import split_overlaps
 from l3fbench.curation.validation import validate
@@ -20,13 +18,12 @@ from l3fbench.methods.usage import is_reusable
 from l3fbench.metrics.comparison import NoValueError
 from l3fbench.metrics.measuring import conditions_hash
 from l3fbench.metrics.registry import METRICS, PYIQA_PREFIX, Metric
+from l3fbench.progress import log, track
 from l3fbench.results import previews
 from l3fbench.results.run_record import Overlap
 from l3fbench.results.scene_result import SceneResult
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.storage.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 DEFAULT_METRICS = ("psnr", "ssim", "mse", "depth-mae", "epi-ssim")
 DEFAULT_WITHOUT_REFERENCES = ("niqe", "brisque")
@@ -138,7 +135,7 @@ def _pristine(dataset: Dataset) -> Pristine | None:
     def fit() -> np.ndarray:
         from l3fbench.metrics.niqe import fit_pristine
 
-        tracked = progress.track(scenes, "Fitting NIQE")
+        tracked = track(scenes, "Fitting NIQE")
         return np.vstack(fit_pristine(dataset.field(scene, "reference", (1, 1))[0, 0] for scene in tracked))
 
     key = hash_values([dataset.content_key(scene, "reference") for scene in scenes], code_version())

@@ -89,9 +89,8 @@ def start(
         def emit(self, record: logging.LogRecord) -> None:
             console.print(record.getMessage())
 
-    logger = logging.getLogger("l3fbench")
-    logger.setLevel(logging.INFO)
-    logger.handlers = [ConsoleHandler()]
+    progress.log.setLevel(logging.INFO)
+    progress.log.handlers = [ConsoleHandler()]
     context.with_resource(progress.showing(console))
 
 

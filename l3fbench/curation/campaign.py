@@ -1,6 +1,5 @@
 """Datasets that share references are one capture campaign, in which a scene has one split."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,12 +13,10 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import DatasetIndex
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 # The split of each scene, by its dataset's folder and its `take_group`.
 Assignment = dict[tuple[Path, str], Split]

@@ -1,6 +1,5 @@
 """Changes to a manifest, each logged in it with the user's reason. Image files are never modified."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,6 +16,7 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import MANIFEST_NAME, Change, Orientation, Scene
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.lightfield import centre_view
+from l3fbench.progress import log
 from l3fbench.storage.atomic import folder_lock, write_bytes
 from l3fbench.storage.records import write_record
 
@@ -39,7 +39,7 @@ def correct_dataset(dataset: Dataset, edit: Edit, reason: str) -> Dataset:
         current = Dataset.load(dataset.folder, dataset.cache)
         actions = {action: scenes for action, scenes in edit(current).items() if scenes}
         if not actions:
-            logging.getLogger(__name__).info("%s is already as requested; nothing was changed.", dataset.name)
+            log.info("%s is already as requested; nothing was changed.", dataset.name)
             return current
         edited = {scene.name: scene for scenes in actions.values() for scene in scenes}
         scenes = tuple(edited.get(scene.name, scene) for scene in current.manifest.scenes)
@@ -103,7 +103,7 @@ def reorient_scene(dataset: Dataset, scene: Scene, orientation: Orientation) -> 
         why = "the parallax in this order does not agree with it"
     else:
         return turned
-    logging.getLogger(__name__).warning("The true disparity of '%s' is no longer used: %s.", scene.name, why)
+    log.warning("The true disparity of '%s' is no longer used: %s.", scene.name, why)
     return turned.model_copy(update={"disparity": None})
 
 

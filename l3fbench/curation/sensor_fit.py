@@ -1,6 +1,5 @@
 """Fitting a sensor model that maps a dataset's references to its dark captures."""
 
-import logging
 import math
 
 import numpy as np
@@ -16,9 +15,7 @@ from l3fbench.data.manifest import ROLES, Scene
 from l3fbench.errors import L3FBenchError
 from l3fbench.formats.images import jpeg_round_trip
 from l3fbench.lightfield import BT601_WEIGHTS, central_views, grid_of, to_float
-from l3fbench.progress import track
-
-log = logging.getLogger(__name__)
+from l3fbench.progress import log, track
 
 _BLOCKS, _LEAST_BLOCKS = 2400, 100
 _LEVELS = 10

@@ -1,6 +1,5 @@
 """Ranking the takes of each scene and exposure, and keeping the best."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,9 +15,8 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.data.pairing import seconds_in
 from l3fbench.errors import L3FBenchError
+from l3fbench.progress import log
 from l3fbench.threads import run_each
-
-log = logging.getLogger(__name__)
 
 # What each flaw weighs in pixels of shift. Alignment can undo a shift, but not blur or a moved object.
 _PER_BLUR_PIXEL, _PER_MOVED_SHARE, _PER_STOP = 3.0, 200.0, 3.0

@@ -3,7 +3,6 @@
 `run`, `score` and `train` call `validate` first, so that no mispaired or leaked scene reaches a table.
 """
 
-import logging
 from contextlib import suppress
 from itertools import compress
 
@@ -16,12 +15,11 @@ from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene, Split
 from l3fbench.errors import L3FBenchError
 from l3fbench.geometry.similarity import Gallery
+from l3fbench.progress import log
 from l3fbench.results.run_record import Overlap
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.threads import run_each
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 # Each thread holds one decoded capture, a few hundred MB for a Lytro Illum's.
 DECODING_THREADS = 3

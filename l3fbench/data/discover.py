@@ -1,6 +1,5 @@
 """Finding datasets and their captures in folders, without decoding anything."""
 
-import logging
 import os
 import re
 import unicodedata
@@ -20,10 +19,9 @@ from l3fbench.formats.options import ReadOptions, UndecidedError
 from l3fbench.formats.reading import lytro_raw_error
 from l3fbench.formats.suffixes import is_array_file, is_image, is_lytro_raw
 from l3fbench.formats.view_names import VIEW_SERIES, numbered_series
+from l3fbench.progress import log
 from l3fbench.storage.hashing import is_clutter
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 DARK_NAMES = ("low", "dark", "input", "inputs", "lowlight", "lq", "short", "noisy")
 REFERENCE_NAMES = (

@@ -3,7 +3,6 @@
 A recognised folder is ingested when it is first opened.
 """
 
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,10 +17,9 @@ from l3fbench.data.ingest import ingest_tree, recorded_tree
 from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME, Origin
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
 from l3fbench.formats.options import UndecidedError
+from l3fbench.progress import log
 from l3fbench.storage.workspace import PathLike, Workspace
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 # A broken folder is stored as its error, which is raised only when that dataset is opened.
 Entry = Dataset | Tree | L3FBenchError

@@ -1,6 +1,5 @@
 """Writing a dataset's manifest from its folders, keeping the curation recorded in an earlier manifest."""
 
-import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -27,12 +26,11 @@ from l3fbench.data.manifest import (
 )
 from l3fbench.errors import L3FBenchError, unknown_choice
 from l3fbench.formats.options import DETECTED
+from l3fbench.progress import log
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.records import read_record, write_record
 from l3fbench.storage.workspace import Workspace
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 
 def _manifest_path(path: Path, folder: Path, workspace: Workspace) -> str:

@@ -1,6 +1,5 @@
 """From a dataset's folders to its scenes: paired, checked, named and split."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -23,9 +22,8 @@ from l3fbench.formats.pfm import read_pfm
 from l3fbench.formats.suffixes import is_array_file
 from l3fbench.formats.view_names import is_grid_of_views
 from l3fbench.formats.white import ValueRange, dataset_whites, recorded_white
+from l3fbench.progress import log
 from l3fbench.storage.cache import Cache
-
-log = logging.getLogger(__name__)
 
 HCI_DISPARITY = "gt_disp_lowres.pfm"
 

@@ -1,6 +1,5 @@
 """Which stored value is white: for one file, or for all files of a dataset together."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +11,7 @@ from numpy.typing import NDArray
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.formats.options import UndecidedError
 from l3fbench.isolation.restoring import SIGNED_BOTTOM, SIGNED_MEDIAN
-
-log = logging.getLogger(__name__)
+from l3fbench.progress import log
 
 # Unclipped network outputs and simulated noise exceed white, but not by this factor.
 _OVERSHOOT = 2.0

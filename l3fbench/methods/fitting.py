@@ -1,24 +1,21 @@
 """Parameters that a method takes from a dataset's training split."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from statistics import geometric_mean
 from typing import Any
 
-from l3fbench import progress
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.lightfield import LightField, Window
 from l3fbench.methods.process import call_on_device
 from l3fbench.methods.restorer import Model
 from l3fbench.methods.spec import Method, resolve
+from l3fbench.progress import log, track
 from l3fbench.storage.hashing import code_version, hash_values
 
 # The outer views of a plenoptic capture are vignetted.
 _FITTED_VIEWS = (5, 5)
-
-log = logging.getLogger(__name__)
 
 
 def _training_scenes(datasets: Sequence[Dataset]) -> list[tuple[Dataset, Scene]]:
@@ -28,7 +25,7 @@ def _training_scenes(datasets: Sequence[Dataset]) -> list[tuple[Dataset, Scene]]
 def _pairs(
     method: Method, scenes: Sequence[tuple[Dataset, Scene]]
 ) -> Iterator[tuple[LightField, LightField]]:
-    for dataset, scene in progress.track(scenes, f"Fitting {method.name}"):
+    for dataset, scene in track(scenes, f"Fitting {method.name}"):
         yield dataset.pair(scene, Window.clamped(scene.oriented_grid, _FITTED_VIEWS).shape)
 
 

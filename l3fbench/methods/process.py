@@ -197,14 +197,13 @@ class _Relay(logging.Handler):
     """Passes a child's log messages to its parent."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        server.send("relay", (logging.getLogger(record.name).log, record.levelno, "%s", record.getMessage()))
+        server.send("relay", (progress.log.log, record.levelno, "%s", record.getMessage()))
 
 
 def _join_parent(threads: int | None, bars: bool) -> None:
     """In a child: send messages and progress to the parent, and limit the threads of loaded libraries."""
-    logger = logging.getLogger("l3fbench")
-    logger.handlers, logger.propagate = [_Relay()], False
-    logger.setLevel(logging.INFO)
+    progress.log.handlers, progress.log.propagate = [_Relay()], False
+    progress.log.setLevel(logging.INFO)
     progress.relay((lambda *call: server.send("relay", call)) if bars else None)
     if threads:
         from threadpoolctl import threadpool_limits

@@ -1,17 +1,15 @@
 """The weights that the networks' authors released: where they are, what they learnt from, and their terms."""
 
-import logging
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
+from l3fbench.progress import log
 from l3fbench.storage.models import ModelFile, github_file, model_path
 from l3fbench.storage.workspace import PathLike
 
 AUTHORS = "authors"
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

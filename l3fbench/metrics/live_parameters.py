@@ -1,10 +1,10 @@
 """The parameters that LIVE published with NIQE and BRISQUE, pinned by commit and hash."""
 
-import logging
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError
 from l3fbench.metrics.comparison import UnavailableError
+from l3fbench.progress import log
 from l3fbench.storage.models import FOLDER_VARIABLE, ModelFile, model_path
 
 _NIQE = "https://raw.githubusercontent.com/utlive/niqe/d80aead297ff48b0254c39806f3a277b3ecbfc8d"
@@ -20,7 +20,6 @@ BRISQUE_RANGES = ModelFile(
     f"{_BRISQUE}/allrange", "e47d753d96b631e1aa2dbac8c4e51ade767f2def8ce678c7130b6b3f90ee915f"
 )
 
-log = logging.getLogger(__name__)
 
 _explained = False
 

@@ -1,6 +1,5 @@
 """LPIPS (Zhang et al. 2018, version 0.1) on AlexNet or VGG16, with its authors' linear weights."""
 
-import logging
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from l3fbench.lightfield import Image, centre_view, grid_of
 from l3fbench.losses import VGG
 from l3fbench.metrics.comparison import Comparison, Score, UnavailableError
 from l3fbench.metrics.per_view import mean_score, require_side
+from l3fbench.progress import log
 from l3fbench.storage.models import ModelFile, github_file, model_path, supplied_folder
 
 _AUTHORS = "richzhang/PerceptualSimilarity/082bb24f84c091ea94de2867d34c4544f68e0963/lpips/weights/v0.1"
@@ -39,8 +39,6 @@ _SHIFT, _SCALE = (-0.030, -0.088, -0.188), (0.458, 0.448, 0.450)
 _LEAST_SIDE = {"alex": 31, "vgg": 16}
 
 Backbone = Callable[[Tensor], list[Tensor]]
-
-log = logging.getLogger(__name__)
 
 
 def _state(file: ModelFile) -> dict[str, Tensor]:

@@ -1,6 +1,5 @@
 """pyiqa's image quality metrics, available as `pyiqa:NAME`."""
 
-import logging
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,6 +16,7 @@ from l3fbench.lightfield import Image, grid_of
 from l3fbench.metrics.comparison import Comparison, NoValueError, Score, UnavailableError
 from l3fbench.metrics.per_view import mean_score
 from l3fbench.metrics.registry import PYIQA_PREFIX, Metric
+from l3fbench.progress import log
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.models import FOLDER_VARIABLE, supplied_folder
 
@@ -25,8 +25,6 @@ _NOT_PER_IMAGE = {"fid", "sfid", "fid_dinov2", "inception_score", "clipscore", "
 # Distances, which are 0 for equal images, that pyiqa 0.1.16 does not mark as lower-is-better.
 _UNMARKED_DISTANCES = {"dmm"}
 _CITATIONS = {"lpips": "zhang2018lpips", "musiq": "ke2021musiq"}
-
-log = logging.getLogger(__name__)
 
 
 def _supplied_files() -> str:

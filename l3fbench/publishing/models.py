@@ -1,7 +1,6 @@
 """The weights and code in a release of results, and the commands that run them."""
 
 import json
-import logging
 import shlex
 import shutil
 from dataclasses import replace
@@ -11,6 +10,7 @@ from safetensors import safe_open
 
 from l3fbench.benchmark.recovery import stored_weights
 from l3fbench.errors import L3FBenchError
+from l3fbench.progress import log
 from l3fbench.publishing.privacy import Privacy
 from l3fbench.results.folder import Results
 from l3fbench.results.inputs import merged_inputs, of_kinds
@@ -19,8 +19,6 @@ from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.workspace import file_name
 from l3fbench.training.card import read_card
 from l3fbench.wording import option_words
-
-log = logging.getLogger(__name__)
 
 
 def _copy_file(source: Path, target: Path, privacy: Privacy) -> None:

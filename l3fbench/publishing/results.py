@@ -1,6 +1,5 @@
 """Writing a release of results, and checking one."""
 
-import logging
 import math
 import shlex
 import shutil
@@ -16,7 +15,7 @@ from l3fbench.benchmark.rescoring import rescore, usable_datasets
 from l3fbench.benchmark.setup import EvalSetup
 from l3fbench.benchmark.staleness import current_results, datasets_of
 from l3fbench.errors import L3FBenchError
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.publishing.checksums import Verification, verify_checksums, write_checksums
 from l3fbench.publishing.contents import Credits
 from l3fbench.publishing.datasheet import credits_text
@@ -34,8 +33,6 @@ from l3fbench.storage.atomic import atomic_folder, write_bytes, write_text
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 # By dataset and protocol.
 Setups = dict[tuple[str, str], EvalSetup]

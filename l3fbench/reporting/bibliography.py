@@ -1,6 +1,5 @@
 """The works that tables cite: l3fbench's own entries, and those of the user's .bib file."""
 
-import logging
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -10,8 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError
-
-log = logging.getLogger(__name__)
+from l3fbench.progress import log
 
 OWN_NAME = "references.bib"
 # The report's copy of the user's file, for paper.tex.

@@ -1,6 +1,5 @@
 """report.json: the user's report options. They are saved in the folder and apply to later reports."""
 
-import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,13 +10,12 @@ from typing import Any, Literal, get_args
 from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from l3fbench.errors import UsageError, unknown_choice
+from l3fbench.progress import log
 from l3fbench.reporting.load import ReportInput
 from l3fbench.reporting.notation import NoteLevel
 from l3fbench.results.run_record import MethodRecord
 from l3fbench.storage.records import FormatVersion, Record, read_record
 from l3fbench.storage.tables import fold_name
-
-logger = logging.getLogger(__name__)
 
 CHOICES_NAME = "report.json"
 EVERY_SCENE = "*"
@@ -168,7 +166,7 @@ def apply_options(
             hidden = tuple(name for name in known[kind] if name not in shown)
             changes[option] = Selection(shown=shown, hidden=hidden)
         elif left_out := ", ".join(name for name in known[kind] if name in getattr(saved, option).hidden):
-            logger.info(f"{CHOICES_NAME} leaves out {left_out}. `report --reset` shows every {kind}.")
+            log.info(f"{CHOICES_NAME} leaves out {left_out}. `report --reset` shows every {kind}.")
     if "against" in given:
         methods = changes.get("methods", saved.methods).select(known["method"])
         changes["against"] = spellings.names("method", given["against"], methods)[0]

@@ -1,6 +1,5 @@
 """Merges results folders. Entries that share a name but differ in definition are renamed, never mixed."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,12 +12,11 @@ import pandas as pd
 
 from l3fbench.metrics.measuring import conditions_hash
 from l3fbench.metrics.registry import METRICS
+from l3fbench.progress import log
 from l3fbench.reporting.load import SCORE_KEY, ReportInput, RowKey
 from l3fbench.results.folder import ROW_KEY, SEED, Results, agree
 from l3fbench.results.previews import DARK, REFERENCE, source_name
 from l3fbench.results.run_record import DatasetRecord, ProtocolRecord, RunRecord
-
-log = logging.getLogger(__name__)
 
 # Dataset, protocol and metric.
 ScoreSet = tuple[str, str, str | None]

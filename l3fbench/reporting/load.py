@@ -1,6 +1,5 @@
 """Reading a folder for a report: its results, with typed rows cleaned, and the tables of its curation."""
 
-import logging
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +15,7 @@ from l3fbench.alignment.table import MOTION, TABLE_NAME
 from l3fbench.curation.audit import STATISTICS_NAME, STATISTICS_VALUES
 from l3fbench.errors import L3FBenchError
 from l3fbench.metrics.registry import METRICS
+from l3fbench.progress import log
 from l3fbench.reporting.notation import UNRECORDED
 from l3fbench.results.folder import OK, ROW_KEY, SCORES, SEED, Results, TableFile, read_results, read_run
 from l3fbench.results.previews import Preview, preview_path
@@ -23,8 +23,6 @@ from l3fbench.results.run_record import DatasetRecord, MethodRecord, MetricRecor
 from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.tables import fold_name, tidy_name, with_one_spelling
 from l3fbench.wording import listed
-
-log = logging.getLogger(__name__)
 
 SCORE_KEY = [*ROW_KEY, "metric"]
 

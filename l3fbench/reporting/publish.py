@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import logging
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 from joblib import Parallel, delayed
 
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.reporting.figures.drawing import Drawing
 from l3fbench.reporting.figures.images import Animation
 from l3fbench.reporting.figures.plan import all_drawings
@@ -27,8 +26,6 @@ from l3fbench.storage.owned_files import OwnedFiles
 from l3fbench.storage.tables import write_csv
 from l3fbench.storage.workspace import Workspace
 from l3fbench.threads import thread_count
-
-log = logging.getLogger(__name__)
 
 _PDF = "paper.pdf"
 # A process takes about as long to start as these take to draw.

@@ -1,6 +1,5 @@
 """Means that the user quotes from other papers. They have no scenes, so they enter no interval or test."""
 
-import logging
 import math
 import re
 from collections.abc import Mapping
@@ -8,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError, unknown_choice
+from l3fbench.progress import log
 from l3fbench.reporting.notation import with_unit
 from l3fbench.results.run_record import RunRecord
 from l3fbench.storage.tables import fold_name, read_cells, read_csv, tidy_name, with_one_spelling
-
-log = logging.getLogger(__name__)
 
 _NAMES = ("method", "dataset", "metric", "source")
 

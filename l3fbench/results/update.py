@@ -1,12 +1,12 @@
 """Adding a run to a results folder, so that runs add up and no row outlives what it was measured on."""
 
-import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
 
+from l3fbench.progress import log
 from l3fbench.results import previews
 from l3fbench.results.folder import ROW_KEY, SEED, SEED_KEY, Keys, Results, read_results, row_keys, without
 from l3fbench.results.inputs import USED_KINDS, first_change, input_name, of_kinds
@@ -15,8 +15,6 @@ from l3fbench.storage.atomic import folder_lock
 from l3fbench.storage.owned_files import amend_file
 from l3fbench.storage.records import write_record
 from l3fbench.storage.tables import read_csv, write_csv
-
-log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 

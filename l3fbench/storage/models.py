@@ -1,18 +1,16 @@
 """Third-party models and data: read from `L3FBENCH_MODELS`, or else downloaded once, and checked by hash."""
 
-import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from l3fbench.errors import L3FBenchError
+from l3fbench.progress import log
 from l3fbench.storage.atomic import atomic_file
 from l3fbench.storage.hashing import git_blob_id, hash_file
 
 FOLDER_VARIABLE = "L3FBENCH_MODELS"
 _TIMEOUT_SECONDS = 15
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Tracks the files that a command generates in a ledger, so that no other file is overwritten or deleted."""
 
-import logging
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,11 +9,10 @@ from typing import Annotated, Literal
 from pydantic import StringConstraints
 
 from l3fbench.errors import L3FBenchError
+from l3fbench.progress import log
 from l3fbench.storage.atomic import PARTIAL_PREFIX, report_errors_as
 from l3fbench.storage.hashing import hash_file
 from l3fbench.storage.records import Record, read_record, write_record
-
-log = logging.getLogger(__name__)
 
 _PART = r"[A-Za-z0-9_+][A-Za-z0-9_+.-]*"
 # Only these paths can be listed, so no others can be deleted.

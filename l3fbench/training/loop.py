@@ -1,7 +1,6 @@
 """The training loop shared by all networks, and the state from which it resumes."""
 
 import io
-import logging
 import math
 from collections.abc import Callable
 from contextlib import closing
@@ -23,6 +22,7 @@ from l3fbench.isolation import recording
 from l3fbench.methods.hooks import Phase
 from l3fbench.methods.recipe import Recipe
 from l3fbench.methods.usage import hashes_now, used_inputs
+from l3fbench.progress import log
 from l3fbench.results.inputs import USED_KINDS, first_change, of_kinds
 from l3fbench.storage.atomic import write_bytes
 from l3fbench.training.card import CurvePoint
@@ -33,8 +33,6 @@ from l3fbench.training.objectives import Objective
 from l3fbench.training.optimisers import Optimisation
 from l3fbench.training.processes import Processes
 from l3fbench.training.validation import Validation
-
-log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_SAVES = 15.0
 _CURVE_POINTS = 100

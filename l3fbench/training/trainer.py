@@ -1,6 +1,5 @@
 """One training from its plan to its weights: the setup, the loop, and the card."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from importlib.util import find_spec
@@ -17,6 +16,7 @@ from l3fbench.methods.fitting import fitted_parameters
 from l3fbench.methods.hooks import TrainingContext
 from l3fbench.methods.inference.devices import choose_device, computing_on, has_native_bf16
 from l3fbench.methods.networks.checkpoints import build_network, load_network, save_weights
+from l3fbench.progress import log
 from l3fbench.training.card import Card, write_readable_card
 from l3fbench.training.config import TrainingPlan, authors_trained_on
 from l3fbench.training.data import PatchSource, TrainingScene, fitted_side, load_scenes
@@ -26,8 +26,6 @@ from l3fbench.training.objectives import ImageLoss, Objective, apply_start
 from l3fbench.training.processes import Processes
 from l3fbench.training.seen import training_thumbnails
 from l3fbench.training.validation import Validation
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Scoring a network on whole validation scenes while it trains, by the code that scores test scenes."""
 
-import logging
 import math
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,7 +10,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from l3fbench import progress
 from l3fbench.errors import L3FBenchError
 from l3fbench.isolation.seeding import seeded
 from l3fbench.lightfield import StoredViews, to_float
@@ -20,10 +18,9 @@ from l3fbench.methods.networks.checkpoints import LoadedNetwork, build_network
 from l3fbench.metrics.comparison import Comparison, NoValueError, Subject
 from l3fbench.metrics.measuring import measure
 from l3fbench.metrics.registry import METRICS
+from l3fbench.progress import log, track
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.data import mapped_pair
-
-log = logging.getLogger(__name__)
 
 _VALIDATIONS = 20
 # A whole scene takes as long as hundreds of steps, which is too much for a curve that decides nothing.
@@ -39,7 +36,7 @@ class Validation:
         self._plan, self._parameters, self._device = plan, dict(parameters), device
         self._pairs = [
             mapped_pair(dataset, scene, plan.views, plan.method.rings)
-            for dataset, scene in progress.track(plan.validation_pairs, "Decoding validation scenes")
+            for dataset, scene in track(plan.validation_pairs, "Decoding validation scenes")
         ]
 
     def is_due(self, step: int) -> bool:

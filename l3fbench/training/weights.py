@@ -3,7 +3,6 @@
 Choosing needs no PyTorch.
 """
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from l3fbench.lightfield import Grid, covers
 from l3fbench.methods.process import Here, first_device, load_user_code, method_process
 from l3fbench.methods.released import AuthorsWeights, parse_weights, release_path, releases_of, weights_file
 from l3fbench.methods.spec import Budget, Method
+from l3fbench.progress import log
 from l3fbench.storage.atomic import PARTIAL_PREFIX, folder_lock
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import PathLike, Workspace, file_name
@@ -32,8 +32,6 @@ from l3fbench.training.config import (
 from l3fbench.training.processes import ALONE, Processes
 from l3fbench.training.staleness import weights_change
 from l3fbench.wording import grid_text
-
-log = logging.getLogger(__name__)
 
 Cards = dict[Path, Card]
 

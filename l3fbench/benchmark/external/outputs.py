@@ -1,6 +1,5 @@
 """An external program's outputs for a dataset's test scenes, cropped to a protocol and checked."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -25,7 +24,7 @@ from l3fbench.formats.images import read_header
 from l3fbench.formats.options import ReadOptions
 from l3fbench.formats.view_names import view_files
 from l3fbench.lightfield import Image, LightField, StoredViews, Window, central_views, centre_view, to_float
-from l3fbench.progress import track
+from l3fbench.progress import log, track
 from l3fbench.storage.hashing import code_version, hash_values
 from l3fbench.threads import run_each
 from l3fbench.wording import listed
@@ -113,7 +112,7 @@ class ExternalOutputs:
         chosen = identity.match_by_content(table, numbered, [file.name for file in files])
         saved = {name: files[index] for name, index in zip(numbered, chosen, strict=True)}
         mapping = "".join(f"\n  {each.name} is {name}" for name, each in saved.items())
-        logging.getLogger(__name__).info("PFInet's outputs were matched to scenes by content:%s", mapping)
+        log.info("PFInet's outputs were matched to scenes by content:%s", mapping)
         return replace(self, saved=self.saved | saved)
 
     def _resemblances(self, scenes: list[Scene], files: list[Saved]) -> NDArray[np.float64]:
@@ -223,7 +222,7 @@ def open_outputs(
     path = path.expanduser().resolve()
     saved = find_outputs(path, dataset, options, convention)
     if profile := next(filter(None, (scene.dark.options.profile for scene in dataset.scenes("test"))), None):
-        logging.getLogger(__name__).warning(
+        log.warning(
             f"{dataset.name} is converted from '{profile}' to sRGB. Outputs without a profile count as sRGB."
         )
     return ExternalOutputs(path, dataset, saved, protocol, options).match_numbered_files()

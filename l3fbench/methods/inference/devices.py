@@ -1,6 +1,5 @@
 """Device and precision selection, and bfloat16 convolutions that do not shift an image's colours."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,8 +12,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from l3fbench.errors import L3FBenchError, unknown_choice
-
-log = logging.getLogger(__name__)
+from l3fbench.progress import log
 
 # A layer with at most this many input or output channels reads or writes the image itself, and is cheap.
 THIN_CHANNELS = 4

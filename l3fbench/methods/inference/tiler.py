@@ -1,6 +1,5 @@
 """Split inference into batches and tiles that fit in memory, and run them on a device or thread pool."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -18,8 +17,7 @@ from l3fbench.lightfield import Image, LightField
 from l3fbench.methods.inference.devices import UntintedConvolutions, is_out_of_memory
 from l3fbench.methods.inference.memory import reuse_memory
 from l3fbench.methods.inference.thread_pool import ThreadPool
-
-log = logging.getLogger(__name__)
+from l3fbench.progress import log
 
 # Working memory in bytes: for each thread of a CPU, for all of them together, and for a GPU.
 CPU_MEMORY = 350_000_000
