@@ -83,7 +83,7 @@ def best_motion(table: pd.DataFrame) -> Rigid | None:
 
 def current_alignment(dataset: Dataset, scenes: Sequence[Scene], workspace: Workspace) -> pd.DataFrame:
     """Return the rows of alignment.csv for these scenes. Those missing or of other files are measured now."""
-    folder = workspace.alignment_folder(dataset.name)
+    folder = workspace.output_folder("align", dataset.name)
     saved, points = read_alignment(folder / TABLE_NAME), dataset_points(dataset, folder)
     saved, tables = saved[saved["dataset"] == dataset.name], []
     for scene in track(scenes, f"Aligning {dataset.name}"):

@@ -56,7 +56,7 @@ def align(
     if export is not None:
         check_export_name(export, dataset_names(workspace), workspace)
         require_outside_captures(workspace.dataset_folder(export), workspace, [opened])
-    default_folder = workspace.alignment_folder(opened.name)
+    default_folder = workspace.output_folder("align", opened.name)
     folder = OutputFolder("align", out, default_folder, workspace, opened)
     new_points = None if points is None else manual_points.read_points(Path(points).expanduser(), opened)
     page, matches = f"inspect-{file_name(opened.name)}.html", f"matches/{file_name(opened.name)}/"

@@ -13,12 +13,10 @@ import pandas as pd
 from l3fbench.api.output_folders import require_results_folder
 from l3fbench.benchmark.evaluate import evaluate
 from l3fbench.benchmark.experiment import (
-    Experiment,
     MethodEntry,
     experiment_file,
+    load_experiment,
     name_list,
-    read_experiment,
-    with_options,
     with_row_options,
 )
 from l3fbench.benchmark.external.outputs import open_outputs
@@ -84,8 +82,7 @@ def run(
     workspace, workers = Workspace.at(root), Workers(jobs, scheduler, device)
     file = None if experiment is None else experiment_file(experiment)
     options = {"budget": budget, "steps": steps, "seed": seed, "seeds": seeds, "precision": precision}
-    asked = Experiment() if file is None else read_experiment(file)
-    asked = with_options(asked, methods, datasets=datasets, metrics=metrics, protocol=protocol, **options)
+    asked = load_experiment(file, methods, datasets=datasets, metrics=metrics, protocol=protocol, **options)
     asked = with_row_options(asked, weights or {}, settings or {}, name_list(train_on))
     typed = {"train_on": name_list(train_on), **options, "seeds": None if seeds is None else asked.seeds}
     folder = _results_folder(out, file, workspace)
@@ -191,10 +188,8 @@ def _evaluate_and_report(plan: Plan, workers: Workers, *, report: bool) -> pd.Da
     with folder_lock(folder):
         for dataset in {setup.dataset.name: setup.dataset for setup, _ in plan}.values():
             keys = {scene.name: dataset.pair_key(scene) for scene in dataset.scenes()}
-            for command, table in (
-                ("align", workspace.alignment_folder(dataset.name) / "alignment.csv"),
-                ("audit", workspace.audit_folder(dataset.name) / "statistics.csv"),
-            ):
+            for command, name in (("align", "alignment.csv"), ("audit", "statistics.csv")):
+                table = workspace.output_folder(command, dataset.name) / name
                 copy_curation_table(command, table, dataset.name, keys, folder)
     current, notices = current_results(read_results(folder), workspace)
     # A run with nothing to do leaves the report alone, if that was made from the same files and is intact.
@@ -223,11 +218,6 @@ def _file_stamps(folder: Path) -> str:
     return hash_values([stamp(str(each)) for each in sorted([*files, *quoted]) if not each.is_dir()])
 
 
-_DEMO: dict[str, Any] = {
-    "methods": ("gain", "he", "lime", "lfmerge", "sid", "l3fnet"),
-    "metrics": ("psnr", "ssim", "niqe-fit", "depth-mae", "epi-ssim"),
-    "protocol": "5x5",
-}
 # Each network is trained three times, once for each level, so it gets less than the quick budget.
 _DEMO_STEPS = 80
 
@@ -244,4 +234,6 @@ def demo(*, steps: int = _DEMO_STEPS, jobs: int | None = None, root: PathLike = 
         log.info(f"Auditing and aligning {name}.")
         audit(name, root=root)
         align(name, root=root)
-    return run(**_DEMO, datasets=names, steps=steps, jobs=jobs, out=workspace.reports / "demo", root=root)
+    methods, metrics = "gain,he,lime,lfmerge,sid,l3fnet", "psnr,ssim,niqe-fit,depth-mae,epi-ssim"
+    options: dict[str, Any] = {"steps": steps, "jobs": jobs, "out": workspace.reports / "demo", "root": root}
+    return run(methods=methods, datasets=names, metrics=metrics, protocol="5x5", **options)

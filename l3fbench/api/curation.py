@@ -10,8 +10,7 @@ import pandas as pd
 
 from l3fbench.alignment.table import TAKE_COLUMN, scene_labels
 from l3fbench.api.output_folders import OutputFolder, figure_files
-from l3fbench.curation import audit as auditing
-from l3fbench.curation import corrections
+from l3fbench.curation import audit as auditing, corrections
 from l3fbench.curation.audit import STATISTICS_COLUMNS, STATISTICS_NAME, audit_dataset, audit_field
 from l3fbench.curation.campaign import campaign_findings, other_datasets
 from l3fbench.curation.corrections import Edit
@@ -104,7 +103,7 @@ def _run_dataset_audit(dataset: Dataset, folder: OutputFolder, workspace: Worksp
     for seen in examined:
         title = f"{seen.scene.label} ({seen.scene.split}, \u00d7{seen.amplification:.0f})"
         panels[seen.scene.name] = AuditPanel(title, seen.thumbnails, boxes=seen.changed)
-    beside = ", and of the reference" if dataset.has_references else ""
+    beside = ", and of the reference" if dataset.is_paired() else ""
     heading = f"mean of the central views of the dark capture, amplified by the factor given{beside}"
     heading += " (synthetic)" if dataset.manifest.synthetic else ""
     rows = [scene_labels(dataset, seen.scene) | auditing.scene_statistics(seen) for seen in examined]
@@ -144,7 +143,7 @@ def audit(
         path = Path(target).expanduser()
         name = path.resolve().name if path.is_dir() else path.stem
         # The suffix avoids overwriting the audit of a dataset with the same name.
-        folder = OutputFolder("audit", out, workspace.audit_folder(f"{name}-field"), workspace)
+        folder = OutputFolder("audit", out, workspace.output_folder("audit", f"{name}-field"), workspace)
         return _run_field_audit(name, path, options, folder)
     if options != ReadOptions():
         raise UsageError(
@@ -152,7 +151,7 @@ def audit(
             f"says. Give {listed(f'--{name}' for name in options.as_text())} to `l3fbench ingest` instead."
         )
     dataset = open_dataset(target, workspace)
-    folder = OutputFolder("audit", out, workspace.audit_folder(dataset.name), workspace, dataset)
+    folder = OutputFolder("audit", out, workspace.output_folder("audit", dataset.name), workspace, dataset)
     return _run_dataset_audit(dataset, folder, workspace)
 
 

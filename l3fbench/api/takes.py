@@ -50,7 +50,7 @@ def takes(
     """
     workspace = Workspace.at(root)
     opened = open_dataset(dataset, workspace)
-    folder = OutputFolder("takes", out, workspace.takes_folder(opened.name), workspace, opened)
+    folder = OutputFolder("takes", out, workspace.output_folder("takes", opened.name), workspace, opened)
     folder.require_free([TABLE_NAME])
     rankings = rank_takes(opened)
     pages = {f"figures/takes-{number:02}": rows for number, rows in enumerate(sheet_pages(rankings), 1)}

@@ -103,8 +103,9 @@ def read_experiment(path: Path) -> Experiment:
     return experiment.model_copy(update={"methods": tuple(rows)})
 
 
-def with_options(experiment: Experiment, methods: Sequence[str] | None, **options: Any) -> Experiment:
-    """The experiment with the options that are not None. `methods` picks among its rows, or adds some."""
+def load_experiment(file: Path | None, methods: Sequence[str] | None, **options: Any) -> Experiment:
+    """The experiment in `file`, if any, with the options that are not None. `methods` picks or adds rows."""
+    experiment = Experiment() if file is None else read_experiment(file)
     given = {name: value for name, value in options.items() if value is not None}
     if "seed" in given or "seeds" in given:
         given = {"seed": None, "seeds": None} | given

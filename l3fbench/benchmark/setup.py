@@ -101,12 +101,8 @@ class EvalSetup:
         return not self.missing_metrics(scene, result) and self.has_preview(scene, result)
 
 
-def _has_references(dataset: Dataset) -> bool:
-    return all(scene.reference for scene in dataset.scenes("test"))
-
-
 def _metrics(dataset: Dataset, protocol: Protocol, asked: Sequence[Metric]) -> tuple[Metric, ...]:
-    if not _has_references(dataset):
+    if not dataset.is_paired("test"):
         usable = [metric for metric in asked if not metric.needs_reference]
         usable = usable or [METRICS[name] for name in DEFAULT_WITHOUT_REFERENCES]
         log.info(f"{dataset.name} has no references, so it is scored by {', '.join(m.name for m in usable)}.")
@@ -154,7 +150,7 @@ def build_setup(
     if not dataset.scenes("test"):
         raise L3FBenchError(f"{dataset.name} has no test scenes. Move some there with `l3fbench split`.")
     chosen = choose_protocol(protocol, dataset.grid, dataset.name)
-    if (chosen.matched or chosen.aligned) and not _has_references(dataset):
+    if (chosen.matched or chosen.aligned) and not dataset.is_paired("test"):
         raise UsageError(f"Protocol {chosen.name} needs references, and {dataset.name} has none.")
     misordered = validate(dataset, "test")
     for truth in filter(None, (scene.disparity for scene in dataset.scenes("test"))):

@@ -61,7 +61,7 @@ def row_inputs(row: "RowSpec", setup: "EvalSetup") -> Inputs:
 
     inputs = {input_name("scene", scene.name): scene.score_key for scene in setup.scenes}
     if setup.protocol.aligned:
-        folder = workspace.alignment_folder(setup.dataset.name)
+        folder = workspace.output_folder("align", setup.dataset.name)
         inputs[named("points", folder)] = _points_hash(folder, workspace)
     if row.outputs:
         files = row.outputs.files

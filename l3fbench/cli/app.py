@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.console import Console
 
 from l3fbench import __version__
 from l3fbench.cli import benchmark, curation, data
@@ -75,8 +76,6 @@ def start(
       l3fbench align datasets/L3F-100
       l3fbench run --methods l3fnet,sid
     """
-    from rich.console import Console
-
     from l3fbench import progress
     from l3fbench.training.processes import Processes
 

@@ -11,7 +11,6 @@ from l3fbench.cli.options import (
     REQUIRED,
     SETTINGS,
     VIEW_ORDER_OPTIONS,
-    Parameter,
     argument,
     assignments_option,
     command,
@@ -19,6 +18,7 @@ from l3fbench.cli.options import (
     names_option,
     option,
     switch,
+    toggle,
 )
 from l3fbench.cli.printing import print_scores, print_table, say
 from l3fbench.errors import UsageError
@@ -27,14 +27,7 @@ from l3fbench.speed import RELEASES, STAGES
 _METRICS = names_option("--metrics", "Default: psnr, ssim, mse, depth-mae and epi-ssim.")
 _PROTOCOL = option("--protocol", "P,Q", "Such as l3f or 5x5,+matched. Default: what grid and methods allow.")
 _JOBS = option("--jobs", "N", "Worker processes. Default: by cores and memory.", int)
-_REPORT = switch("--report/--no-report", "Write the tables, figures and HTML page afterwards.", default=True)
-
-
-def _parse_seeds(text: str | None) -> list[int] | None:
-    try:
-        return None if text is None else [int(seed) for seed in text.split(",")]
-    except ValueError:
-        raise UsageError(f"--seeds takes whole numbers, such as 0,1,2, not '{text}'.") from None
+_REPORT = toggle("report", "Write the tables, figures and HTML page afterwards.", default=True)
 
 
 @command(
@@ -86,7 +79,7 @@ def train(**arguments: Any) -> None:
     option("--budget", "B", "quick or paper. Default: the best saved weights, else quick."),
     option("--steps", "N", "Training steps. Default: set by --budget.", int),
     option("--seed", "N", "Training seed. Default: 0.", int),
-    option("--seeds", "N,M", "Several seeds, averaged in one row for each method.", parse=_parse_seeds),
+    option("--seeds", "N,M", "Several seeds, averaged in one row for each method."),
     option(
         "--precision", "P", "fp32 (exact; the default of inference) or bf16. Also applies to any training."
     ),
@@ -177,10 +170,6 @@ def demo(**arguments: Any) -> None:
     say(f"Open {Path(scores.attrs['folder']) / 'index.html'} in a browser.")
 
 
-def _layout_option(name: str, text: str) -> Parameter:
-    return option(f"--{name}/--no-{name}", None, text, bool | None)
-
-
 def _parse_insets(texts: list[str] | None) -> dict[str, list[tuple[int, int, int]]] | None:
     from l3fbench.reporting.choices import EVERY_SCENE
 
@@ -200,7 +189,7 @@ def _parse_insets(texts: list[str] | None) -> dict[str, list[tuple[int, int, int
     argument("folders", "DIR", "Results folders. Default: reports/results.", list[Path], None),
     option("--out", "DIR", "Where to write. Default: DIR, or reports/merged for several.", Path),
     switch("--pdf", "Compile paper.tex with pdflatex."),
-    switch("--figures/--no-figures", "Draw the figures and the viewer.", default=True),
+    toggle("figures", "Draw the figures and the viewer.", default=True),
     names_option("--methods", "The methods to show, in order."),
     names_option("--datasets", "The datasets to show, in order."),
     names_option("--metrics", "The metrics to show, in order."),
@@ -217,9 +206,9 @@ def _parse_insets(texts: list[str] | None) -> dict[str, list[tuple[int, int, int
     option("--quoted", "FILE.csv", "Other papers' numbers: method, dataset, metric, value, source."),
     option("--bib", "FILE.bib", "Your bibliography. Its keys are cited."),
     assignments_option("--latex-label", "NAME=TEX", "LaTeX for a name, in .tex files."),
-    _layout_option("one-cell", "PSNR/SSIM/LPIPS in one cell. Default: if that saves a part or a column."),
-    _layout_option("cost", "Parameters and operations in the main table. Default: with two networks."),
-    _layout_option("row-groups", "Group single-image and light-field rows. Default: with two of each."),
+    toggle("one-cell", "PSNR/SSIM/LPIPS in one cell. Default: if that saves a part or a column."),
+    toggle("cost", "Parameters and operations in the main table. Default: with two networks."),
+    toggle("row-groups", "Group single-image and light-field rows. Default: with two of each."),
     assignments_option("--group", "METHOD=HEADING", "Put a row in a group."),
     option("--notes", "LEVEL", "short (at most 25 words; the default), full or none. notes.md has all."),
     option("--cost-axis", "AXIS", "The cost figure's axis: seconds, gmac or params."),
@@ -248,7 +237,7 @@ _SPEED_TITLES = {
 
 
 @command(
-    names_option("--stages", f"Any of {', '.join(STAGES)}, {RELEASES}."),
+    names_option("--stages", f"Any of {', '.join(STAGES)}."),
     switch("--quick", "Tiny data: checks agreement, not speed."),
     option("--against", "FOLDER", f"A checkout of another release, which the stage {RELEASES} runs.", Path),
     uses_workspace=False,

@@ -287,11 +287,7 @@ def release(**arguments: Any) -> None:
     l3fbench release reports/results paper-v1 --models
     l3fbench release night-20,night-100 night-v1 --licence CC-BY-4.0 --citation paper.bib
     """
-    from l3fbench.publishing.datasheet import DATASHEET_NAME
-
-    folder = l3fbench.release(**arguments)
-    document = "README.md" if (folder / "run.json").exists() else f"datasheet, {DATASHEET_NAME},"
-    say(f"Wrote {folder}. Read its {document} before you publish it.")
+    say(f"Wrote {l3fbench.release(**arguments)}. Read its README.md before you publish it.")
 
 
 @command(argument("folder", "OUT", "A release, or a copy of one.", Path))

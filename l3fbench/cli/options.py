@@ -102,8 +102,12 @@ def option(
     return Parameter(name, kind, typer.Option(default, *flags.split(), metavar=metavar, help=text), parse)
 
 
-def switch(flags: str, text: str, *, default: bool = False) -> Parameter:
-    return option(flags, None, text, bool, default)
+def switch(flag: str, text: str) -> Parameter:
+    return option(flag, None, text, bool, False)
+
+
+def toggle(name: str, text: str, default: bool | None = None) -> Parameter:
+    return option(f"--{name}/--no-{name}", None, text, bool | None, default)
 
 
 def grid_option(flag: str, text: str) -> Parameter:

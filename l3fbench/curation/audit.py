@@ -9,18 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3fbench import lightfield
-from l3fbench.curation import photometry
+from l3fbench.curation import photometry, signatures
 from l3fbench.curation.findings import Finding, command, exclusion, without_advice
 from l3fbench.curation.leakage import find_copies, identify
 from l3fbench.curation.pairs import Region, changed_regions, pair_evidence
 from l3fbench.curation.photometry import Brightness, Problem
-from l3fbench.curation.signatures import (
-    POOLED_VIEWS,
-    capture_key,
-    clearest_role,
-    signature_of,
-    stored_signature,
-)
 from l3fbench.curation.validation import COPY_CHECK, DECODING_THREADS, validation_findings
 from l3fbench.curation.view_order import own_order, step_problems, switches
 from l3fbench.data import l3f
@@ -58,13 +51,16 @@ class _Capture:
     def __init__(self, dataset: Dataset, scene: Scene, role: Role, window: lightfield.Grid) -> None:
         views = dataset.views(scene, role)
         self.brightness = photometry.measure_brightness(views, window)
-        self.signature = stored_signature(dataset, scene, role, views)
-        is_clearest = role == clearest_role(scene)
+        self.signature = signatures.stored_signature(dataset, scene, role, views)
+        is_clearest = role == signatures.clearest_role(scene)
         # Tracking is slow, and the datasets of a campaign share their references.
-        key, track_steps = capture_key(dataset, scene, role), partial(step_problems, views, self.signature)
+        key, track_steps = (
+            signatures.capture_key(dataset, scene, role),
+            partial(step_problems, views, self.signature),
+        )
         self.unequal_steps = dataset.cache.value("view-steps", key, track_steps) if is_clearest else []
         self.centre = np.array(to_float(centre_view(views)))
-        pooled = [view for row in central_views(views, POOLED_VIEWS) for view in row]
+        pooled = [view for row in central_views(views, signatures.POOLED_VIEWS) for view in row]
         total, others = sum(map(to_float, pooled), np.zeros_like(self.centre)), np.float32(len(pooled) - 1)
         # The mean of the central views, in which a scene shows through the noise.
         self.mean = total / np.float32(len(pooled))
@@ -204,7 +200,7 @@ def audit_dataset(dataset: Dataset) -> tuple[list[Finding], list[SceneAudit]]:
 
 def audit_field(name: str, views: StoredViews, brightness: Brightness) -> list[Finding]:
     """Check a single light field for wrong view order, unequal steps, dim views and clipping."""
-    signature = signature_of(views)
+    signature = signatures.signature_of(views)
     problems = list(photometry.view_problems(brightness, "light field"))
     problems += [*photometry.clipping_problems(brightness, "light field"), *step_problems(views, signature)]
     verdict = own_order(signature)

@@ -62,9 +62,8 @@ class Dataset:
     def ingest_command(self) -> str:
         return f"l3fbench ingest {shlex.quote(self.name)}"
 
-    @property
-    def has_references(self) -> bool:
-        return all(scene.reference is not None for scene in self.scenes())
+    def is_paired(self, split: Split | None = None) -> bool:
+        return all(scene.reference is not None for scene in self.scenes(split))
 
     @property
     def grid(self) -> Grid:

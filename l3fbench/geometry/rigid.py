@@ -92,9 +92,7 @@ def _resampler(motion: Rigid, size: Size) -> "scipy.sparse.csr_array":
     weights = y_weights[:, :, None] * x_weights[:, None, :]
     indices = ys[:, :, None] * width + xs[:, None, :]
     starts = np.arange(0, weights.size + 1, 16, dtype=np.int32)
-    return scipy.sparse.csr_array(
-        (weights.ravel(), indices.ravel(), starts), shape=(len(pixels), len(pixels))
-    )
+    return scipy.sparse.csr_array((weights.ravel(), indices.ravel(), starts), shape=(len(pixels),) * 2)
 
 
 def spline_mover(motion: Rigid, size: Size, planes: int) -> Callable[[Image], Image]:
@@ -127,8 +125,7 @@ def warp_rigid(views: NDArray[Any], motion: Rigid) -> NDArray[np.float32]:
     for index in np.ndindex(views.shape[:-3]):
         image, target = to_float(views[index]), moved[index]
         for channel in range(channels):
-            target[..., channel] = move(
-                scipy.ndimage.spline_filter(image[..., channel], 3, np.float32, "mirror")
-            )
+            coefficients = scipy.ndimage.spline_filter(image[..., channel], 3, np.float32, "mirror")
+            target[..., channel] = move(coefficients)
         np.clip(target, image.min(), image.max(), out=target)
     return moved

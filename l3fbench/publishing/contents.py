@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from l3fbench.alignment.manual_points import COLUMNS as POINT_COLUMNS
-from l3fbench.alignment.manual_points import INSIST, dataset_points, scene_points
+from l3fbench.alignment.manual_points import COLUMNS as POINT_COLUMNS, INSIST, dataset_points, scene_points
 from l3fbench.alignment.scenes import current_alignment
 from l3fbench.curation.audit import SceneAudit, scene_statistics
 from l3fbench.curation.findings import Finding, without_advice
@@ -175,7 +174,7 @@ def released_dataset(
     copies = {scene.name: captures.released_scene(dataset, scene) for scene in dataset.manifest.scenes}
     paired = [scene for scene in dataset.scenes() if scene.reference]
     keys = {scene.pair_key: copies[scene.name].pair_key for scene in paired}
-    points = dataset_points(dataset, workspace.alignment_folder(dataset.name))
+    points = dataset_points(dataset, workspace.output_folder("align", dataset.name))
     point_rows = [
         (dataset.name, scene.name, *match, copies[scene.name].pair_key, own.insist)
         for scene in paired

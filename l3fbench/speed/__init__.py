@@ -1,5 +1,7 @@
 """Speed benchmarks: each stage is timed against a straightforward implementation of the same computation."""
 
+# The stage that runs only if it is given the checkout of another release.
+RELEASES = "releases"
 # Each stage's function in this package. They are named as text, so that `--help` imports none of them.
 STAGES = {
     "loading": "pipeline:loading_cases",
@@ -13,6 +15,5 @@ STAGES = {
     "score": "commands:score_cases",
     "batches": "pipeline:batch_cases",
     "scaling": "scaling:growth_rows",
+    RELEASES: "commands:release_cases",
 }
-# The stage that runs only if it is given the checkout of another release.
-RELEASES = "releases"

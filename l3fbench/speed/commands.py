@@ -16,14 +16,12 @@ from einops import rearrange
 import l3fbench
 from l3fbench.benchmark.workers import Workers
 from l3fbench.data import l3f
-from l3fbench.data.darkening import darken, sensor_preset
-from l3fbench.data.generate import generate_scene
 from l3fbench.formats.writing import write_field
 from l3fbench.methods.networks.checkpoints import save_weights
 from l3fbench.methods.registry import BUILT_IN
 from l3fbench.speed.methods import seeded_network
 from l3fbench.speed.pipeline import plain_scores
-from l3fbench.speed.scenes import EXPOSURE, generated_pairs, with_grain
+from l3fbench.speed.scenes import EXPOSURE, generated_pairs, textured_wall, with_grain
 from l3fbench.speed.timing import VIEW_SIZE, SpeedCase, Timed, run_command
 from l3fbench.storage.atomic import write_text
 from l3fbench.storage.workspace import Workspace
@@ -123,12 +121,10 @@ def release_cases(quick: bool, against: Path) -> Iterator[SpeedCase]:
     size, here = (32, 40) if quick else VIEW_SIZE, Path(l3fbench.__file__).parents[1]
     for name, views in {"lfmerge": (2, 2) if quick else (8, 8), "llnet": (1, 2)}.items():
         method, options = BUILT_IN[name], f"--method {name} --views {grid_text(views)} --device cpu"
-        scene = generate_scene(0, (views[0] + 2 * method.rings, views[1] + 2 * method.rings), size)
+        rng, grid = np.random.default_rng(0), (views[0] + 2 * method.rings, views[1] + 2 * method.rings)
         with TemporaryDirectory(prefix="l3fbench-") as scratch:
             folder = Path(scratch)
-            np.save(
-                folder / "dark.npy", darken(scene.views, sensor_preset(EXPOSURE), np.random.default_rng(0))
-            )
+            np.save(folder / "dark.npy", with_grain(textured_wall(rng, grid, size), rng, 1 / EXPOSURE))
             if method.network:
                 weights = folder / "seeded.safetensors"
                 save_weights(weights, seeded_network(name, views), method, {"gain": EXPOSURE}, views, {})

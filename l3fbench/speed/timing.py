@@ -112,10 +112,8 @@ def _time_cases(cases: Iterable[SpeedCase], repeats: int) -> Iterator[dict[str, 
 
 
 def _stage_rows(stage: str, quick: bool, against: Path | None) -> Iterator[dict[str, Any]]:
-    if stage == RELEASES:
-        found = resolve_name("l3fbench.speed.commands:release_cases")(quick, against)
-    else:
-        found = resolve_name(f"l3fbench.speed.{STAGES[stage]}")(quick)
+    cases = resolve_name(f"l3fbench.speed.{STAGES[stage]}")
+    found = cases(quick, against) if stage == RELEASES else cases(quick)
     return found if stage == "scaling" else _time_cases(found, 1 if quick else _MOST_REPEATS)
 
 
@@ -129,8 +127,8 @@ def measure_speed(
     a checkout of another release, which is its baseline.
     """
     for stage in stages or ():
-        if stage not in (*STAGES, RELEASES):
-            raise unknown_choice("stage", stage, (*STAGES, RELEASES))
+        if stage not in STAGES:
+            raise unknown_choice("stage", stage, STAGES)
     if stages and (RELEASES in stages) != (against is not None):
         raise UsageError(
             f"The stage {RELEASES} and --against FOLDER, a checkout of another release, go together."
@@ -140,5 +138,5 @@ def measure_speed(
         # Otherwise Python would import this release, and time it against itself.
         if not (against / "l3fbench" / "__init__.py").is_file():
             raise UsageError(f"{against} is not a checkout of l3fbench: it has no l3fbench/__init__.py.")
-    chosen = progress.track(stages or ((*STAGES, RELEASES) if against else (*STAGES,)), "Timing")
+    chosen = progress.track(stages or [each for each in STAGES if against or each != RELEASES], "Timing")
     return pd.DataFrame([row for stage in chosen for row in _stage_rows(stage, quick, against)])

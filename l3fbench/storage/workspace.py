@@ -71,11 +71,6 @@ class Workspace:
     def weights_folder(self, method: str, dataset: str) -> Path:
         return self.baselines / file_name(method) / file_name(dataset)
 
-    def alignment_folder(self, dataset: str) -> Path:
-        return self.reports / f"{file_name(dataset)}-align"
-
-    def takes_folder(self, dataset: str) -> Path:
-        return self.reports / f"{file_name(dataset)}-takes"
-
-    def audit_folder(self, dataset: str) -> Path:
-        return self.reports / f"{file_name(dataset)}-audit"
+    def output_folder(self, command: str, dataset: str) -> Path:
+        """Where `align`, `audit` or `takes` writes for a dataset, unless it is given --out."""
+        return self.reports / f"{file_name(dataset)}-{command}"

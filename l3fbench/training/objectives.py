@@ -7,15 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from l3fbench import losses
 from l3fbench.errors import L3FBenchError, UsageError, unknown_choice
-from l3fbench.losses import (
-    CONTEXTUAL_LAYERS,
-    PERCEPTUAL_LAYERS,
-    contextual_loss,
-    load_vgg,
-    perceptual_loss,
-    ssim,
-)
 from l3fbench.methods.hooks import LOSS_NAMES, Loss, Phase, TrainingContext, TrainingSetup, scored_output
 from l3fbench.methods.recipe import LOSS_SETTINGS, OPTIMISER_SETTINGS, SCHEDULE_SETTINGS, Recipe
 from l3fbench.training.config import TrainingPlan
@@ -28,10 +21,10 @@ class ImageLoss:
 
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe = recipe
-        taps = CONTEXTUAL_LAYERS if recipe.contextual_weight else PERCEPTUAL_LAYERS
+        taps = losses.CONTEXTUAL_LAYERS if recipe.contextual_weight else losses.PERCEPTUAL_LAYERS
         uses_vgg = recipe.contextual_weight or recipe.perceptual_weight
         # The name and hash of the VGG weights. Loading them now stops a training that lacks them at once.
-        self.features = load_vgg(recipe.vgg, taps, device).source if uses_vgg else None
+        self.features = losses.load_vgg(recipe.vgg, taps, device).source if uses_vgg else None
 
     def __call__(self, restored: Tensor, reference: Tensor, step: int) -> dict[str, Tensor]:
         """Return the terms for two (..., 3, H, W) batches at `step`, which counts from 0."""
@@ -43,11 +36,15 @@ class ImageLoss:
         if recipe.mse_weight:
             terms["mse"] = recipe.mse_weight * functional.mse_loss(restored, reference)
         if recipe.ssim_weight:
-            terms["ssim"] = recipe.ssim_weight * (1 - ssim(restored, reference))
+            terms["ssim"] = recipe.ssim_weight * (1 - losses.ssim(restored, reference))
         if recipe.contextual_weight:
-            terms["contextual"] = recipe.contextual_weight * contextual_loss(restored, reference, vgg=vgg)
+            terms["contextual"] = recipe.contextual_weight * losses.contextual_loss(
+                restored, reference, vgg=vgg
+            )
         if recipe.perceptual_weight:
-            terms["perceptual"] = recipe.perceptual_weight * perceptual_loss(restored, reference, vgg=vgg)
+            terms["perceptual"] = recipe.perceptual_weight * losses.perceptual_loss(
+                restored, reference, vgg=vgg
+            )
         return terms
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn, optim
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
-from torch.utils._pytree import tree_map_only
 
 from l3fbench.errors import L3FBenchError, UsageError
 from l3fbench.methods.hooks import Phase
@@ -32,7 +31,9 @@ class Optimisation:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the optimiser's state, with plain numbers for the NumPy ones that `weights_only` refuses."""
-        return tree_map_only(np.generic, lambda number: number.item(), self.optimiser.state_dict())
+        state = self.optimiser.state_dict()
+        groups = [{key: _plain(value) for key, value in group.items()} for group in state["param_groups"]]
+        return {**state, "param_groups": groups}
 
     def resume(self, state: dict[str, Any], steps_done: int) -> None:
         """Go on after `steps_done`. The schedule is replayed, as its state may hold any Python object."""
@@ -42,6 +43,12 @@ class Optimisation:
                 for _ in range(steps_done):
                     self.scheduler.step()
         self.optimiser.load_state_dict(state)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def own_optimisation(configured: Any, method_name: str) -> Optimisation:

@@ -67,7 +67,7 @@ def test_one_score_for_any_stored_type():
         l3fbench.measure("psnr", restored.astype(float), reference)
 
 
-@pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "scaling"])
+@pytest.mark.parametrize("stage", [stage for stage in STAGES if stage not in ("scaling", "releases")])
 def test_the_speed_benchmark_compares_like_with_like(stage):
     table = measure_speed([stage], quick=True)
     assert len(table) and (table.difference < (0.5 / 255 if stage in ("lime", "depth") else 1e-4)).all()

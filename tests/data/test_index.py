@@ -40,7 +40,7 @@ def test_wild_has_no_references_and_takes_l3fs_geometry(workspace):
     save_l3f(workspace.datasets / "L3F/L3F-dataset", levels=(50,))
     save_pair(workspace.datasets / "L3F/L3F-wild/jpeg/night.JPG", None, 0, (15, 15), (4, 6))
     level, wild = workspace_datasets(workspace)
-    assert (level.name, wild.name, wild.has_references, wild.grid) == ("L3F-50", "L3F-wild", False, (15, 15))
+    assert (level.name, wild.name, wild.is_paired(), wild.grid) == ("L3F-50", "L3F-wild", False, (15, 15))
     with pytest.raises(UsageError, match="Name one: L3F-50, L3F-wild"):
         open_dataset("datasets/L3F", workspace)
 

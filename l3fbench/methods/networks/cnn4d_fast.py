@@ -10,20 +10,10 @@ from torch.nn import functional
 
 from l3fbench.lightfield import LightField
 from l3fbench.methods.inference.tiler import Restored, Runner, Span, Tile, TileSpec
-from l3fbench.methods.networks.cnn4d import (
-    BLOCKS,
-    CNN4D,
-    SLOPE,
-    WIDTH,
-    Convolution4d,
-    NormalisedConvolution,
-    convolve,
-    mix,
-    view_transforms,
-)
+from l3fbench.methods.networks import cnn4d
 
 # The number of convolutions, and so the receptive radius in pixels.
-DEPTH = 2 * BLOCKS + 3
+DEPTH = 2 * cnn4d.BLOCKS + 3
 
 
 def view_blocks(count: int, side: int) -> list[Span]:
@@ -55,18 +45,18 @@ def _view_as(store: Tensor, shape: tuple[int, ...]) -> Tensor:
 class FastCNN4D:
     """Computes `CNN4D.forward` on one block of views, with reused buffers and folded batch norm."""
 
-    def __init__(self, module: CNN4D, runner: Runner) -> None:
+    def __init__(self, module: cnn4d.CNN4D, runner: Runner) -> None:
         self.module, self.runner = module, runner
-        self.of_views, self.of_taps, self.of_results = view_transforms(module.block, runner.device)
+        self.of_views, self.of_taps, self.of_results = cnn4d.view_transforms(module.block, runner.device)
         products, views = self.of_views.shape
         # The extra eighth covers the kernels and the convolutions' own buffers.
-        floats = (products + 3 * views) * WIDTH * 9 // 8
+        floats = (products + 3 * views) * cnn4d.WIDTH * 9 // 8
         self.tile_spec = TileSpec(receptive_radius=DEPTH, floats_per_pixel=floats)
 
     def __call__(self, views: Tensor, tile: Tile) -> Tensor:
         """Restore (views, y, x, 3). The shape is kept, but only the tile's kept pixels are computed."""
         module, shares = self.module, [len(self.of_views), *[len(views)] * 3]
-        buffers = views.new_empty(sum(shares), prod(tile.size) * WIDTH)
+        buffers = views.new_empty(sum(shares), prod(tile.size) * cnn4d.WIDTH)
         spectrum, store, stem_store, earlier_store = buffers.split(shares)
         done = 0
 
@@ -75,10 +65,12 @@ class FastCNN4D:
             done += 1
             return self._convolve(layer, features, _region_within(tile, done - 1, done), spectrum, into)
 
-        stem = features = functional.leaky_relu_(step(module.stem, views * module.gain, stem_store), SLOPE)
+        stem = features = functional.leaky_relu_(
+            step(module.stem, views * module.gain, stem_store), cnn4d.SLOPE
+        )
         earlier = _view_as(earlier_store, stem.shape[1:]).copy_(stem)
         for first, second in zip(module.firsts, module.seconds, strict=True):
-            features = step(second, functional.leaky_relu_(step(first, features, store), SLOPE), store)
+            features = step(second, functional.leaky_relu_(step(first, features, store), cnn4d.SLOPE), store)
             skip = earlier[:, *_region_within(tile, 1, done)]
             skip.add_(features.add_(skip))
         features = step(module.closing, features, store).add_(stem[:, *_region_within(tile, 1, done)])
@@ -96,7 +88,7 @@ class FastCNN4D:
         out = _view_as(into, shape)
 
         def one_product(index: int) -> None:
-            results[index] = convolve(inputs[index, None].to(kernels.dtype), kernels[index])[0][kept]
+            results[index] = cnn4d.convolve(inputs[index, None].to(kernels.dtype), kernels[index])[0][kept]
 
         torch.mm(self.of_views, features.flatten(1), out=inputs.flatten(1))
         list(self.runner.workers.map(one_product, range(len(kernels))))
@@ -105,18 +97,18 @@ class FastCNN4D:
 
     def _kernels(self, layer: nn.Module) -> tuple[Tensor, Tensor | float]:
         """Return a layer's 2D kernels and bias with batch norm folded in. Caching all would take 120 MB."""
-        if isinstance(layer, Convolution4d):
+        if isinstance(layer, cnn4d.Convolution4d):
             # The first and last layers carry the image itself, so they stay in float32.
-            return mix(self.of_taps, layer.weight.flatten(0, 1)), 0.0
-        assert isinstance(layer, NormalisedConvolution)
+            return cnn4d.mix(self.of_taps, layer.weight.flatten(0, 1)), 0.0
+        assert isinstance(layer, cnn4d.NormalisedConvolution)
         norm = layer.norm
         assert norm.running_mean is not None and norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        kernels = mix(self.of_taps, layer.convolution.weight.flatten(0, 1) * scale.view(-1, 1, 1, 1))
+        kernels = cnn4d.mix(self.of_taps, layer.convolution.weight.flatten(0, 1) * scale.view(-1, 1, 1, 1))
         return kernels.to(self.runner.dtype), norm.bias - scale * norm.running_mean
 
 
-def restore_field(module: CNN4D, dark: LightField, runner: Runner) -> Restored:
+def restore_field(module: cnn4d.CNN4D, dark: LightField, runner: Runner) -> Restored:
     fast, restored = FastCNN4D(module, runner), np.empty(dark.shape, np.float32)
     for rows, columns in product(*map(view_blocks, dark.shape[:2], module.block)):
 
