@@ -44,5 +44,5 @@ def run_each(
     work: Callable[[Item], Result], items: Sequence[Item], description: str, *, most: int
 ) -> list[Result]:
     """Return `work` of each item, under a progress bar."""
-    results = zip(track(items, description), threaded(work, items, most=most), strict=True)
-    return [result for _, result in results]
+    results = threaded(work, items, most=most)
+    return [result for _, result in zip(track(items, description), results, strict=True)]

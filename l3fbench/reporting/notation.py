@@ -129,9 +129,10 @@ def marks_in_words(records: Sequence[MethodRecord], dataset: DatasetRecord) -> s
     """Spell out a row's marks and caveats, given the record of each of its seeds."""
     method = next((each for each in records if each.weights), records[0])
     steps = f" ({method.weights.steps} steps)" if method.weights and method.weights.steps else ""
-    marks = method_marks(records, dataset)
+    origin = authors_note(method)  # it names the training data itself
+    marks = [mark for mark in method_marks(records, dataset) if not (origin and mark is Mark.OTHER_DATA)]
     words = [mark.words + steps * (mark in (Mark.SHORT, Mark.LONG)) for mark in marks]
-    words += filter(None, [authors_note(method)])
+    words += filter(None, [origin])
     overlaps = [each for each in (*dataset.overlaps, *method.overlaps) if each.test in dataset.scenes]
     words += dict.fromkeys(
         "test scene in training" if each.same_content else "shared objects" for each in overlaps

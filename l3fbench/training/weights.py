@@ -70,9 +70,8 @@ def choose_weights(request: TrainingPlan, scored: Dataset) -> Weights:
     options = request.asked_budget, request.asked_steps, request.asked_seed
     elsewhere = any(each.folder != scored.folder for each in request.datasets)
     wants_training = request.asked_settings or elsewhere or any(each is not None for each in options)
-    is_long = plan.recipe.steps > plan.method.quick_steps
-    if not (wants_training or is_long) and (released := _authors_file(request.method, request.views, scored)):
-        return Weights("released", released)
+    if not wants_training and (file := _authors_file(plan.method, request.views, scored, plan.recipe.steps)):
+        return Weights("released", file)
     return _stored_or_untrained(plan, "run")
 
 
@@ -89,8 +88,8 @@ def weights_to_restore(
     """
     cards = workspace_cards(method, dataset, workspace)
     path = _only_kind(method, views, settings, cards)
-    is_long = path is not None and cards[path].steps > method.quick_steps
-    if dataset and not (settings or is_long) and (released := _authors_file(method, views, dataset)):
+    own_steps = cards[path].steps if path else 0
+    if dataset and not settings and (released := _authors_file(method, views, dataset, own_steps)):
         return released
     if path and (change := weights_change(cards[path], method, [dataset] if dataset else [], workspace)):
         log.warning(f"Using {path}, although {change} since. `l3fbench train --force` renews it.")
@@ -175,10 +174,10 @@ def _planned_training(request: TrainingPlan) -> TrainingPlan:
     return chosen
 
 
-def _authors_file(method: Method, views: Grid | None, scored: Dataset) -> Path | None:
-    """Return the file that the authors trained on `scored`, if there is one and it can restore `views`."""
+def _authors_file(method: Method, views: Grid | None, scored: Dataset, own_steps: int) -> Path | None:
+    """Return the authors' file for `scored` and `views`, unless the user's own weights trained for long."""
     release = releases_of(method.name).get(scored.manifest.published_as or "")
-    if release is None:
+    if release is None or own_steps > method.quick_steps:
         return None
     window, margin = method.network.checkpoint_views if method.network else None, 2 * method.rings
     try:
