@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,11 +17,11 @@ from l3fbench.data.manifest import MANIFEST_NAME, RECIPE_NAME, Manifest, Scene, 
 from l3fbench.data.synth import is_intact, planted_truth, store_disparity, store_views
 from l3fbench.errors import L3FBenchError
 from l3fbench.lightfield import Grid, Image, LightField, centre
-from l3fbench.progress import track
 from l3fbench.storage.atomic import folder_lock, write_text
 from l3fbench.storage.hashing import is_clutter
 from l3fbench.storage.records import write_record
 from l3fbench.storage.workspace import Workspace
+from l3fbench.threads import run_each
 
 # Photographs inside scikit-image's wheel. No test scene shows one that a training scene does.
 TEXTURES: dict[Split, tuple[str, ...]] = {
@@ -211,10 +211,8 @@ def write_demo_datasets(
         write_text(workspace.datasets / TREE_NAME / RECIPE_NAME, recipe)
         counts: dict[Split, int] = {"train": train_scenes, "test": test_scenes}
         wanted = [(split, index + 1) for split, count in counts.items() for index in range(count)]
-        written = [
-            _write_scene(workspace, split, number, grid, size, seed)
-            for split, number in track(wanted, "Generating scenes")
-        ]
+        write = partial(_write_scene, workspace, grid=grid, size=size, seed=seed)
+        written = run_each(lambda each: write(*each), wanted, "Generating scenes", most=len(wanted))
         for level in LEVELS:
             folder, scenes = _level_folder(workspace, level), tuple(by_level[level] for by_level in written)
             manifest = Manifest(name=folder.name, synthetic=True, demo=True, exposure=level, scenes=scenes)
