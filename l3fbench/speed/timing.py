@@ -22,7 +22,7 @@ from l3fbench.speed import RELEASES, STAGES
 
 # L3F's views, as its protocol crops them.
 VIEW_SIZE = (432, 624)
-_SAMPLE_SECONDS = 0.05
+_SAMPLE_SECONDS = 0.02
 # Fast cases are repeated until this much time has passed, and the best time is reported.
 _ENOUGH_SECONDS = 4.0
 _MOST_REPEATS = 5
@@ -76,7 +76,8 @@ def run_command(command: str, folder: Path, **variables: str) -> Usage:
                         is_starting = process.pid != started.pid and process.cmdline() == started.cmdline()
                         held += 0 if is_starting else getattr(memory, "pss", memory.rss)
                 peak = max(peak, held)
-                time.sleep(_SAMPLE_SECONDS)
+                # Sampling takes time from the command, so a long one is sampled less often.
+                time.sleep(max(_SAMPLE_SECONDS, (time.perf_counter() - start) / 100))
         if started.returncode:
             log.seek(0)
             raise L3FBenchError(f"`l3fbench {command}` failed:\n{log.read().decode(errors='replace')}")
