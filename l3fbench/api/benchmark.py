@@ -194,8 +194,9 @@ def _evaluate_and_report(plan: Plan, workers: Workers, *, report: bool) -> pd.Da
     current, notices = current_results(read_results(folder), workspace)
     # A run with nothing to do leaves the report alone, if that was made from the same files and is intact.
     inputs = [*sorted(folder.glob("*.csv")), *folder.glob("report.json")]
-    hashes = list(map(hash_file, inputs))
-    key = hash_values(str(folder), hashes, current.run.model_dump_json(), code_version())
+    key = hash_values(
+        str(folder), list(map(hash_file, inputs)), current.run.model_dump_json(), code_version()
+    )
     if report and workspace.cache.load_value("reports", key) != _file_stamps(folder):
         from l3fbench.api.report import report as make_report  # matplotlib is slow to import
 
@@ -218,12 +219,11 @@ def _file_stamps(folder: Path) -> str:
     return hash_values([stamp(str(each)) for each in sorted([*files, *quoted]) if not each.is_dir()])
 
 
-# Each network is trained three times, once for each level, so it gets less than the quick budget.
-_DEMO_STEPS = 80
+def demo(*, steps: int = 80, jobs: int | None = None, root: PathLike = ".") -> pd.DataFrame:
+    """Generate three synthetic datasets; audit, align, train, run and report. Returns the scores.
 
-
-def demo(*, steps: int = _DEMO_STEPS, jobs: int | None = None, root: PathLike = ".") -> pd.DataFrame:
-    """Generate three synthetic datasets; audit, align, train, run and report. Returns the scores."""
+    Each network is trained three times, once for each level, so it gets fewer `steps` than the quick budget.
+    """
     from l3fbench.api.alignment import align
     from l3fbench.api.curation import audit
 

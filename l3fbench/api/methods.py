@@ -43,7 +43,7 @@ from l3fbench.training.config import (
 from l3fbench.training.logs import log_path, write_log
 from l3fbench.training.processes import Processes
 from l3fbench.training.weights import (
-    given_weights,
+    given_or_pretrained,
     longest_stored,
     train_weights,
     weights_to_restore,
@@ -188,7 +188,7 @@ def restore(
     file = None
     if entry.network is not None:
         own, scored = {name: parameters[name] for name in settings or {}}, next(iter(train_sets), None)
-        if given := given_weights(entry, weights, scored):
+        if given := given_or_pretrained(entry, weights, scored):
             file = given.path
         elif file := weights_to_restore(entry, views, own, scored, workspace):
             log.info(f"Using {file}")

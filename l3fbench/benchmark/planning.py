@@ -31,7 +31,7 @@ from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
 from l3fbench.training.config import TrainingPlan
 from l3fbench.training.seen import released_overlaps, weights_overlaps
-from l3fbench.training.weights import choose_weights, given_weights, train_weights
+from l3fbench.training.weights import choose_weights, given_or_pretrained, train_weights
 
 # Each dataset of a run, with its rows.
 Plan = list[tuple[EvalSetup, list[RowSpec]]]
@@ -53,7 +53,7 @@ def plan_rows(rows: list[RowSpec], setups: list[EvalSetup], experiment: Experime
 
 
 def prepare_rows(plan: Plan, workers: Workers) -> Plan:
-    """Train each network that has no weights, which can take hours. Then fit each row's open parameters."""
+    """Train each network that has no weights, then fit each row's open parameters and hash its inputs."""
     due = (row.due_training for _, rows in plan for row in rows if not row.failure)
     untrained = {each.path: each for each in due if each}
     errors = _train_all(list(untrained.values()), workers)
@@ -100,7 +100,7 @@ def _with_data_and_weights(
         row = replace(row, train_sets=tuple(train_sets), overlaps=tuple(chain(*overlaps)))
     if method.network is None:
         return row
-    weights = given_weights(method, row.given_weights, scored)
+    weights = given_or_pretrained(method, row.given_weights, scored)
     if weights is None:
         name = row.given_name or method.name
         options = row.settings, experiment.budget, experiment.steps, row.seed, experiment.precision

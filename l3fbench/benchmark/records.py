@@ -1,5 +1,7 @@
 """Turning a run's results into the lines of scores.csv and its companions, and into run.json."""
 
+from __future__ import annotations
+
 import math
 import platform
 from functools import partial
@@ -8,12 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from l3fbench import __version__
+from l3fbench.benchmark.workers import usable_cores
 from l3fbench.data import l3f
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Orientation
+from l3fbench.lightfield import Window
 from l3fbench.methods.recipe import deciding_fields
-from l3fbench.results.inputs import USED_KINDS, input_name, of_kinds
-from l3fbench.results.run_record import DatasetRecord, WeightsRecord
+from l3fbench.results.folder import COSTS, DARKNESS, OK, SCORES, VIEWS, Results
+from l3fbench.results.inputs import USED_KINDS, input_name, merged_inputs, of_kinds, shared_inputs
+from l3fbench.results.run_record import (
+    Conditions,
+    DatasetRecord,
+    MethodRecord,
+    MetricRecord,
+    ProtocolRecord,
+    RunRecord,
+    WeightsRecord,
+    seed_text,
+)
+from l3fbench.results.scene_result import SceneResult
 from l3fbench.storage.hashing import hash_values
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
@@ -23,29 +39,13 @@ from l3fbench.training.staleness import weights_change
 if TYPE_CHECKING:  # a report needs neither, and they are slow to import
     from l3fbench.benchmark.rows import RowSpec
     from l3fbench.benchmark.setup import EvalSetup
-from l3fbench import __version__
-from l3fbench.benchmark.rows import RowSpec
-from l3fbench.benchmark.setup import EvalSetup
-from l3fbench.benchmark.workers import usable_cores
-from l3fbench.lightfield import Window
-from l3fbench.results.folder import COSTS, DARKNESS, OK, SCORES, VIEWS, Results
-from l3fbench.results.inputs import merged_inputs, shared_inputs
-from l3fbench.results.run_record import (
-    Conditions,
-    MethodRecord,
-    MetricRecord,
-    ProtocolRecord,
-    RunRecord,
-    seed_text,
-)
-from l3fbench.results.scene_result import SceneResult
 
 FAILED = "failed"
 _LIBRARIES = ("numpy", "scipy", "torch", "scikit-image", "opencv-python-headless")
 Lines = list[tuple[object, ...]]
 
 
-def weights_record(row: "RowSpec", workspace: Workspace) -> WeightsRecord | None:
+def weights_record(row: RowSpec, workspace: Workspace) -> WeightsRecord | None:
     """Describe the weights of a row, if it has any, for run.json."""
     if (file := row.weights_file) is None:
         origin = row.method.pretrained

@@ -6,28 +6,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from l3fbench.benchmark.protocols import Protocol
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.manifest import Scene
 from l3fbench.errors import L3FBenchError
-from l3fbench.lightfield import to_float
-from l3fbench.results.run_record import DatasetRecord
-from l3fbench.storage.hashing import hash_values
-
-if TYPE_CHECKING:  # a report needs neither, and they are slow to import
-    pass
-from l3fbench.benchmark.protocols import Protocol
 from l3fbench.formats.images import read_image
 from l3fbench.formats.mosaics import split_mosaic
 from l3fbench.formats.samples import checked_samples
 from l3fbench.formats.writing import write_field
 from l3fbench.isolation.restoring import truncate_to_8_bits
-from l3fbench.lightfield import LightField, StoredViews, Window, covers, grid_of
-from l3fbench.results.run_record import MethodRecord
-from l3fbench.storage.hashing import hash_file
+from l3fbench.lightfield import LightField, StoredViews, Window, covers, grid_of, to_float
+from l3fbench.results.run_record import DatasetRecord, MethodRecord
+from l3fbench.storage.hashing import hash_file, hash_values
 from l3fbench.storage.workspace import file_name
 
 

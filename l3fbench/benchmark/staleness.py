@@ -1,7 +1,8 @@
 """Why a row is stale, and the command that renews it.
 
 `row_inputs` hashes each thing that a row is made from, and run.json stores those hashes. `current_results`
-hashes the same things as they are now. A row is stale if one differs, and `first_change` names it.
+hashes the same things as they are now. A row is stale if one differs, and `first_change` names it, as in
+"baselines/mine.py has changed". Python files are hashed by their code, so a new comment changes nothing.
 """
 
 import os
@@ -14,25 +15,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from l3fbench.alignment.manual_points import KEPT_NAME
+from l3fbench.benchmark.records import dataset_record
+from l3fbench.benchmark.released_outputs import find_by_content
 from l3fbench.data.dataset import Dataset, source_hash
+from l3fbench.data.index import DatasetIndex
 from l3fbench.errors import L3FBenchError
 from l3fbench.methods.usage import hashes_now
-from l3fbench.results.inputs import USED_KINDS, Inputs, Kind, input_name, of_kinds
-from l3fbench.results.run_record import DatasetRecord
+from l3fbench.results.folder import SEED_KEY, Results, row_keys, without_repeated_seeds
+from l3fbench.results.inputs import (
+    USED_KINDS,
+    Inputs,
+    Kind,
+    first_change,
+    input_name,
+    of_kinds,
+    shared_inputs,
+)
+from l3fbench.results.run_record import DatasetRecord, MethodRecord, RunRecord
 from l3fbench.storage.workspace import Workspace
 from l3fbench.training.card import read_card
+from l3fbench.training.staleness import earlier_row_change
+from l3fbench.wording import listed, option_words
 
 if TYPE_CHECKING:  # a report needs neither, and they are slow to import
     from l3fbench.benchmark.rows import RowSpec
     from l3fbench.benchmark.setup import EvalSetup
-from l3fbench.benchmark.records import dataset_record
-from l3fbench.benchmark.released_outputs import find_by_content
-from l3fbench.data.index import DatasetIndex
-from l3fbench.results.folder import SEED_KEY, Results, row_keys, without_repeated_seeds
-from l3fbench.results.inputs import first_change, shared_inputs
-from l3fbench.results.run_record import MethodRecord, RunRecord
-from l3fbench.training.staleness import earlier_row_change
-from l3fbench.wording import listed, option_words
 
 _METRIC_KEY = ["dataset", "protocol", "metric"]
 
@@ -74,7 +81,8 @@ def row_inputs(row: "RowSpec", setup: "EvalSetup") -> Inputs:
         if weights.source != "released":
             name = named("file" if row.given_weights else "weights", weights.path)
             inputs[name] = row.weights_record.sha256
-        # An edit to what only the training used, such as a loss, would give other weights.
+        # An edit to what only the training used, such as a loss, would give other weights. These are today's
+        # hashes, so that a row which is run again on long but outdated weights is marked, and not left out.
         if card := read_card(weights.path):
             inputs |= hashes_now(card.inputs, workspace)
     if method.user is None:

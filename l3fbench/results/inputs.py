@@ -26,6 +26,7 @@ ABSENT = ""
 # The hash of an input that changed while it was in use, and so equals no hash that it has now.
 UNSTEADY = "changed while in use"
 
+# How a change of each kind is worded. For code and other files it is "NAME has changed".
 _CHANGES: dict[str, str] = {
     "folder": "the files in {} have changed",
     "package": "the installed version of {} has changed",

@@ -47,7 +47,7 @@ class Weights:
     plan: TrainingPlan | None = None
 
 
-def given_weights(
+def given_or_pretrained(
     method: Method, given: PathLike | AuthorsWeights | None, scored: Dataset | None
 ) -> Weights | None:
     """Return the weights that the user named, or else those that the network loads itself, or else None."""
@@ -63,10 +63,11 @@ def choose_weights(request: TrainingPlan, scored: Dataset) -> Weights:
 
     The first of these applies: the training that a budget or steps ask for; stored weights that trained
     longer than the quick budget; the authors' weights for this very dataset, unless an option asks for a
-    training; other stored weights; a quick training.
+    training; other stored weights; a quick training. Stored weights are stale once their scenes, recipe or
+    code have changed. Short ones are then trained again, and long ones are used and marked.
     """
     require_valid_options(request)
-    plan = _under_any_name(request)
+    plan = _asked_or_longest_stored(request)
     options = request.asked_budget, request.asked_steps, request.asked_seed
     elsewhere = any(each.folder != scored.folder for each in request.datasets)
     wants_training = request.asked_settings or elsewhere or any(each is not None for each in options)
@@ -143,7 +144,7 @@ def longest_stored(like: TrainingPlan) -> TrainingPlan:
     return like if path is None else plans[path]
 
 
-def _under_any_name(request: TrainingPlan) -> TrainingPlan:
+def _asked_or_longest_stored(request: TrainingPlan) -> TrainingPlan:
     """A named row's own training, unless the same or a longer one is stored under another name."""
     plan = _planned_training(request)
     if request.name == request.method.name:
