@@ -25,7 +25,6 @@ from l3fbench.speed.scenes import EXPOSURE, generated_pairs, textured_wall, with
 from l3fbench.speed.timing import VIEW_SIZE, SpeedCase, Timed, run_command
 from l3fbench.storage.atomic import write_text
 from l3fbench.storage.workspace import Workspace
-from l3fbench.wording import grid_text
 
 _CORES = 2
 _METHODS = "clahe,lime,first,second"
@@ -120,7 +119,7 @@ def release_cases(quick: bool, against: Path) -> Iterator[SpeedCase]:
     """Time `restore` against the same command of the release in the folder `against`."""
     size, here = (32, 40) if quick else VIEW_SIZE, Path(l3fbench.__file__).parents[1]
     for name, views in {"lfmerge": (2, 2) if quick else (8, 8), "llnet": (1, 2)}.items():
-        method, options = BUILT_IN[name], f"--method {name} --views {grid_text(views)} --device cpu"
+        method, options = BUILT_IN[name], f"--method {name} --views {views[0]}x{views[1]} --device cpu"
         rng, grid = np.random.default_rng(0), (views[0] + 2 * method.rings, views[1] + 2 * method.rings)
         with TemporaryDirectory(prefix="l3fbench-") as scratch:
             folder = Path(scratch)

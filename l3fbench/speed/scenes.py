@@ -11,7 +11,6 @@ from l3fbench.curation.validation import validate
 from l3fbench.data.dataset import Dataset
 from l3fbench.data.index import open_dataset
 from l3fbench.formats.writing import write_field
-from l3fbench.geometry.rigid import Size
 from l3fbench.geometry.similarity import gaussian_blur
 from l3fbench.lightfield import Grid, StoredViews
 from l3fbench.storage.workspace import Workspace
@@ -19,7 +18,7 @@ from l3fbench.storage.workspace import Workspace
 EXPOSURE = 20
 
 
-def textured_wall(rng: np.random.Generator, grid: Grid, size: Size) -> StoredViews:
+def textured_wall(rng: np.random.Generator, grid: Grid, size: tuple[int, int]) -> StoredViews:
     """Make a field of random texture. The demo's scenes share objects, so `split` could not divide those."""
     noise = rng.standard_normal((size[0] + grid[0] - 1, size[1] + grid[1] - 1, 3), np.float32)
     wall = np.clip(0.45 + 0.3 * sum(sigma * gaussian_blur(noise, sigma) for sigma in (1.5, 3, 8)), 0, 1)
@@ -37,7 +36,7 @@ def with_grain(views: StoredViews, rng: np.random.Generator, gain: float = 1.0) 
 
 
 @contextmanager
-def generated_pairs(count: int, grid: Grid, size: Size) -> Iterator[tuple[Workspace, Dataset]]:
+def generated_pairs(count: int, grid: Grid, size: tuple[int, int]) -> Iterator[tuple[Workspace, Dataset]]:
     """Yield a temporary workspace and its one dataset, of JPEG mosaics that are ingested and validated."""
     with TemporaryDirectory(prefix="l3fbench-") as scratch:
         workspace, rng = Workspace.at(scratch), np.random.default_rng(0)
