@@ -86,8 +86,8 @@ def run(
     asked = with_row_options(asked, weights or {}, settings or {}, name_list(train_on))
     typed = {"train_on": name_list(train_on), **options, "seeds": None if seeds is None else asked.seeds}
     folder = _results_folder(out, file, workspace)
-    commands = partial(_row_command, file, settings or {}, typed, workspace)
-    rows = resolve_rows(asked, workspace, commands, [row.method for row in read_run(folder).methods])
+    command_of = partial(_row_command, file, settings or {}, typed, workspace)
+    rows = resolve_rows(asked, workspace, command_of, [row.method for row in read_run(folder).methods])
     asked_metrics = _metrics(asked.metrics, workspace)
     require_own_rows(folder, [row.name for row in rows], external=False)
     scored = datasets_to_score(asked.datasets, workspace)

@@ -39,7 +39,7 @@ Place = tuple[str, str]
 
 
 def evaluate(plan: Plan, workers: Workers) -> pd.DataFrame:
-    """Score each row on its dataset's test scenes, and return the lines that this adds to scores.csv.
+    """Score each row on its dataset's test scenes, and return its lines of scores.csv, new or reused.
 
     What is finished is added to the results folder even if the run is interrupted.
     """

@@ -90,11 +90,11 @@ def _with_data_and_weights(
     if across_views and any(scene.name in setup.misordered for scene in setup.scenes):
         raise L3FBenchError(MISORDERED)
     # A file of weights holds the parameters that the user did not set.
-    has_file = method.network is not None and (row.given_weights is not None or not method.pretrained)
+    needs_file = method.network is not None and (row.given_weights is not None or not method.pretrained)
     own = {name: value for name, value in row.settings.items() if name in method.parameters}
-    row = replace(row, parameters=own if has_file else {**method.parameters, **own})
-    trains = has_file and row.given_weights is None
-    if trains or (not has_file and method.fit and None in row.parameters.values()):
+    row = replace(row, parameters=own if needs_file else {**method.parameters, **own})
+    trains = needs_file and row.given_weights is None
+    if trains or (not needs_file and method.fit and None in row.parameters.values()):
         train_sets = _train_sets(row, scored, everyone, workspace, trains=trains)
         overlaps = [_check_train_set(each, scored, trains, across_views) for each in train_sets]
         row = replace(row, train_sets=tuple(train_sets), overlaps=tuple(chain(*overlaps)))

@@ -76,7 +76,7 @@ def train(**arguments: Any) -> None:
     assignments_option("--weights", "METHOD=FILE", "Use these weights; FILE may be `authors`."),
     assignments_option("--set", "[METHOD.]NAME=VALUE", "A parameter or recipe field.", "settings"),
     names_option("--train-on", "Train and fit on these, not on the scored dataset.", "X,Y"),
-    option("--budget", "B", "quick or paper. Default: the best saved weights, else quick."),
+    option("--budget", "B", "quick or paper. Default: the longest-trained weights, else quick."),
     option("--steps", "N", "Training steps. Default: set by --budget.", int),
     option("--seed", "N", "Training seed. Default: 0.", int),
     option("--seeds", "N,M", "Several seeds, averaged in one row for each method."),
