@@ -1,7 +1,7 @@
 """What l3fbench says as it works: notes through `log`, and progress bars inside `showing`."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -77,7 +77,7 @@ def bar(description: str, total: int, completed: int = 0) -> Iterator[Callable[[
         _draw(name, "remove")
 
 
-def track(items: Collection[Item], description: str) -> Iterable[Item]:
+def track(items: Collection[Item], description: str) -> Generator[Item, None, None]:
     with bar(description, len(items)) as advance:
         for item in items:
             yield item

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, TypeVar
 
 import cv2
@@ -44,5 +45,5 @@ def run_each(
     work: Callable[[Item], Result], items: Sequence[Item], description: str, *, most: int
 ) -> list[Result]:
     """Return `work` of each item, under a progress bar."""
-    results = threaded(work, items, most=most)
-    return [result for _, result in zip(track(items, description), results, strict=True)]
+    with closing(track(items, description)) as steps:
+        return [result for _, result in zip(steps, threaded(work, items, most=most), strict=True)]
