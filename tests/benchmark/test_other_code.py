@@ -1,6 +1,5 @@
 """Methods with the habits of published code score as they do in a plain script, and fail alone."""
 
-import json
 import os
 import runpy
 import subprocess
@@ -16,66 +15,19 @@ import torch
 import l3fbench
 from l3fbench.benchmark.workers import Workers
 from l3fbench.errors import UsageError
-from tests.training.workspaces import make_dataset
-
-HEAD = "import sys\nfrom pathlib import Path\nROOT = Path(__file__).parents[1]\n"
-NETWORK = """
-import torch
-from torch import nn
-from torch.nn import functional as F
-QUICK_RECIPE = dict(steps=3, patch=16)
-SEEN = {{}}
-class Network(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.first, self.middle, self.last = (nn.Conv2d(*n, 3, 1, 1) for n in ((3, 32), (32, 32), (32, 3)))
-        {}
-    def forward(self, x):
-        h = self.first(10 * x).relu()
-        {}
-        return 10 * x + 0.2 * self.last(h)
-"""
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-
-
-@pytest.fixture
-def root(tmp_path, monkeypatch):
-    make_dataset(tmp_path / "ws", grid=(1, 1), test=2, size=48)
-    monkeypatch.chdir(tmp_path / "ws")
-    return tmp_path / "ws"
-
-
-def psnr(methods, **options):
-    scores = l3fbench.run(methods=methods, **{"metrics": "psnr", "jobs": 1, "report": False} | options)
-    assert set(scores.status) == {"ok"}, scores.status.tolist()
-    return scores.groupby("method").value.mean().to_dict()
-
-
-def plain_psnr(restore):
-    """By a script that knows nothing of l3fbench."""
-    values = []
-    for number in (2, 3):
-        dark, truth = (np.load(f"datasets/tiny/test{number}{end}.npy")[0, 0] / 255 for end in ("-dark", ""))
-        values.append(-10 * np.log10(np.mean((np.clip(restore(dark.astype("f")), 0, 1) - truth) ** 2)))
-    return pytest.approx(np.mean(values), abs=1e-3)
-
-
-def with_gain(gain):
-    return plain_psnr(lambda dark: gain * dark)
-
-
-def by_forward(module):
-    return plain_psnr(
-        lambda dark: module(torch.tensor(dark).movedim(-1, 0)[None])[0].movedim(0, -1).detach().numpy()
-    )
-
-
-def shown():
-    return set(l3fbench.summarise().method)
+from tests.benchmark.other_code import (
+    NETWORK,
+    WRAPPER,
+    add_network,
+    by_forward,
+    clone_repository,
+    psnr,
+    records,
+    root as root,
+    shown,
+    with_gain,
+    write,
+)
 
 
 @pytest.mark.parametrize(
@@ -100,83 +52,6 @@ def test_repositories_with_one_module_name_keep_their_own_code(root, source):
     assert shown() == {"b"} and psnr("a") == {"a": with_gain(7)}
 
 
-@pytest.mark.parametrize(
-    ("file", "arguments", "gain"),
-    [
-        ("baselines/near.txt", ", name='near.txt'", "float((ROOT / 'baselines' / name).read_text())"),
-        ("run7/gain.txt", ", model='run7'", "float(open(model + '/gain.txt').read())"),
-        ("../elsewhere.txt", "", "float(np.loadtxt(ROOT / '..' / 'elsewhere.txt'))"),
-        ("arch/net.py", ", arch='net'", "importlib.import_module('arch.' + arch).GAIN"),
-        ("threaded.txt", "", "float(ThreadPoolExecutor().submit(Path('threaded.txt').read_text).result())"),
-        ("native.txt", ", name=Path('native.txt')", "float(subprocess.check_output(['cat', name]))"),
-        (
-            "model/native.txt",
-            ", model='model'",
-            "float(subprocess.check_output(['cat', 'model/native.txt']))",
-        ),
-        (
-            "baselines/listed.txt",
-            "",
-            "float(subprocess.check_output(['cat', ROOT / 'baselines' / DEPENDS[0]]))",
-        ),
-    ],
-)
-def test_an_edit_to_whatever_it_read_is_not_answered_from_the_cache(root, file, arguments, gain):
-    imports = "import importlib, subprocess, numpy as np\nfrom concurrent.futures import ThreadPoolExecutor\n"
-    listed = "DEPENDS = ['listed.txt']\n" * ("listed" in file)
-    write(
-        root / "baselines/mine.py",
-        f"{HEAD}{imports}{listed}def restore(dark{arguments}):\n    return dark * {gain}",
-    )
-    for value in (8, 4):
-        write(root / file, f"GAIN = {value}" if file.endswith(".py") else str(value))
-        assert value == 8 or not shown()
-        assert psnr("mine") == psnr("mine", out=f"new{value}") == {"mine": with_gain(value)}
-
-
-@pytest.mark.parametrize(
-    "gain", ["9 if os.path.exists('runs/9.txt') else 4", "int(max(Path('runs').glob('*.txt')).stem)"]
-)
-def test_a_new_file_that_it_looked_for_counts_and_its_own_log_does_not(root, gain):
-    write(root / "runs/4.txt", "")
-    log = "open('log.txt', 'a').write('x'); open('log.txt').read()"
-    write(
-        root / "baselines/mine.py",
-        f"{HEAD}import os\ndef restore(dark):\n    {log}\n    return dark * ({gain})",
-    )
-    assert psnr("mine") == psnr("mine") == {"mine": with_gain(4)} and (root / "log.txt").read_text() == "xx"
-    write(root / "runs/9.txt", "")
-    assert not shown() and psnr("mine") == {"mine": with_gain(9)}
-
-
-def test_a_wrapper_that_calls_a_script_through_fixed_files_is_scored_rightly_and_stays_current(root):
-    write(root / "exp/4.gain", "4")
-    source = """
-import glob, subprocess, time, numpy as np
-def restore(dark):
-    np.save("exp/in.npy", dark * float(open(max(glob.glob("exp/*.gain"))).read()))
-    time.sleep(0.3)
-    subprocess.run(["cp", "exp/in.npy", "out.npy"])
-    return np.load("out.npy")
-"""
-    write(root / "baselines/mine.py", source)
-    assert psnr("mine", jobs=2) == {"mine": with_gain(4)} and shown() == {"mine"}
-    write(root / "exp/9.gain", "9")
-    assert not shown() and psnr("mine") == {"mine": with_gain(9)}
-
-
-def test_an_installed_package_counts_by_its_version(root, monkeypatch):
-    site = root.parent / "site-packages"
-    monkeypatch.syspath_prepend(site)
-    write(root / "baselines/mine.py", "def restore(dark):\n    import lab\n    return dark * lab.GAIN")
-    for version, gain in ((1, 10), (2, 4)):
-        write(site / "lab.py", f"GAIN = {gain}")
-        write(site / "lab.dist-info/METADATA", f"Name: lab\nVersion: {version}\n")
-        write(site / "lab.dist-info/RECORD", "lab.py,,\n")
-        assert version == 1 or not shown()
-        assert psnr("mine") == {"mine": with_gain(gain)}
-
-
 HABITS = {
     "exact_zeros": (
         "pass",
@@ -195,14 +70,6 @@ HABITS = {
 }
 
 
-def add_network(root, name, init="pass", step="pass"):
-    write(root / f"baselines/{name}.py", NETWORK.format(init, step))
-    torch.manual_seed(0)
-    module = runpy.run_path(f"baselines/{name}.py")["Network"]()
-    torch.save(module.state_dict(), f"{name}.pt")
-    return module.eval()
-
-
 def test_a_network_scores_as_its_plain_seeded_forward(root):
     expected = {}
     for name, habit in HABITS.items():
@@ -211,10 +78,6 @@ def test_a_network_scores_as_its_plain_seeded_forward(root):
     assert psnr(list(HABITS), weights={name: f"{name}.pt" for name in HABITS}) == expected
     counted = {row["method"]: row["operations"] for row in records(root)}
     assert counted["by_value"] == counted["cached"] == 2 * 3 * 32 * 9 * 48 * 48
-
-
-def records(root):
-    return json.loads((root / "reports/results/run.json").read_text())["methods"]
 
 
 def test_a_random_buffer_is_the_one_that_was_trained_with(root):
@@ -233,52 +96,6 @@ def test_a_random_buffer_is_the_one_that_was_trained_with(root):
     assert psnr("mine") == {"mine": by_forward(module)}
 
 
-REPOSITORY = {
-    "options.py": "import argparse\nparser = argparse.ArgumentParser()\n"
-    "parser.add_argument('--scale', default=0.2)\nargs = parser.parse_args()",
-    "model.py": """
-import os, torch
-from torch import nn
-os.environ["CUDA_VISIBLE_DEVICES"] = "3"
-class Enhancer(nn.Module):
-    def __init__(self, args):
-        super().__init__()
-        self.scale, self.layer = args.scale, nn.Conv2d(3, 3, 3, padding=1).cuda()
-        assert os.path.exists("./weights/best.pt")
-        saved = torch.load("./weights/best.pt")
-        self.gain = saved["opts"].gain
-        self.layer.load_state_dict(saved["state"])
-    def forward(self, x):
-        from utils import zeros
-        return None, self.gain * x.to("cuda:1") + self.scale * self.layer(x.cuda()) + zeros()
-""",
-    "utils.py": "import torch\ndef zeros():\n"
-    "    return torch.zeros(1, device='cuda') + torch.zeros(1).type(torch.cuda.FloatTensor)",
-}
-WRAPPER = f"""{HEAD}import os
-os.chdir(ROOT / "third/repo")
-sys.path.insert(0, os.getcwd())
-from model import Enhancer
-from options import args
-OUTPUT = 1
-def Network():
-    return Enhancer(args)
-"""
-
-
-def clone_repository(root, monkeypatch):
-    for name, text in REPOSITORY.items():
-        write(root / "third/repo" / name, text)
-    torch.manual_seed(0)
-    layer = torch.nn.Conv2d(3, 3, 3, padding=1)
-    (root / "third/repo/weights").mkdir()
-    with monkeypatch.context() as patch:
-        patch.setattr(torch.serialization, "location_tag", lambda _: "cuda:0")
-        torch.save({"opts": Namespace(gain=10), "state": layer.state_dict()}, "third/repo/weights/best.pt")
-    write(root / "baselines/theirs.py", WRAPPER)
-    return lambda x: 10 * x + 0.2 * layer(x)
-
-
 def test_a_cloned_repository_is_scored_as_it_is_and_never_trained_unasked(root, monkeypatch):
     forward = clone_repository(root, monkeypatch)
     with pytest.raises(UsageError, match=r"loads \./weights/best\.pt by itself.*PRETRAINED"):
@@ -295,32 +112,6 @@ def test_a_cloned_repository_is_scored_as_it_is_and_never_trained_unasked(root, 
     )
     assert not shown()
     assert l3fbench.train("theirs", "tiny", steps=1).card.unrecorded_start
-
-
-def test_weights_depend_on_what_their_training_used_and_on_nothing_else(root):
-    add_network(root, "mine")
-    step = "    def training_step(self, dark, truth, step):\n        from loss import POWER\n"
-    write(
-        root / "baselines/mine.py",
-        NETWORK.format("pass", "pass") + step + "        return (self(dark) - truth).abs().pow(POWER).mean()",
-    )
-    write(root / "baselines/loss.py", "POWER = 1")
-    first = psnr("mine")
-    (weights,) = root.rglob("*.safetensors")
-    written = weights.stat().st_mtime_ns
-    write(root / "third/other/loss.py", "POWER = 3")
-    assert shown() == {"mine"} and psnr("mine") == first and weights.stat().st_mtime_ns == written
-    write(root / "baselines/loss.py", "POWER = 2")
-    assert not shown() and psnr("mine") != first
-
-
-def test_a_module_that_became_a_package_with_other_code_renews_the_weights(root):
-    write(root / "baselines/mine.py", "from arch import Network, QUICK_RECIPE")
-    write(root / "arch.py", NETWORK.format("pass", "pass"))
-    first = l3fbench.train("mine", "tiny").card
-    (root / "arch.py").unlink()
-    write(root / "arch/__init__.py", NETWORK.format("pass", "h = h * 2"))
-    assert l3fbench.train("mine", "tiny").card.curve != first.curve
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
